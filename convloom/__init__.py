@@ -1,0 +1,1 @@
+"""Compile a trained CNN into an FPGA accelerator."""

@@ -1,0 +1,60 @@
+"""Errors and warnings that a user can act on. `assert` is for our own bugs only."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ConvloomError(Exception):
+    """What failed, in the user's names, and a change that mends it."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, *, remedy: str, cause: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        lines = [self.message]
+        for label, text in (("cause:", self.cause), ("fix:", self.remedy)):
+            if text:
+                lines.append(f"  {label:<7}" + text.replace("\n", "\n" + " " * 9))
+        return "\n".join(lines)
+
+
+class ProjectError(ConvloomError):
+    """A project file, a board file, an option or a built folder is wrong."""
+
+
+class ModelError(ConvloomError):
+    """The ONNX model cannot be read, or holds something that has no hardware."""
+
+
+class DataError(ConvloomError):
+    """Samples cannot be read, or do not suit the model."""
+
+
+class ToolError(ConvloomError):
+    """A program that the work needs is missing."""
+
+
+class CheckError(ConvloomError):
+    """The C++ did not compile, or failed a check."""
+
+    exit_code = 1
+
+
+class FitError(ConvloomError):
+    """No design stays within the budget."""
+
+    exit_code = 3
+
+
+class ConvloomWarning(UserWarning):
+    """The work was done, but the result deserves a look."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The known word that `word` most resembles, for a remedy."""
+    return next(iter(difflib.get_close_matches(word, list(known), n=1, cutoff=0)), "")

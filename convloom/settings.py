@@ -1,0 +1,137 @@
+"""The keys of a project file, their types and their defaults."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+PROJECT_FORMAT = 1
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _count_or_share(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch(r"\s*\d+\s*", value):
+        return int(value)
+    if isinstance(value, str) and (share := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", value)):
+        if float(share[1]) > 100:
+            raise ValueError("should be at most 100%")
+        return f"{share[1]}%"
+    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
+        raise ValueError("should be a count such as 200, or a share such as 80%")
+    return value
+
+
+def _not_nothing(value: int | str) -> int | str:
+    if float(str(value).rstrip("%")) == 0:
+        raise ValueError("should be more than 0")
+    return value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Count = Annotated[int, BeforeValidator(_no_boolean), Field(gt=0)]
+Real = Annotated[float, BeforeValidator(_no_boolean), Field(allow_inf_nan=False)]
+Positive = Annotated[Real, Field(gt=0)]
+Allowance = Annotated[int | str, BeforeValidator(_count_or_share)]
+WeightBits = Annotated[int, Field(ge=2, le=8)]
+ActivationBits = Annotated[int, Field(ge=2, le=16)]
+PixelFormat = Literal["rgb", "bgr", "gray", "yuv444", "nv12"]
+
+
+class Section(BaseModel):
+    """A mapping in a file that a user types: unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Budget(Section):
+    """How much of the chip a design may take: counts, or shares such as "80%"."""
+
+    dsp: Annotated[Allowance, AfterValidator(_not_nothing)] = "80%"
+    bram18: Allowance = "80%"
+    uram: Allowance = "80%"
+    lut: Annotated[Allowance, AfterValidator(_not_nothing)] = "70%"
+
+
+class Input(Section):
+    """What the hardware receives. The model expects (pixel / divide_by - mean) / std."""
+
+    pixels: PixelFormat | None = None
+    trained_on: Literal["rgb", "bgr", "gray", "yuv444"] | None = None
+    divide_by: Positive = 1.0
+    mean: Annotated[tuple[Real, ...], BeforeValidator(_listed), Field(min_length=1)] = (0.0,)
+    std: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] = (1.0,)
+    shape: tuple[Count, ...] | None = None
+    fit: Literal["stretch", "crop"] = "stretch"
+    yuv_matrix: Literal["bt601", "bt709"] = "bt601"
+    yuv_range: Literal["limited", "full"] = "limited"
+
+    @property
+    def normalises(self) -> bool:
+        return self.divide_by != 1 or any(self.mean) or any(std != 1 for std in self.std)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.pixels is None and (self.normalises or self.trained_on):
+            raise ValueError("needs `pixels` beside trained_on, divide_by, mean or std, which apply to pictures")
+        if self.pixels in ("yuv444", "nv12") and self.trained_on is None:
+            raise ValueError(f"needs `trained_on` (rgb, bgr, gray or yuv444) beside `pixels: {self.pixels}`")
+        return self
+
+
+class Quantization(Section):
+    policy: Literal["uniform", "smallest-range", "auto"] = "uniform"
+    weight_bits: WeightBits = 8
+    activation_bits: ActivationBits = 8
+    low_bits: WeightBits = 4
+    max_loss: Positive = 1.0
+
+
+class LanePins(Section):
+    """Unroll factors that the user fixed; the planner chooses the others."""
+
+    window: Count | None = None
+    in_: Count | None = Field(default=None, alias="in")
+    out: Count | None = None
+    pixels: Count | None = None
+
+
+class TilePins(Section):
+    m: Count | None = None
+    n: Count | None = None
+    rows: Count | None = None
+    cols: Count | None = None
+
+
+class LayerPins(Section):
+    weight_bits: WeightBits | None = None
+    activation_bits: ActivationBits | None = None
+    lanes: LanePins = LanePins()
+    tile: TilePins | None = None
+
+
+class Settings(Section):
+    """A whole project file. Paths are absolute once it is loaded."""
+
+    format: Literal[1] = 1
+    model: Path
+    board: str
+    clock_mhz: Annotated[Real, Field(ge=1, le=1000)] | None = None
+    architecture: Literal["auto", "stream", "tiled"] = "auto"
+    interface: Literal["m_axi", "axis"] = "m_axi"
+    budget: Budget = Budget()
+    input: Input = Input()
+    outputs: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    calibration: Path | None = None
+    evaluation: Path | None = None
+    quantization: Quantization = Quantization()
+    unroll: Literal["optimal", "serial-fallback"] = "optimal"
+    layers: dict[str, LayerPins] = {}

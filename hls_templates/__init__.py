@@ -1,0 +1,1 @@
+"""C++ kernels, simulation stand-ins and Jinja templates. Data only."""

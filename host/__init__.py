@@ -1,0 +1,1 @@
+"""What runs a built folder: frame layout, the compiler and the C simulation."""

@@ -1,0 +1,1 @@
+"""The stream architecture: one dataflow process per stage, joined by FIFOs."""
