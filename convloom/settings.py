@@ -1,12 +1,18 @@
 """The keys of a project file, their types and their defaults."""
 
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 PROJECT_FORMAT = 1
+
+DataSource = str | os.PathLike[str] | NDArray[Any] | Mapping[str, NDArray[Any]]
+"""Samples: the path of a file or folder, an array, or arrays named as in an .npz file."""
 
 
 def _no_boolean(value: object) -> object:
@@ -37,6 +43,27 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _empty_if_blank(value: object) -> object:
+    """A heading with nothing under it, as when its lines are commented out."""
+    return {} if value is None else value
+
+
+def _path_text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike) or value == "":
+        raise ValueError("should name a file or folder")
+    text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+    if re.search(r"[\x00-\x1f\x85\u2028\u2029]", text):
+        raise ValueError("should be in 'single quotes': in double quotes a backslash starts an escape")
+    return text
+
+
+def _board_text(value: object) -> str:
+    if not value or not isinstance(value, str | os.PathLike):
+        raise ValueError("should be a name from `convloom boards`, or the path of a board file")
+    return _path_text(value)
+
+
+Location = Annotated[Path, BeforeValidator(_path_text)]
 Count = Annotated[int, BeforeValidator(_no_boolean), Field(gt=0)]
 Real = Annotated[float, BeforeValidator(_no_boolean), Field(allow_inf_nan=False)]
 Positive = Annotated[Real, Field(gt=0)]
@@ -50,6 +77,11 @@ class Section(BaseModel):
     """A mapping in a file that a user types: unknown keys are errors."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank(cls, value: object) -> object:
+        return _empty_if_blank(value)
 
 
 class Budget(Section):
@@ -69,7 +101,7 @@ class Input(Section):
     divide_by: Positive = 1.0
     mean: Annotated[tuple[Real, ...], BeforeValidator(_listed), Field(min_length=1)] = (0.0,)
     std: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] = (1.0,)
-    shape: tuple[Count, ...] | None = None
+    shape: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None
     fit: Literal["stretch", "crop"] = "stretch"
     yuv_matrix: Literal["bt601", "bt709"] = "bt601"
     yuv_range: Literal["limited", "full"] = "limited"
@@ -81,9 +113,16 @@ class Input(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.pixels is None and (self.normalises or self.trained_on):
-            raise ValueError("needs `pixels` beside trained_on, divide_by, mean or std, which apply to pictures")
+            raise ValueError(
+                "needs `pixels` beside trained_on, divide_by, mean or std, which apply to pictures"
+            )
         if self.pixels in ("yuv444", "nv12") and self.trained_on is None:
             raise ValueError(f"needs `trained_on` (rgb, bgr, gray or yuv444) beside `pixels: {self.pixels}`")
+        gray = (self.trained_on or self.pixels) == "gray"
+        for key, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) != 1 and (gray or len(values) != 3):
+                wanted = "one number for a gray model" if gray else "one number or three"
+                raise ValueError(f"needs {wanted} in `{key}`, not {len(values)}; write decimals with a point")
         return self
 
 
@@ -122,16 +161,16 @@ class Settings(Section):
     """A whole project file. Paths are absolute once it is loaded."""
 
     format: Literal[1] = 1
-    model: Path
-    board: str
+    model: Location
+    board: Annotated[str, BeforeValidator(_board_text)]
     clock_mhz: Annotated[Real, Field(ge=1, le=1000)] | None = None
     architecture: Literal["auto", "stream", "tiled"] = "auto"
     interface: Literal["m_axi", "axis"] = "m_axi"
     budget: Budget = Budget()
     input: Input = Input()
     outputs: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
-    calibration: Path | None = None
-    evaluation: Path | None = None
+    calibration: Location | None = None
+    evaluation: Location | None = None
     quantization: Quantization = Quantization()
     unroll: Literal["optimal", "serial-fallback"] = "optimal"
-    layers: dict[str, LayerPins] = {}
+    layers: Annotated[dict[str, LayerPins], BeforeValidator(_empty_if_blank)] = {}
