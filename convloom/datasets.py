@@ -1,0 +1,195 @@
+"""Samples and labels from any source, checked against the model's input."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom import labels, pictures
+from convloom.arrays import check_size, read_npy, read_npz
+from convloom.errors import ConvloomWarning, DataError
+from convloom.folders import list_pictures
+from convloom.network.geometry import Shape
+from convloom.network.graph import Port
+from convloom.settings import DataSource, Input
+
+__all__ = ["DataSource", "Dataset", "read_dataset"]
+
+_SOURCES = "give an .npz or .npy file, a picture, or a folder of pictures"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """At least one sample in NHWC order: uint8 RGB or gray pictures, or float32 features."""
+
+    samples: NDArray[Any]
+    labels: NDArray[np.int64] | None
+    origin: str  # names the source in messages
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def spread(self, count: int) -> "Dataset":
+        """At most `count` samples, evenly spaced: the first ones of a sorted set would be of one class."""
+        if count >= len(self):
+            return self
+        rows = np.arange(count) * len(self) // count
+        return Dataset(self.samples[rows], None if self.labels is None else self.labels[rows], self.origin)
+
+
+def read_dataset(source: DataSource, port: Port, settings: Input) -> Dataset:
+    """The samples for the input `port`: pictures at its size if `settings.pixels` is set, else features."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            return _from_path(Path(source), port, settings)
+        except OSError as error:
+            raise DataError(
+                f"cannot read {error.filename or source}", cause=error.strerror, remedy=_SOURCES
+            ) from error
+    if isinstance(source, Mapping):
+        origin = "the given data"
+        roles = _roles([str(name) for name in source], settings, origin)
+        return _from_arrays({role: source[name] for role, name in roles.items()}, port, settings, origin)
+    return _from_arrays({"samples": source}, port, settings, "the given array")
+
+
+def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
+    origin, suffix = str(path), path.suffix.lower()
+    path.stat()  # a missing file is reported as missing, whatever its name
+    if path.is_dir():
+        files, classes = list_pictures(path)
+    elif suffix in pictures.PICTURE_SUFFIXES:
+        files, classes = [path], None
+    elif suffix == ".npy":
+        return _from_arrays({"samples": read_npy(path)}, port, settings, origin)
+    elif suffix == ".npz":
+        return _from_arrays(
+            read_npz(path, lambda names: _roles(names, settings, origin)), port, settings, origin
+        )
+    else:
+        raise DataError(
+            f"cannot read {path}", cause="its extension is not that of any data file", remedy=_SOURCES
+        )
+    if settings.pixels is None:
+        raise _pictures_for_features(origin)
+    return Dataset(pictures.from_files(files, _canvas(port, settings), origin), classes, origin)
+
+
+def _roles(names: list[str], settings: Input, origin: str) -> dict[str, str]:
+    """The names of the arrays that hold the samples and, if there are any, the labels."""
+    wanted = "images" if settings.pixels else "features"
+    if names == ["arr_0"]:  # numpy.savez's name for an array that was given none
+        return {"samples": "arr_0"}
+    if wanted in names:
+        if "labels" in names:
+            return {"samples": wanted, "labels": "labels"}
+        if unused := [name for name in names if name not in ("images", "features")]:
+            warnings.warn(
+                f"{origin} has no `labels`, and these arrays are not used: {', '.join(unused)}",
+                ConvloomWarning,
+                stacklevel=2,
+            )
+        return {"samples": wanted}
+    if "images" in names:
+        raise _pictures_for_features(origin)
+    if "features" in names:
+        raise DataError(
+            f"{origin} holds `features`, but the project takes pictures",
+            cause=f"input.pixels is {settings.pixels}",
+            remedy="save the pictures as `images`, in uint8; or remove input.pixels to use features",
+        )
+    raise DataError(
+        f"{origin} has no array named `{wanted}`",
+        cause=f"its arrays are {', '.join(names)}" if names else "it has no arrays at all",
+        remedy=f"name the samples `{wanted}` and any labels `labels`: savez(path, {wanted}=x, labels=y)",
+    )
+
+
+def _pictures_for_features(origin: str) -> DataError:
+    return DataError(
+        f"{origin} holds pictures, but the project takes features",
+        cause="input.pixels is not set",
+        remedy="set input.pixels (rgb, bgr or gray) and the divide_by, mean and std of training;\n"
+        "or save the model's own inputs as `features` in an .npz file",
+    )
+
+
+def _from_arrays(arrays: Mapping[str, object], port: Port, settings: Input, origin: str) -> Dataset:
+    array = _as_array(arrays["samples"], origin)
+    if array.dtype.kind not in "biuf":
+        raise DataError(
+            f"{origin} does not hold real numbers",
+            cause=f"its type is {array.dtype}",
+            remedy="give uint8 pictures or float32 features",
+        )
+    if array.size == 0:
+        raise DataError(
+            f"{origin} holds no samples", cause=f"its shape is {array.shape}", remedy="give at least one"
+        )
+    samples = _pictures(array, port, settings, origin) if settings.pixels else _features(array, port, origin)
+    if arrays.get("labels") is None:
+        return Dataset(samples, None, origin)
+    return Dataset(
+        samples, labels.from_array(_as_array(arrays["labels"], origin), len(samples), origin), origin
+    )
+
+
+def _as_array(value: object, origin: str) -> NDArray[Any]:
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise DataError(
+            f"cannot read {origin}",
+            cause=str(error),
+            remedy="give a NumPy array whose samples have one shape",
+        ) from error
+
+
+def _canvas(port: Port, settings: Input) -> pictures.Canvas:
+    shape = Shape(port.shape.height, port.shape.width, 1 if settings.pixels == "gray" else 3)
+    return pictures.Canvas(shape=shape, crop=settings.fit == "crop")
+
+
+def _pictures(array: NDArray[Any], port: Port, settings: Input, origin: str) -> pictures.Pixels:
+    nv12_frame = (port.shape.height * 3 // 2, port.shape.width)
+    if (
+        settings.pixels == "nv12"
+        and nv12_frame in (array.shape[-2:], array.shape[1:3])
+        and array.shape[-1] != 3
+    ):
+        raise DataError(
+            f"{origin} seems to hold raw NV12 frames",
+            cause=f"its shape is {array.shape}, and they would be taken for tall gray pictures",
+            remedy="give ordinary RGB pictures: Convloom converts them to NV12 itself",
+        )
+    return pictures.from_array(array, _canvas(port, settings), origin)
+
+
+def _features(array: NDArray[Any], port: Port, origin: str) -> NDArray[np.float32]:
+    batched = port.order.shape
+    sample = batched[1:] if batched[0] == 1 else batched
+    if array.shape == sample:
+        array = array[None]
+    if array.shape[1:] not in (sample, batched) or array.ndim == 0:
+        raise DataError(
+            f"{origin} does not suit the model's input {port.name!r}",
+            cause=f"its shape is {array.shape}, and one sample should be {sample}",
+            remedy=f"save the samples as (N, {', '.join(map(str, sample))}), in the model's axis order;\n"
+            "if they are pictures, set input.pixels",
+        )
+    check_size(array.shape, np.dtype(np.float32).itemsize, origin)
+    with np.errstate(over="ignore"):
+        features = array.astype(np.float32, copy=False)
+    wrong = np.flatnonzero(~np.isfinite(features).reshape(len(features), -1).all(axis=1))
+    if len(wrong):
+        raise DataError(
+            f"{origin} holds NaN or infinite values",
+            cause=f"{len(wrong)} of its {len(features)} samples do, first sample {wrong[0]}",
+            remedy="remove those samples, or mend what made them",
+        )
+    return port.from_model(features)

@@ -1,0 +1,317 @@
+import io
+import random
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from convloom import arrays, pictures
+from convloom.datasets import Dataset, read_dataset
+from convloom.errors import ConvloomWarning, DataError
+from convloom.network.geometry import Shape
+from convloom.network.graph import Port
+from convloom.settings import Input
+
+RGB, GRAY, FEATURES = Input(pixels="rgb"), Input(pixels="gray"), Input()
+COLOUR = np.random.default_rng(0).integers(0, 256, (5, 6, 8, 3), np.uint8)
+MONO = COLOUR[..., :1]
+VALUES = np.random.default_rng(1).normal(size=(5, 3, 6, 8)).astype(np.float32)
+
+
+def read(source, settings=RGB):
+    """For a model whose input is 1 x 3 x 6 x 8."""
+    shape = Shape(6, 8, 3)
+    order = np.arange(shape.size, dtype=np.int32).reshape(1, *shape).transpose(0, 3, 1, 2)
+    return read_dataset(source, Port(name="x", tensor="x", shape=shape, order=order), settings)
+
+
+def refusal(source, settings=RGB):
+    with pytest.raises(DataError) as caught:
+        read(source, settings)
+    return str(caught.value)
+
+
+def save(folder, *names):
+    for name, pixels in zip(names, COLOUR, strict=False):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / name)
+    return folder
+
+
+def test_numpy_files(tmp_path):
+    np.savez_compressed(tmp_path / "named.npz", images=COLOUR, labels=np.arange(5, dtype=np.uint8))
+    np.savez(tmp_path / "unnamed.npz", COLOUR)
+    np.save(tmp_path / "plain.npy", np.asfortranarray(COLOUR))
+    for name in ("unnamed.npz", "plain.npy", "named.npz"):
+        dataset = read(str(tmp_path / name))
+        assert_array_equal(dataset.samples, COLOUR, strict=True)
+        assert dataset.origin.endswith(name)
+    assert_array_equal(dataset.labels, np.arange(5, dtype=np.int64), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("array", "settings", "expected"),
+    [
+        (COLOUR.transpose(0, 3, 1, 2), RGB, COLOUR),
+        (COLOUR.astype(np.float32), RGB, COLOUR),
+        (COLOUR.astype(">i4"), RGB, COLOUR),
+        (list(COLOUR), RGB, COLOUR),
+        (np.concatenate([COLOUR, MONO], axis=3), RGB, COLOUR),
+        (COLOUR[0], RGB, COLOUR[:1]),
+        (COLOUR[0].transpose(2, 0, 1), RGB, COLOUR[:1]),
+        (COLOUR, Input(pixels="bgr"), COLOUR),
+        (COLOUR, Input(pixels="nv12", trained_on="gray"), COLOUR),
+        (MONO, RGB, MONO.repeat(3, axis=3)),
+        (MONO[..., 0], GRAY, MONO),
+        (MONO[:3, ..., 0], GRAY, MONO[:3]),
+        (MONO[0, ..., 0], GRAY, MONO[:1]),
+        (MONO.transpose(0, 3, 1, 2), GRAY, MONO),
+        (COLOUR[0], GRAY, np.asarray(Image.fromarray(COLOUR[0]).convert("L"))[None, ..., None]),
+    ],
+)
+def test_arrays_of_pictures(array, settings, expected):
+    assert_array_equal(read(array, settings).samples, expected, strict=True)
+
+
+def test_stretch_and_crop():
+    wide = np.random.default_rng(2).integers(0, 256, (12, 30, 3), np.uint8)
+    tall = wide.transpose(1, 0, 2)
+    for array, fit, kept in (
+        (wide, "stretch", wide),
+        (wide, "crop", wide[:, 7:23]),
+        (tall, "crop", tall[10:19]),
+    ):
+        expected = Image.fromarray(kept).resize((8, 6), Image.Resampling.BILINEAR)
+        assert_array_equal(read(array, Input(pixels="rgb", fit=fit)).samples[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "text"),
+    [
+        (COLOUR / 255, RGB, "between 0 and 1"),
+        ((COLOUR - 128.0) / 64, RGB, "normalised already"),
+        (COLOUR * 0.9, RGB, "not whole numbers"),
+        (COLOUR.astype(np.uint16) * 257, RGB, "the values run from"),
+        (COLOUR * np.nan, RGB, "NaN"),
+        (COLOUR[:0], RGB, "no samples"),
+        (COLOUR.reshape(5, -1), RGB, "(N, 6, 8, 3)"),
+        (COLOUR[..., :2], RGB, "not that of gray or colour"),
+        (np.zeros((3, 20, 20), np.uint8), RGB, "N x H x W or C x H x W"),
+        (np.zeros((2, 3, 20, 3), np.uint8), RGB, "N x H x W x C or N x C x H x W"),
+        (np.zeros((2, 9, 8), np.uint8), Input(pixels="nv12", trained_on="rgb"), "raw NV12"),
+        ([COLOUR[0], COLOUR[1, :3]], RGB, "one shape"),
+        (np.array(["a.png"]), RGB, "real numbers"),
+        ({"images": COLOUR}, FEATURES, "set input.pixels"),
+        ({"features": VALUES}, RGB, "remove input.pixels"),
+        ({"x": COLOUR, "y": np.arange(5)}, RGB, "its arrays are x, y"),
+        (VALUES.transpose(0, 2, 3, 1), FEATURES, "(N, 3, 6, 8)"),
+        (VALUES.reshape(5, -1), FEATURES, "(N, 3, 6, 8)"),
+        (np.where(np.arange(5).reshape(5, 1, 1, 1) == 2, np.nan, VALUES), FEATURES, "first sample 2"),
+        (VALUES.astype(np.float64) * 1e300, FEATURES, "infinite"),
+    ],
+)
+def test_wrong_or_ambiguous_arrays(source, settings, text):
+    assert text in refusal(source, settings)
+
+
+def test_features_become_nhwc():
+    expected = VALUES.transpose(0, 2, 3, 1)
+    for source in (VALUES, {"features": VALUES.astype(np.float64)}, VALUES[:, None]):
+        assert_array_equal(read(source, FEATURES).samples, expected, strict=True)
+    assert_array_equal(read(VALUES[0], FEATURES).samples, expected[:1], strict=True)
+
+
+CLASSES = np.array([2, 0, 1, 1, 3])
+
+
+@pytest.mark.parametrize("labels", [list(CLASSES), CLASSES[:, None], CLASSES * 1.0, np.eye(4)[CLASSES]])
+def test_forms_of_labels(labels):
+    assert_array_equal(read({"images": COLOUR, "labels": labels}).labels, CLASSES, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "text"),
+    [
+        (CLASSES[:4], "5 samples, but the labels have shape (4,)"),
+        (CLASSES - 1, "label 1 is -1"),
+        (CLASSES / 2, "label 2 is 0.5"),
+        (np.full((5, 4), 0.25), "not one-hot"),
+        (np.array(list("abcde")), "not numbers"),
+    ],
+)
+def test_wrong_labels(labels, text):
+    assert text in refusal({"images": COLOUR, "labels": labels})
+
+
+def test_labels_under_another_name_get_a_warning():
+    with pytest.warns(ConvloomWarning, match="not used: label"):
+        assert read({"images": COLOUR, "label": CLASSES}).labels is None
+
+
+def test_spread_is_even_and_keeps_labels_with_their_samples():
+    dataset = Dataset(np.arange(10) * 2, np.arange(10), "ten")
+    assert list(dataset.spread(4).labels) == [0, 2, 5, 7]
+    assert list(dataset.spread(4).samples) == [0, 4, 10, 14]
+    assert len(dataset.spread(11)) == 10
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    notes = np.array([{"a": 1}], object)
+    np.save(tmp_path / "objects.npy", notes)
+    np.savez(tmp_path / "objects.npz", images=notes)
+    assert "pickled" in refusal(tmp_path / "objects.npy")
+    assert "pickled" in refusal(tmp_path / "objects.npz")
+    np.savez(tmp_path / "noted.npz", images=COLOUR, labels=CLASSES, notes=notes)
+    assert len(read(tmp_path / "noted.npz")) == 5
+
+
+def test_sizes_are_checked_before_allocating(tmp_path, monkeypatch):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "|u1", "fortran_order": False, "shape": (10**12, 6, 8)}
+    )
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
+        archive.writestr("images.npy", header.getvalue())
+    assert "limit is 4 GiB" in refusal(tmp_path / "huge.npz")
+    save(tmp_path, "a.png", "b.png")
+    monkeypatch.setattr(pictures, "MAX_PICTURE_PIXELS", 47)
+    assert "a.png is too large" in refusal(tmp_path)
+    monkeypatch.setattr(arrays, "MAX_DATA_BYTES", 200)
+    assert "fewer samples" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.png", "a.jpg", "a.tif", "a.gif", "a.bmp", "a.webp"])
+def test_damaged_files_are_read_or_refused_by_name(tmp_path, name):
+    path = tmp_path / name
+    if path.suffix == ".npz":
+        np.savez_compressed(path, images=COLOUR[:1])
+    elif path.suffix == ".npy":
+        np.save(path, COLOUR[:1])
+    else:
+        save(tmp_path, name)
+    clean, generator = path.read_bytes(), random.Random(0)
+    for content in (b"", clean[: len(clean) // 3], b"version https://git-lfs.github.com/spec/v1\n"):
+        path.write_bytes(content)
+        assert name in refusal(path)
+    for _ in range(40):
+        content = bytearray(clean)
+        content[generator.randrange(len(content))] = generator.randrange(256)
+        path.write_bytes(content)
+        try:
+            assert read(path).samples.shape[1:] == (6, 8, 3)
+        except DataError as error:
+            assert name in error.message
+
+
+def test_paths_that_hold_no_data(tmp_path):
+    assert "No such file" in refusal(tmp_path / "absent.npz")
+    (tmp_path / "notes.txt").touch()
+    assert "extension" in refusal(tmp_path / "notes.txt")
+    assert "holds no pictures" in refusal(tmp_path)
+    assert "set input.pixels" in refusal(save(tmp_path, "a.png"), FEATURES)
+
+
+@pytest.mark.parametrize("name", ["deep.png", "deep.tif", "deep.pgm"])
+def test_sixteen_bit_pictures_are_scaled(tmp_path, name):
+    Image.fromarray(MONO[0, ..., 0].astype(np.uint16) * 257).save(tmp_path / name)
+    assert_array_equal(read(tmp_path / name, GRAY).samples, MONO[:1])
+
+
+@pytest.mark.parametrize("name", ["turned.png", "turned.tif", "turned.webp"])
+def test_exif_rotation(tmp_path, name):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be shown turned clockwise
+    Image.fromarray(np.rot90(COLOUR[0])).save(tmp_path / name, exif=exif, lossless=True)
+    assert_array_equal(read(tmp_path / name).samples, COLOUR[:1])
+
+
+def test_a_folder_as_people_keep_it(tmp_path):
+    Image.fromarray(COLOUR[0]).save(tmp_path / "a.BMP")
+    Image.fromarray(np.dstack([COLOUR[1], MONO[0]])).save(tmp_path / "b alpha.png")
+    palette = Image.fromarray(np.arange(48, dtype=np.uint8).reshape(6, 8))
+    palette.putpalette(COLOUR[2].tobytes())
+    palette.save(tmp_path / "c.png", transparency=bytes(range(48)))
+    Image.new("L", (50, 20), 77).save(tmp_path / "d.JPG")
+    for stray in ("Thumbs.db", "._a.BMP", "__MACOSX/a.png", ".cache/a.png"):
+        (tmp_path / stray).parent.mkdir(exist_ok=True)
+        (tmp_path / stray).write_text("not a picture")
+    (tmp_path / "again").symlink_to(tmp_path)
+    dataset = read(tmp_path)
+    assert_array_equal(dataset.samples, [*COLOUR[:3], np.full((6, 8, 3), 77)])
+    assert dataset.labels is None
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["Zebra/1.png", "cat/1.png", "cat/more/2.png", "dog/1.png"], [0, 1, 1, 2]),
+        (["0/a.png", "10/a.png", "2/a.png"], [0, 10, 2]),
+        (["unpacked/cat/a.png", "unpacked/dog/a.png"], [0, 1]),
+        (["images/a.png", "images/b.png"], None),
+    ],
+)
+def test_class_folders(tmp_path, names, labels):
+    dataset = read(save(tmp_path, *names))
+    assert_array_equal(dataset.samples, COLOUR[: len(names)])
+    assert_array_equal(dataset.labels, labels)
+
+
+def test_an_empty_class_folder_keeps_its_number(tmp_path):
+    (tmp_path / "b").mkdir()
+    with pytest.warns(ConvloomWarning, match="classes: b"):
+        assert list(read(save(tmp_path, "a/1.png", "c/1.png")).labels) == [0, 2]
+
+
+def test_folders_whose_classes_are_unclear(tmp_path):
+    assert "loose.png" in refusal(save(tmp_path / "one", "cat/a.png", "loose.png"))
+    assert "several data sets" in refusal(save(tmp_path / "two", "train/cat/a.png", "test/cat/a.png"))
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    def labelled(table, encoding="utf-8"):
+        (tmp_path / "Labels.csv").write_bytes(table.encode(encoding))
+        return save(tmp_path, "a.png", "more/b, c.png", "é.png")
+
+    return labelled
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'é.png,1\na.png,2\n"more/b, c.png",0',
+        "\ufeffsep=;\r\nMy set;\r\n\r\nDatei;Klasse\r\n"
+        "A.PNG;2,0\r\nmore\\b, c.png;0\r\n;\r\né.png;1\r\nSum;3\r\n",
+        "dog\ta.png\nant\tb, c.png\ncat\te\u0301.png\n",
+        ',file, Label ,note\n0, a.png , 2,x\n1,"b, c.png",0,\n2,é.png,1.0,y\n',
+    ],
+)
+def test_labels_from_a_spreadsheet(labelled, table):
+    assert_array_equal(read(labelled(table)).labels, np.array([2, 0, 1], np.int64), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("table", "text"),
+    [
+        ("a.png;1\né.png;1", "no row for 1 of the 3 pictures, such as b, c.png"),
+        ("a.png;1\nz.png;1", "line 2 names 'z.png'"),
+        ("a.png;1\na.png;2", "lines 1 and 2"),
+        ("a.png;1\né.png;", "line 2 gives no class"),
+        ("a.png;1;2\né.png;1;3", "head the right one `label`"),
+        ("a.png;1\né.png;n/a\nb, c.png;2", "line 2 is 'n/a'"),
+        ("a.png;1\né.png;1.000\nb, c.png;2", "line 2 is '1.000'"),
+        ("a.png;cat\né.png;Cat\nb, c.png;dog", "spell them alike"),
+        ("a;1\né;1", "with extensions"),
+        ("", "cat_01.png,3"),
+    ],
+)
+def test_wrong_tables(labelled, table, text):
+    error = refusal(labelled(table))
+    assert "Labels.csv" in error
+    assert text in error
+
+
+def test_a_table_in_another_encoding(labelled):
+    assert "CSV UTF-8" in refusal(labelled("é.png,1", "cp1252"))
