@@ -1,0 +1,79 @@
+"""The graph under construction. It checks that each view is the one that its reader needs."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from convloom.network.geometry import Shape
+from convloom.network.importer.calls import InvalidError, UnsupportedError
+from convloom.network.importer.limits import oversize
+from convloom.network.importer.names import Names
+from convloom.network.importer.views import Index, Layout, View, positions
+from convloom.network.nodes import Node, Reshape
+
+
+class Image(NamedTuple):
+    """A graph tensor."""
+
+    tensor: str
+    shape: Shape
+
+
+class Builder:
+    def __init__(self, names: Names, input_tensor: str) -> None:
+        self.names = names
+        self.nodes: list[Node] = []
+        # What the first layer with rows and columns reads of an input that is still loose.
+        self.input_seen: Index | None = None
+        # By node, the explicit pads that stand for its `auto_pad`.
+        self.pads: dict[str, list[int]] = {}
+        self._input_tensor = input_tensor
+        self._positions = functools.cache(positions)  # views of equal shapes share their memory
+        self._reshaped: dict[Image, Image] = {}
+
+    def add(self, node: Node) -> View:
+        """Append a node. The result views it as rows x columns x channels."""
+        if excess := oversize(node.shape):
+            raise InvalidError(f"its result has {excess}")
+        self.nodes.append(node)
+        return View(tensor=node.name, shape=node.shape, index=self._positions(node.shape))
+
+    def add_as(self, node: Node, layout: Layout, dims: Sequence[int]) -> View:
+        """Append a node whose result the ONNX model sees in `layout`, with the sizes `dims`."""
+        view = self.add(node)
+        return view.moved(Layout(tuple(dims), layout.axes).from_image(view.index))
+
+    def reshape(self, view: View, shape: Shape, reader: str) -> Image:
+        """The tensor behind a view, in its own order, under `shape`."""
+        wanted = Image(view.tensor, shape)
+        if view.shape in (None, shape):
+            return wanted
+        if wanted not in self._reshaped:
+            assert view.shape is not None
+            name = self.names.claim(f"{reader}/reshape")
+            self.add(Reshape(name=name, inputs=(view.tensor,), input_shape=view.shape, target=shape))
+            self._reshaped[wanted] = Image(name, shape)
+        return self._reshaped[wanted]
+
+    def suits(self, view: View, layout: Layout) -> bool:
+        """Whether reading the view in `layout` meets the tensor's values in their own order."""
+        return view.shape is None or np.array_equal(
+            layout.to_image(view.index), self._positions(layout.shape)
+        )
+
+    def image(self, view: View, layout: Layout, reader: str) -> Image:
+        """The tensor that a view is, when it is read in `layout`."""
+        if not self.suits(view, layout):
+            raise UnsupportedError(f"it reads a {view.shape} tensor as {layout.shape} in another order")
+        if view.shape is None and view.tensor == self._input_tensor and self.input_seen is None:
+            self.input_seen = layout.to_image(view.index)
+        return self.reshape(view, layout.shape, reader)
+
+    def choose(self, view: View, choices: Sequence[Layout]) -> Layout | None:
+        """The layout that suits a view and keeps its channels, and if possible its rows too."""
+        own = view.shape
+        keeping = [each for each in choices if own is None or each.shape.channels == own.channels]
+        keeping.sort(key=lambda each: each.shape != own)
+        return next((each for each in keeping if self.suits(view, each)), None)

@@ -1,0 +1,79 @@
+"""One ONNX node with its operands, as an operator's function sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from convloom.network.geometry import Tensor
+from convloom.network.importer.views import View
+from convloom.network.nodes import Reals
+
+Value = Tensor | View  # a constant, or something that depends on the input
+Attribute = TypeVar("Attribute", int, float, str, list[int])
+
+
+class UnsupportedError(Exception):
+    """The node has no hardware, for the reason given. After the last layer it runs on the host."""
+
+
+class InvalidError(UnsupportedError):
+    """The node cannot run on the host either."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Call:
+    name: str
+    operands: tuple[Value | None, ...]  # None where an optional input is left out
+    attributes: Mapping[str, Any]  # of the types that ONNX's schema demands
+    dims: tuple[int, ...] | None  # of the result, by ONNX's shape inference
+
+    @property
+    def result_dims(self) -> tuple[int, ...]:
+        if self.dims is None:
+            raise UnsupportedError("the shape of its result is not fixed")
+        return self.dims
+
+    def attribute(self, name: str, default: Attribute) -> Attribute:
+        value = self.attributes.get(name, default)
+        return cast(Attribute, value.decode(errors="replace") if isinstance(value, bytes) else value)
+
+    def view(self) -> View:
+        """The first operand, where the others are all constant."""
+        first, *others = self.operands
+        if not isinstance(first, View) or any(isinstance(operand, View) for operand in others):
+            raise UnsupportedError("every operand but the first must be constant")
+        return first
+
+    def constant(self, place: int, attribute: str = "") -> Tensor | None:
+        """An optional constant operand, which older opsets give as an attribute."""
+        if attribute in self.attributes:
+            return np.asarray(self.attributes[attribute])
+        operand = self.operands[place] if place < len(self.operands) else None
+        if isinstance(operand, View):
+            raise UnsupportedError(f"its operand {place + 1} must be constant")
+        return operand
+
+    def integers(self, place: int, attribute: str = "") -> list[int]:
+        values = self.constant(place, attribute)
+        return [] if values is None else [int(value) for value in values.ravel()]
+
+    def number(self, place: int, attribute: str, default: float) -> float:
+        value = self.constant(place, attribute)
+        if value is None:
+            return default
+        if value.size != 1 or np.isnan(value).any():
+            raise InvalidError(f"its {attribute} must be one number")
+        return float(value.item())
+
+    def weights(self, place: int) -> Reals:
+        """A constant operand that must be finite. One that is left out is zero."""
+        values = self.constant(place)
+        return np.zeros(()) if values is None else finite(values)
+
+
+def finite(values: Tensor) -> Reals:
+    if not np.isfinite(values).all():
+        raise InvalidError("its weights hold NaN or infinity")
+    return np.asarray(values, np.float64)

@@ -1,0 +1,80 @@
+"""What ONNX itself can tell of one node: whether it is valid, its shapes, and its constant results."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from convloom.network.geometry import Tensor
+from convloom.network.importer.calls import InvalidError, Value
+from convloom.network.importer.limits import oversize
+from convloom.network.importer.source import serialize
+from convloom.network.importer.views import View
+from convloom.network.runtime import open_session
+
+_SHAPE_DATA_VALUES = 128  # larger constants are weights, whose values decide no shape
+
+
+class Result(NamedTuple):
+    dims: tuple[int, ...]
+    is_float: bool
+
+
+def infer_results(node: onnx.NodeProto, values: Mapping[str, Value], opset: int) -> dict[str, Result]:
+    """Check a node against its schema, and describe those of its results that have fixed sizes."""
+    for attribute in node.attribute:
+        # Some versions of ONNX's shape inference divide by these unchecked.
+        if attribute.name in ("dilations", "kernel_shape", "strides") and min(attribute.ints, default=1) < 1:
+            raise InvalidError(f"its {attribute.name} must be positive")
+    types, data = {}, {}
+    for name in filter(None, node.input):
+        if isinstance(value := values[name], View):
+            types[name] = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, value.dims)
+        else:
+            types[name] = helper.make_tensor_type_proto(
+                helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
+            )
+            if value.size <= _SHAPE_DATA_VALUES:
+                data[name] = numpy_helper.from_array(value, name)
+    try:
+        schema = onnx.defs.get_schema(node.op_type, opset)
+        results = onnx.shape_inference.infer_node_outputs(
+            schema, node, types, data, opset_imports=[helper.make_opsetid("", opset)]
+        )
+    except Exception as error:  # the C++ library raises many types, with no common base
+        raise InvalidError(f"it is not valid ONNX: {first_line(error)}") from error
+    fixed = {}
+    for name, result in results.items():
+        shape = result.tensor_type.shape
+        if result.tensor_type.HasField("shape") and all(dim.HasField("dim_value") for dim in shape.dim):
+            dims = tuple(dim.dim_value for dim in shape.dim)
+            if min(dims, default=0) < 0:
+                raise InvalidError(f"its result would have the sizes {list(dims)}")
+            if excess := oversize(dims):
+                raise InvalidError(f"its result has {excess}")
+            fixed[name] = Result(dims, result.tensor_type.elem_type == onnx.TensorProto.FLOAT)
+    return fixed
+
+
+def evaluate(node: onnx.NodeProto, constants: Mapping[str, Tensor], opset: int) -> dict[str, Tensor]:
+    """The results of a node whose operands are all constant."""
+    outputs = list(filter(None, node.output))
+    try:
+        results = open_session(serialize(opset, {}, [node], constants, outputs)).run(outputs, {})
+    except Exception as error:  # onnxruntime's errors have no common base
+        raise InvalidError(f"its constant result cannot be computed: {first_line(error)}") from error
+    return {name: np.asarray(result) for name, result in zip(outputs, results, strict=True)}
+
+
+def measure(node: onnx.NodeProto, view: View) -> Tensor:
+    """The result of Shape or Size."""
+    if node.op_type == "Size":
+        return np.array(view.index.size, np.int64)
+    bounds = {attribute.name: attribute.i for attribute in node.attribute}
+    return np.array(view.dims[bounds.get("start") : bounds.get("end")], np.int64)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,104 @@
+"""One pass over the ONNX nodes: each is computed, lowered to hardware, left to the host, or refused."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from convloom.network.importer.builder import Builder
+from convloom.network.importer.calls import Call, InvalidError, UnsupportedError, Value
+from convloom.network.importer.inference import Result, evaluate, infer_results, measure
+from convloom.network.importer.limits import MAX_FOLDED_VALUES
+from convloom.network.importer.names import quoted
+from convloom.network.importer.operators import HEAVY, NOWHERE, OPERATORS, Operator
+from convloom.network.importer.source import MEASURES, Source
+from convloom.network.importer.views import View, positions
+
+
+class Refusal(NamedTuple):
+    node: NodeProto
+    reason: str
+    invalid: bool  # as opposed to valid, but without hardware
+
+
+class Lowering:
+    """A value that is missing from `values` is made on the host, or follows a refused node."""
+
+    def __init__(self, source: Source, builder: Builder, input_view: View) -> None:
+        self.values: dict[str, Value] = {**source.constants, source.input_name: input_view}
+        self.refusals: list[Refusal] = []
+        self._opset = source.opset
+        self._builder = builder
+        self._before_layers = _before_layers(source.nodes)
+        self._read = {name for node in source.nodes for name in node.input if name}.union(source.output_names)
+        self._folded_values = 0
+
+    def visit(self, node: NodeProto) -> None:
+        results: dict[str, Result] = {}
+        try:
+            if node.domain:
+                raise InvalidError(f"it is a custom operator, of the domain {node.domain!r}")
+            if node.op_type in NOWHERE:
+                raise InvalidError(NOWHERE[node.op_type])
+            if all(name in self.values for name in node.input if name):
+                results = infer_results(node, self.values, self._opset)
+                self.values |= self._lower(node, {name: result.dims for name, result in results.items()})
+            elif node.name in self._before_layers and node.op_type not in MEASURES:
+                _operator(node)
+        except UnsupportedError as error:
+            invalid = isinstance(error, InvalidError)
+            if invalid or node.name in self._before_layers:
+                self.refusals.append(Refusal(node, str(error), invalid))
+                # Going on with loose results finds the later faults too.
+                for name, result in results.items():
+                    if result.is_float and all(result.dims):
+                        self.values[name] = View(tensor=node.name, shape=None, index=positions(result.dims))
+
+    def _lower(self, node: NodeProto, dims: Mapping[str, tuple[int, ...]]) -> Mapping[str, Value]:
+        operands = tuple(self.values[name] if name else None for name in node.input)
+        views = [operand for operand in operands if isinstance(operand, View)]
+        if not views:
+            return self._fold(node, dims)
+        if node.op_type in MEASURES:
+            return {node.output[0]: measure(node, views[0])}
+        operator = _operator(node)
+        if extra := [name for name in node.output[1:] if name in self._read]:
+            raise UnsupportedError(f"only its first result is supported, and {quoted(extra)} is read")
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        call = Call(name=node.name, operands=operands, attributes=attributes, dims=dims.get(node.output[0]))
+        return {node.output[0]: operator.lower(call, self._builder)}
+
+    def _fold(self, node: NodeProto, dims: Mapping[str, tuple[int, ...]]) -> Mapping[str, Value]:
+        if not all(name in dims for name in node.output if name):
+            raise UnsupportedError("the size of its constant result is not known before it is computed")
+        self._folded_values += sum(math.prod(sizes) for sizes in dims.values())
+        if self._folded_values > MAX_FOLDED_VALUES:
+            raise InvalidError(f"it takes the computed constants over {MAX_FOLDED_VALUES:,} values")
+        operands = {
+            name: value for name in node.input if isinstance(value := self.values.get(name), np.ndarray)
+        }
+        return evaluate(node, operands, self._opset)
+
+
+def _operator(node: NodeProto) -> Operator:
+    if node.op_type not in OPERATORS:
+        raise UnsupportedError("this operator has no hardware")
+    operator = OPERATORS[node.op_type]
+    if unknown := [
+        attribute.name for attribute in node.attribute if attribute.name not in operator.attributes
+    ]:
+        raise InvalidError(f"its attribute {quoted(unknown)} is not understood")
+    return operator
+
+
+def _before_layers(nodes: Sequence[NodeProto]) -> set[str]:
+    """The names of the heavy nodes, and of all that feed them."""
+    names: set[str] = set()
+    feeding: set[str] = set()
+    for node in reversed(nodes):
+        if node.op_type in HEAVY or not feeding.isdisjoint(node.output):
+            names.add(node.name)
+            feeding.update(filter(None, node.input))
+    return names

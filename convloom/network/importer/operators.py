@@ -1,0 +1,67 @@
+"""The table of operators. A new one needs a function from a Call to a View, and an entry here."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from convloom.network.importer import moves, pointwise, pools, products
+from convloom.network.importer.builder import Builder
+from convloom.network.importer.calls import Call
+from convloom.network.importer.views import View
+from convloom.network.importer.windows import WINDOW_ATTRIBUTES
+
+
+class Operator(NamedTuple):
+    lower: Callable[[Call, Builder], View]
+    attributes: tuple[str, ...] = ()  # those that `lower` honours, or that cannot change its result
+
+
+_POOL = (*WINDOW_ATTRIBUTES, "ceil_mode")
+_REDUCE = ("axes", "keepdims", "noop_with_empty_axes")
+
+OPERATORS = {
+    "Add": Operator(pointwise.add),
+    "AveragePool": Operator(pools.average_pool, (*_POOL, "count_include_pad")),
+    "BatchNormalization": Operator(pointwise.batch_norm, ("epsilon", "momentum", "spatial", "training_mode")),
+    "Cast": Operator(moves.cast, ("round_mode", "saturate", "to")),
+    "Clip": Operator(pointwise.clip, ("max", "min")),
+    "Conv": Operator(products.conv, (*WINDOW_ATTRIBUTES, "group")),
+    "Div": Operator(pointwise.divide),
+    "Dropout": Operator(moves.dropout, ("ratio", "seed")),
+    "Flatten": Operator(moves.reshape, ("axis",)),
+    "Gemm": Operator(products.gemm, ("alpha", "beta", "transA", "transB")),
+    "GlobalAveragePool": Operator(partial(pools.global_pool, average=True)),
+    "GlobalMaxPool": Operator(partial(pools.global_pool, average=False)),
+    "Identity": Operator(moves.identity),
+    "MatMul": Operator(products.matmul),
+    "MaxPool": Operator(pools.max_pool, (*_POOL, "storage_order")),
+    "Mul": Operator(pointwise.multiply),
+    "Pad": Operator(moves.pad, ("mode", "pads", "value")),
+    "ReduceMax": Operator(partial(pools.reduce, average=False), _REDUCE),
+    "ReduceMean": Operator(partial(pools.reduce, average=True), _REDUCE),
+    "Relu": Operator(pointwise.relu),
+    "Reshape": Operator(moves.reshape, ("allowzero",)),
+    "Slice": Operator(moves.strided_slice, ("axes", "ends", "starts")),
+    "Squeeze": Operator(moves.reshape, ("axes",)),
+    "Sub": Operator(pointwise.subtract),
+    "Sum": Operator(pointwise.add),
+    "Transpose": Operator(moves.transpose, ("perm",)),
+    "Unsqueeze": Operator(moves.reshape, ("axes",)),
+}
+
+WEIGHTED = frozenset({"Conv", "Gemm", "MatMul"})
+# The work that a user expects of the hardware: it never moves to the host.
+HEAVY = WEIGHTED | {"Attention", "ConvTranspose", "DeformConv", "Einsum", "GRU", "LSTM", "RNN"}
+# Not worth listing among the host's operators.
+BOOKKEEPING = frozenset({"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+QUANTIZED = frozenset(
+    {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "ConvInteger", "MatMulInteger"}
+    | {"QLinearConv", "QLinearMatMul", "QGemm", "Quant", "IntQuant", "BipolarQuant", "MultiThreshold"}
+)
+# What the host cannot take either, and why.
+NOWHERE = (
+    dict.fromkeys(("If", "Loop", "Scan", "SequenceMap"), "control flow is not supported")
+    | dict.fromkeys(("Compress", "NonMaxSuppression", "NonZero", "Unique"), "its result has no fixed size")
+    | dict.fromkeys(("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"), "its result is random")
+    | dict.fromkeys(("RandomUniform", "RandomUniformLike"), "its result is random")
+)

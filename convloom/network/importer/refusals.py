@@ -1,0 +1,53 @@
+"""The errors for models that are readable but cannot be built."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from onnx import NodeProto
+
+from convloom.errors import ModelError
+from convloom.network.importer.lowering import Lowering
+from convloom.network.importer.names import quoted
+from convloom.network.importer.operators import QUANTIZED
+from convloom.network.importer.source import Source, label
+from convloom.network.importer.views import View
+
+
+def refuse_quantized(nodes: Sequence[NodeProto], file: str) -> None:
+    if quantized := [node for node in nodes if node.op_type in QUANTIZED]:
+        others = f" and {len(quantized) - 1} more" if len(quantized) > 1 else ""
+        raise ModelError(
+            f"{file} is already quantized, and only float models are supported",
+            cause=f"it holds {label(quantized[0])}{others}",
+            remedy="give the float model that it was made from, with `calibration` data",
+        )
+
+
+def refuse_nodes(source: Source, lowering: Lowering, input_tensor: str) -> None:
+    """Name every refused node at once, those with the same fault on one line."""
+    if not (refusals := lowering.refusals):
+        return
+    groups = defaultdict(list)
+    for node, reason, _ in refusals:
+        groups[node.op_type, reason].append(node.name)
+    if all(refusal.invalid for refusal in refusals):
+        remedy = "mend the model and export it again, in evaluation mode"
+    else:
+        remedy = (
+            "use the operators in docs/operators.md: others run on the host, "
+            "and only after the last convolution or matrix product"
+        )
+    before = [
+        name
+        for name in dict.fromkeys(refusals[0].node.input)
+        if isinstance(view := lowering.values.get(name), View) and view.tensor != input_tensor
+    ]
+    if before:
+        remedy += (
+            f"\nor set `outputs` to [{quoted(before)}] to build the layers before {label(refusals[0].node)}"
+        )
+    raise ModelError(
+        f"{source.file}: {len(refusals)} node{'s' * (len(refusals) > 1)} cannot be built",
+        cause="\n".join(f"{kind} {quoted(names)}: {reason}" for (kind, reason), names in groups.items()),
+        remedy=remedy,
+    )

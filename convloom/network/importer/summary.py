@@ -1,0 +1,33 @@
+"""A quick look at a model, for writing its project file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from convloom.network.importer.files import read_model
+from convloom.network.importer.inputs import declared_dims, only_input
+from convloom.network.importer.operators import WEIGHTED
+from convloom.network.importer.source import dependent_nodes, live_nodes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelSummary:
+    input_name: str
+    input_dims: tuple[int | None, ...]  # None for an open size; empty where the file declares no shape
+    output_names: tuple[str, ...]
+    layer_names: tuple[str, ...]  # of the Conv, Gemm and MatMul nodes, as the graph names them
+
+
+def describe_model(path: Path) -> ModelSummary:
+    """What the file declares. It reads no external data, and needs neither fixed sizes nor hardware."""
+    graph = read_model(path).graph
+    outputs = tuple(dict.fromkeys(output.name for output in graph.output))
+    nodes = live_nodes(graph, outputs, path.name)
+    entry = only_input(graph, nodes, path.name)
+    return ModelSummary(
+        input_name=entry.name,
+        input_dims=declared_dims(entry),
+        output_names=outputs,
+        layer_names=tuple(
+            node.name for node in dependent_nodes(nodes, [entry.name]) if node.op_type in WEIGHTED
+        ),
+    )

@@ -1,0 +1,67 @@
+"""The window of a convolution or a pool, from its ONNX attributes."""
+
+from collections.abc import Sequence
+
+from convloom.network.geometry import Sweep, Window, ceil_div
+from convloom.network.importer.builder import Builder, Image
+from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
+from convloom.network.importer.views import Layout, View
+from convloom.network.nodes import Windowed
+
+WINDOW_ATTRIBUTES = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
+
+
+def read_image(call: Call, builder: Builder) -> Image:
+    """The first operand, as batch, channels and one or two spatial axes."""
+    view = call.view()
+    if len(view.dims) not in (3, 4):
+        raise UnsupportedError(f"it is {len(view.dims) - 2}-D, and only 1-D and 2-D are supported")
+    if view.dims[0] != 1:
+        raise UnsupportedError(f"it reads one sample as a batch of {view.dims[0]}")
+    return builder.image(view, Layout.channels_first(view.dims), call.name)
+
+
+def add_windowed(call: Call, builder: Builder, node: Windowed) -> View:
+    """Append a node whose result is laid out as the operand of `read_image` was."""
+    rank = len(call.view().dims)
+    dims = (1, node.shape.channels, *node.shape[4 - rank : 2])
+    return builder.add_as(node, Layout.channels_first(dims), dims)
+
+
+def read_window(call: Call, builder: Builder, kernel: Sequence[int]) -> tuple[Window, tuple[int, int]]:
+    """The window, and the padding that the node declares after the last row and the last column."""
+    sizes = call.view().dims[2:]
+    rank = len(sizes)
+    strides, dilations = call.attribute("strides", [1] * rank), call.attribute("dilations", [1] * rank)
+    pads, mode = call.attribute("pads", [0] * 2 * rank), call.attribute("auto_pad", "NOTSET") or "NOTSET"
+    if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank} or min(pads) < 0:
+        raise InvalidError(f"its kernel, strides, dilations or pads do not suit {rank}-D data")
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise InvalidError(f"its auto_pad, {mode!r}, is unknown")
+    if mode != "NOTSET" and any(pads):
+        raise InvalidError("it has both auto_pad and pads")
+    sweeps, ends = [], []
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        extent = (kernel[axis] - 1) * dilations[axis] + 1
+        before, after = pads[axis], pads[rank + axis]
+        if mode.startswith("SAME"):
+            total = max(0, (ceil_div(size, stride) - 1) * stride + extent - size)
+            before = total // 2 if mode == "SAME_UPPER" else ceil_div(total, 2)
+            after = total - before
+        room = before + size + after - extent
+        outputs = room // stride + 1
+        # ceil_mode adds a last, partial window, unless that would start in the padding.
+        if call.attribute("ceil_mode", 0) and room % stride and outputs * stride < before + size:
+            outputs += 1
+        if outputs < 1:
+            raise InvalidError(f"its window of {extent} is larger than its padded input of {extent + room}")
+        dilation = dilations[axis] if kernel[axis] > 1 else 1
+        sweeps.append(
+            Sweep(outputs=outputs, kernel=kernel[axis], stride=stride, dilation=dilation, pad=before)
+        )
+        ends.append(after)
+    if mode.startswith("SAME"):
+        builder.pads[call.name] = [sweep.pad for sweep in sweeps] + ends
+    if rank == 1:
+        return Window(Sweep(outputs=1), sweeps[0]), (0, ends[0])
+    return Window(*sweeps), (ends[0], ends[1])
