@@ -1,0 +1,225 @@
+"""Small ONNX models with seeded random weights.
+
+    net = Net((1, 3, 8, 8), seed=0)
+    x = net.relu(net.conv(net.input, 8, kernel=3))
+    net.save(path, net.dense(net.flatten(x), 10))
+
+Values are ONNX names. Maps are NCHW, or NCW in one dimension.
+"""
+
+import math
+from collections import Counter
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+class Net:
+    def __init__(self, shape, seed=0, *, opset=19, input_name="input"):
+        """A size that is None in `shape` is open in the file, and counts as 1 in `shape()`."""
+        self.random = np.random.default_rng(seed)
+        self.opset = opset
+        self.input = input_name
+        self.inputs = [helper.make_tensor_value_info(input_name, onnx.TensorProto.FLOAT, shape)]
+        self.nodes = []
+        self.initializers = {}
+        self.last = input_name
+        self._types = {input_name: _type(onnx.TensorProto.FLOAT, [size or 1 for size in shape])}
+        self._counts = Counter()
+
+    def shape(self, x):
+        return tuple(dim.dim_value for dim in self._types[x].tensor_type.shape.dim)
+
+    def constant(self, values):
+        """An initializer: int64 for integers, float32 for reals."""
+        values = np.asarray(values)
+        name = f"constant{len(self.initializers)}"
+        tensor = numpy_helper.from_array(values.astype(np.float32) if values.dtype == float else values, name)
+        self.initializers[name] = tensor
+        self._types[name] = _type(tensor.data_type, tensor.dims)
+        return name
+
+    def op(self, kind, *operands, name=None, output=None, **attributes):
+        """Any node, named conv1, conv2, relu1... by default. Operands that are not names become constants."""
+        self._counts[kind] += 1
+        usual = f"{kind.lower()}{self._counts[kind]}"
+        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
+        self.last = output or f"{usual}_out"
+        node = helper.make_node(kind, inputs, [self.last], usual if name is None else name, **attributes)
+        self.nodes.append(node)
+        try:
+            schema = onnx.defs.get_schema(kind, self.opset)
+            self._types |= onnx.shape_inference.infer_node_outputs(
+                schema, node, self._types, self.initializers
+            )
+        except (
+            KeyError,
+            onnx.defs.SchemaError,
+            onnx.checker.ValidationError,
+            onnx.shape_inference.InferenceError,
+        ):
+            self._types.pop(self.last, None)  # tests of errors write invalid nodes on purpose
+        return self.last
+
+    def weights(self, *shape, fan_in):
+        """Scaled so that a layer and its ReLU keep the size of their input."""
+        return self.random.normal(0, math.sqrt(2 / fan_in), shape)
+
+    def conv(self, x, channels, kernel=3, *, stride=1, dilation=1, groups=1, pads=None, bias=True, **more):
+        """Without `pads` or `auto_pad`, it is padded to keep its size at stride 1."""
+        kernel, dilations = self._per_axis(x, kernel), self._per_axis(x, dilation)
+        if pads is None and "auto_pad" not in more:
+            totals = [(size - 1) * step for size, step in zip(kernel, dilations, strict=True)]
+            pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+        inputs = self.shape(x)[1] // groups
+        operands = [self.weights(channels, inputs, *kernel, fan_in=inputs * math.prod(kernel))]
+        if bias:
+            operands.append(self.random.normal(0.1, 0.1, channels))
+        window = self._window(x, kernel, stride, dilation, pads)
+        return self.op("Conv", x, *operands, group=groups, **window, **more)
+
+    def dense(self, x, outputs, **more):
+        inputs = self.shape(x)[-1]
+        weights, bias = self.weights(outputs, inputs, fan_in=inputs), self.random.normal(0.1, 0.1, outputs)
+        return self.op("Gemm", x, weights, bias, transB=1, **more)
+
+    def matmul(self, x, outputs, **more):
+        inputs = self.shape(x)[-1]
+        return self.op("MatMul", x, self.weights(inputs, outputs, fan_in=inputs), **more)
+
+    def batch_norm(self, x, **more):
+        channels = self.shape(x)[1]
+        gamma, variance = self.random.uniform(0.5, 1.5, (2, channels))
+        beta, mean = self.random.normal(0, 0.2, (2, channels))
+        return self.op("BatchNormalization", x, gamma, beta, mean, variance, **more)
+
+    def relu(self, x, **more):
+        return self.op("Relu", x, **more)
+
+    def clip(self, x, low, high, **more):
+        return self.op("Clip", x, float(low), float(high), **more)
+
+    def add(self, *branches, **more):
+        return self.op("Add" if len(branches) == 2 else "Sum", *branches, **more)
+
+    def max_pool(self, x, kernel=2, *, stride=None, dilation=1, pads=None, **more):
+        return self.op("MaxPool", x, **self._window(x, kernel, stride or kernel, dilation, pads), **more)
+
+    def average_pool(self, x, kernel=2, *, stride=None, dilation=1, pads=None, **more):
+        return self.op("AveragePool", x, **self._window(x, kernel, stride or kernel, dilation, pads), **more)
+
+    def global_average_pool(self, x, **more):
+        return self.op("GlobalAveragePool", x, **more)
+
+    def slice(self, x, axis, start=0, end=2**63 - 1, step=1, **more):
+        return self.op("Slice", x, [start], [end], [axis], [step], **more)
+
+    def pad(self, x, *, rows=(0, 0), columns=(0, 0), channels=(0, 0), value=0.0, **more):
+        pads = [[0, channels[side], rows[side], columns[side]] for side in (0, 1)]
+        return self.op("Pad", x, np.ravel(pads), float(value), **more)
+
+    def flatten(self, x, **more):
+        return self.op("Flatten", x, **more)
+
+    def reshape(self, x, *shape, **more):
+        return self.op("Reshape", x, list(shape), **more)
+
+    def transpose(self, x, *perm, **more):
+        return self.op("Transpose", x, perm=perm, **more)
+
+    def softmax(self, x, **more):
+        return self.op("Softmax", x, **more)
+
+    def model(self, outputs=None):
+        """`outputs` is a name or a list of them; by default, the last node's result."""
+        names = [outputs or self.last] if isinstance(outputs, str | None) else outputs
+        results = [helper.make_empty_tensor_value_info(name) for name in names]
+        graph = helper.make_graph(self.nodes, "net", self.inputs, results, list(self.initializers.values()))
+        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+
+    def save(self, path, outputs=None):
+        onnx.save(self.model(outputs), path)
+        return path
+
+    def _per_axis(self, x, value):
+        return [int(size) for size in np.broadcast_to(value, len(self.shape(x)) - 2)]
+
+    def _window(self, x, kernel, stride, dilation, pads):
+        dilations = self._per_axis(x, dilation)
+        return {
+            "kernel_shape": self._per_axis(x, kernel),
+            "strides": self._per_axis(x, stride),
+            "dilations": dilations if max(dilations) > 1 else None,  # older pools have no such attribute
+            "pads": self._per_axis(x, pads) * 2 if isinstance(pads, int) else pads,
+        }
+
+
+def _type(element, shape):
+    return helper.make_tensor_type_proto(element, shape)
+
+
+def random_network(seed):
+    """A small Net with one output, in which no tensor has more than four readers. Save it to use it."""
+    random = np.random.default_rng([seed, 1])
+    net = Net((1, _pick(random, 1, 2, 3, 4), *random.integers(5, 13, 2).tolist()), seed)
+    x = _random_conv(net, net.input)
+    for _ in range(random.integers(2, 6)):
+        x = _pick(random, _random_conv, _random_pool, _random_fork, _random_fork, _random_move)(net, x)
+    if head := _pick(random, None, net.flatten, lambda x: net.flatten(net.global_average_pool(x))):
+        net.dense(head(x), _pick(random, 3, 10))
+    return net
+
+
+def _pick(random, *choices):
+    return choices[random.integers(len(choices))]
+
+
+def _random_activation(net, x):
+    return _pick(net.random, net.relu, net.relu, lambda x: net.clip(x, -1, 3), lambda x: x)(x)
+
+
+def _random_conv(net, x, *, keep_shape=False):
+    random, inputs = net.random, net.shape(x)[1]
+    groups = _pick(random, 1, 1, *(count for count in (2, 3, inputs) if inputs % count == 0))
+    x = net.conv(
+        x,
+        inputs if keep_shape else groups * int(random.integers(-(-2 // groups), max(1, 8 // groups) + 1)),
+        _pick(random, 1, 2, 3, 3, (1, 3), (3, 2), 5),
+        stride=1 if keep_shape else _pick(random, 1, 1, 1, 2, (1, 2), (3, 1)),
+        dilation=_pick(random, 1, 1, 1, 2, (2, 1)),
+        groups=groups,
+    )
+    return _random_activation(net, net.batch_norm(x) if random.random() < 0.3 else x)
+
+
+def _random_pool(net, x):
+    random = net.random
+    kernel = min(_pick(random, 2, 3), *net.shape(x)[2:])
+    window = {"stride": _pick(random, 1, 2, 2, 3), "pads": random.integers(0, kernel, 4).tolist()}
+    if random.random() < 0.5:
+        return net.max_pool(x, kernel, **window)
+    return net.average_pool(x, kernel, count_include_pad=_pick(random, 0, 1), **window)
+
+
+def _random_fork(net, x):
+    def conv(x):
+        return _random_conv(net, x, keep_shape=True)
+
+    def pool(x):
+        return _pick(net.random, net.max_pool, net.average_pool)(x, 3, stride=1, pads=1)
+
+    kinds = (lambda x: x, conv, lambda x: conv(conv(x)), pool, net.batch_norm)
+    branches = [conv(x), *(_pick(net.random, *kinds)(x) for _ in range(net.random.integers(1, 4)))]
+    return _random_activation(net, net.add(*branches))
+
+
+def _random_move(net, x):
+    random, (_, channels, height, width) = net.random, net.shape(x)
+    if random.random() < 0.6:
+        x = net.slice(x, 2, int(random.integers(min(2, height))), step=_pick(random, 1, 2))
+        x = net.slice(x, 3, int(random.integers(min(2, width))), step=_pick(random, 1, 2))
+    elif channels > 2:
+        x = net.slice(x, 1, 1, step=_pick(random, 1, 2))
+    rows, columns, more = random.integers(0, 3, (3, 2)).tolist()
+    return net.pad(x, channels=more) if random.random() < 0.5 else net.pad(x, rows=rows, columns=columns)
