@@ -17,7 +17,7 @@ MAX_DOCUMENT_BYTES = 1 << 20
 _PROBLEMS_SHOWN = 10
 _TAG = "tag:yaml.org,2002:"
 _SYNTAX_REMEDY = (
-    "write `key: value` with a space after the colon, indent with spaces and not tabs, close every bracket,\n"
+    "write `key: value` with a plain space after the colon, indent with spaces, not tabs, close brackets,\n"
     "and put text that holds a backslash, a colon or a bracket in 'single quotes'"
 )
 

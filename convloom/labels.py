@@ -84,7 +84,7 @@ def _names_picture(cell: str) -> bool:
 
 def _comparable(name: str) -> str:
     """Windows ignores case, and macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _read_rows(table: Path) -> tuple[list[str], list[_Row]]:
@@ -144,18 +144,25 @@ def _picture_named(name: str, known: dict[str, set[Path]], table: Path, line: in
     )
 
 
+def _whole_number(cell: str) -> int | None:
+    """A spreadsheet may show 3 as 3.00 or 3,00E+00, but 3.000 could be three thousand."""
+    if not re.fullmatch(r"\+?\d+([.,]00?|([.,]\d+)?[eE]\+?\d\d?)?", cell):
+        return None
+    number = float(cell.replace(",", "."))
+    return int(number) if number.is_integer() and number < _MAX_CLASS else None
+
+
 def _class_numbers(table: Path, labels: list[tuple[int, str]]) -> Labels:
     """Numbers as they stand; names in sorted order, as class folders are."""
-    if any(re.fullmatch(r"[-+]?[\d.,]+", label) for _, label in labels):
+    if any(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", label) for _, label in labels):
         numbers = []
         for line, label in labels:
-            # A spreadsheet may show 3 as 3.00, but 3.000 could be three thousand.
-            if not (number := re.fullmatch(r"\+?(\d{1,9})(?:[.,]00?)?", label)):
+            if (number := _whole_number(label)) is None:
                 cause = f"the class on line {line} is {label!r}"
                 raise _error(
                     table, cause, "give every class as a whole number from 0, or every one as a name"
                 )
-            numbers.append(int(number[1]))
+            numbers.append(number)
         return np.array(numbers, np.int64)
 
     spellings: dict[str, str] = {}

@@ -160,7 +160,7 @@ class LayerPins(Section):
 class Settings(Section):
     """A whole project file. Paths are absolute once it is loaded."""
 
-    format: Literal[1] = 1
+    format: Annotated[int, Field(ge=1, le=PROJECT_FORMAT)] = PROJECT_FORMAT
     model: Location
     board: Annotated[str, BeforeValidator(_board_text)]
     clock_mhz: Annotated[Real, Field(ge=1, le=1000)] | None = None

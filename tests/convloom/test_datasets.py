@@ -1,6 +1,7 @@
 import io
 import random
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from convloom.datasets import Dataset, read_dataset
 from convloom.errors import ConvloomWarning, DataError
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
+from convloom.network.importer import import_model
+from convloom.project import load
 from convloom.settings import Input
 
 RGB, GRAY, FEATURES = Input(pixels="rgb"), Input(pixels="gray"), Input()
@@ -284,6 +287,7 @@ def labelled(tmp_path):
         'é.png,1\na.png,2\n"more/b, c.png",0',
         "\ufeffsep=;\r\nMy set;\r\n\r\nDatei;Klasse\r\n"
         "A.PNG;2,0\r\nmore\\b, c.png;0\r\n;\r\né.png;1\r\nSum;3\r\n",
+        "a.png;2.00E+00\nb,\xa0c.png;0e0\né.png;1,0E+00",
         "dog\ta.png\nant\tb, c.png\ncat\te\u0301.png\n",
         ',file, Label ,note\n0, a.png , 2,x\n1,"b, c.png",0,\n2,é.png,1.0,y\n',
     ],
@@ -315,3 +319,16 @@ def test_wrong_tables(labelled, table, text):
 
 def test_a_table_in_another_encoding(labelled):
     assert "CSV UTF-8" in refusal(labelled("é.png,1", "cp1252"))
+
+
+def test_the_example_has_the_accuracy_that_its_readme_states():
+    folder = Path(__file__).parents[2] / "projects/fashion_resnet"
+    project = load(folder)
+    settings = project.settings.input
+    graph = import_model(project.settings.model, settings, None).graph
+    assert len(read_dataset(project.calibration, graph.input, settings)) == 256
+    data = read_dataset(project.evaluation, graph.input, settings)
+    inputs = ((data.samples / settings.divide_by - settings.mean) / settings.std).astype(np.float32)
+    logits = np.concatenate([graph.run(inputs[rows])[0] for rows in graph.batches(len(data))])
+    top1 = np.mean(logits.reshape(len(data), -1).argmax(axis=1) == data.labels)
+    assert f"| The 500 in `test.npz` | {top1:.2%} |" in (folder / "README.md").read_text()

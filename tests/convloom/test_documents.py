@@ -40,6 +40,7 @@ def test_names_stay_text(read):
 
 def test_numbers_as_people_type_them(read):
     settings = read(BASE + "budget: {dsp: 0200, lut: 50 %}\ninput: {pixels: rgb, mean: .5, std: 1e-2}\n")
+    assert read(BASE + "format: '1'").format == 1
     assert (settings.budget.dsp, settings.budget.lut) == (200, "50%")
     assert (settings.input.mean, settings.input.std) == ((0.5,), (0.01,))
 
@@ -81,7 +82,7 @@ def test_merged_keys_may_be_replaced(read):
         ('calibration: "C:\\Users\\me"', "line 3", "single quotes"),
         ("board: zcu104", "line 3: `board` is already set on line 2", "keep one"),
         ("budget:\n\tdsp: 5", "line 4", "not tabs"),
-        ("outputs: [a", "line 3", "close every bracket"),
+        ("outputs: [a", "line 3", "close brackets"),
         ("clock_mhz: !!int many", "tag", "remove the tag"),
         ("clock_mhz: !!python/name:int", "line 3", "key: value"),
         pytest.param("outputs: " + "[" * 1500, "nested too deeply", "bracket", id="deep"),
