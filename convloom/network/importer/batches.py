@@ -42,7 +42,7 @@ def for_one_sample(source: Source) -> Source:
     return replace(source, input_dims=(1, *source.input_dims[1:]), nodes=nodes, constants=constants)
 
 
-def check_samples_apart(whole: Source, single: bytes) -> None:
+def check_samples_apart(whole: Source, single: Source) -> None:
     """Refuse a model whose results for a random batch differ from its results sample by sample."""
     if (batch := batch_size(whole)) == 1:
         return
@@ -50,7 +50,7 @@ def check_samples_apart(whole: Source, single: bytes) -> None:
     cause = None
     try:
         together = open_session(whole.serialize()).run(None, {whole.input_name: samples})
-        session = open_session(single)
+        session = open_session(single.serialize())
         apart = [session.run(None, {whole.input_name: sample[None]}) for sample in samples]
     except Exception as error:  # onnxruntime's errors have no common base
         cause = first_line(error)

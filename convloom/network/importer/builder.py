@@ -74,6 +74,8 @@ class Builder:
     def choose(self, view: View, choices: Sequence[Layout]) -> Layout | None:
         """The layout that suits a view and keeps its channels, and if possible its rows too."""
         own = view.shape
-        keeping = [each for each in choices if own is None or each.shape.channels == own.channels]
+        # A vector that the model has folded into a map has no channels worth keeping.
+        free = own is None or (own.pixels == 1 and own.size not in view.dims)
+        keeping = [each for each in choices if free or (own and each.shape.channels == own.channels)]
         keeping.sort(key=lambda each: each.shape != own)
         return next((each for each in keeping if self.suits(view, each)), None)

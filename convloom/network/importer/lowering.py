@@ -29,6 +29,7 @@ class Lowering:
     def __init__(self, source: Source, builder: Builder, input_view: View) -> None:
         self.values: dict[str, Value] = {**source.constants, source.input_name: input_view}
         self.refusals: list[Refusal] = []
+        self.declined: list[Refusal] = []  # the nodes at which the host takes over
         self._opset = source.opset
         self._builder = builder
         self._before_layers = _before_layers(source.nodes)
@@ -48,9 +49,12 @@ class Lowering:
             elif node.name in self._before_layers and node.op_type not in MEASURES:
                 _operator(node)
         except UnsupportedError as error:
-            invalid = isinstance(error, InvalidError)
-            if invalid or node.name in self._before_layers:
-                self.refusals.append(Refusal(node, str(error), invalid))
+            refusal = Refusal(node, str(error), isinstance(error, InvalidError))
+            if not refusal.invalid and node.name not in self._before_layers:
+                self.declined.append(refusal)
+                return
+            self.refusals.append(refusal)
+            if any(isinstance(self.values.get(name), View) for name in node.input):
                 # Going on with loose results finds the later faults too.
                 for name, result in results.items():
                     if result.is_float and all(result.dims):
@@ -59,7 +63,7 @@ class Lowering:
     def _lower(self, node: NodeProto, dims: Mapping[str, tuple[int, ...]]) -> Mapping[str, Value]:
         operands = tuple(self.values[name] if name else None for name in node.input)
         views = [operand for operand in operands if isinstance(operand, View)]
-        if not views:
+        if not views or (node.op_type == "CastLike" and not isinstance(operands[0], View)):
             return self._fold(node, dims)
         if node.op_type in MEASURES:
             return {node.output[0]: measure(node, views[0])}
@@ -76,8 +80,10 @@ class Lowering:
         self._folded_values += sum(math.prod(sizes) for sizes in dims.values())
         if self._folded_values > MAX_FOLDED_VALUES:
             raise InvalidError(f"it takes the computed constants over {MAX_FOLDED_VALUES:,} values")
+        # A view is here only to lend its type, to CastLike.
         operands = {
-            name: value for name in node.input if isinstance(value := self.values.get(name), np.ndarray)
+            name: np.zeros((), np.float32) if isinstance(value := self.values[name], View) else value
+            for name in filter(None, node.input)
         }
         return evaluate(node, operands, self._opset)
 

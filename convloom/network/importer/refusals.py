@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from onnx import NodeProto
 
 from convloom.errors import ModelError
+from convloom.network.importer.batches import BATCH_REMEDY, batch_size
 from convloom.network.importer.lowering import Lowering
 from convloom.network.importer.names import quoted
 from convloom.network.importer.operators import QUANTIZED
@@ -23,6 +24,15 @@ def refuse_quantized(nodes: Sequence[NodeProto], file: str) -> None:
         )
 
 
+def no_hardware(source: Source, lowering: Lowering) -> ModelError:
+    return ModelError(
+        f"{source.file} has no layer for the hardware",
+        cause="\n".join(f"{label(node)}: {reason}" for node, reason, _ in lowering.declined)
+        or "it only rearranges its input",
+        remedy="give a model with a convolution or a matrix product, and `outputs` that follow one",
+    )
+
+
 def refuse_nodes(source: Source, lowering: Lowering, input_tensor: str) -> None:
     """Name every refused node at once, those with the same fault on one line."""
     if not (refusals := lowering.refusals):
@@ -37,6 +47,8 @@ def refuse_nodes(source: Source, lowering: Lowering, input_tensor: str) -> None:
             "use the operators in docs/operators.md: others run on the host, "
             "and only after the last convolution or matrix product"
         )
+    if (batch := batch_size(source)) > 1:
+        remedy += f"\nif its fixed batch of {batch} is the cause, {BATCH_REMEDY}"
     before = [
         name
         for name in dict.fromkeys(refusals[0].node.input)

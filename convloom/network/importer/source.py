@@ -62,7 +62,8 @@ def serialize(
 
 def standard_opset(model: onnx.ModelProto, file: str) -> int:
     opset = next((entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS), 0)
-    if not _OLDEST_OPSET <= opset <= (newest := onnx.defs.onnx_opset_version()):
+    newest = onnx.defs.onnx_opset_version()
+    if not _OLDEST_OPSET <= opset <= newest:
         raise ModelError(
             f"{file} uses opset {opset}, and opsets {_OLDEST_OPSET} to {newest} are read",
             remedy=f"{EXPORT_AGAIN} with opset 17, or convert it with onnx.version_converter",
