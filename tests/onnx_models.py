@@ -14,6 +14,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from convloom.network.runtime import run_onnx
+
 
 class Net:
     def __init__(self, shape, seed=0, *, opset=19, input_name="input"):
@@ -50,9 +52,8 @@ class Net:
         self.nodes.append(node)
         try:
             schema = onnx.defs.get_schema(kind, self.opset)
-            self._types |= onnx.shape_inference.infer_node_outputs(
-                schema, node, self._types, self.initializers
-            )
+            types = {name: self._types[name] for name in inputs if name}
+            self._types |= onnx.shape_inference.infer_node_outputs(schema, node, types, self.initializers)
         except (
             KeyError,
             onnx.defs.SchemaError,
@@ -162,7 +163,17 @@ def _type(element, shape):
 def random_network(seed):
     """A small Net with one output, in which no tensor has more than four readers. Save it to use it."""
     random = np.random.default_rng([seed, 1])
-    net = Net((1, _pick(random, 1, 2, 3, 4), *random.integers(5, 13, 2).tolist()), seed)
+    while True:
+        # A narrow ReLU can die, and a stride can meet only padding: such a net would test nothing.
+        net = _draw_network(random)
+        samples = random.standard_normal((4, *net.shape(net.input)))
+        results = run_onnx(net.model().SerializeToString(), {net.input: samples})[net.last]
+        if results.std(axis=0).max() > 0.05:
+            return net
+
+
+def _draw_network(random):
+    net = Net((1, _pick(random, 1, 2, 3, 4), *random.integers(5, 13, 2).tolist()), random.integers(1 << 32))
     x = _random_conv(net, net.input)
     for _ in range(random.integers(2, 6)):
         x = _pick(random, _random_conv, _random_pool, _random_fork, _random_fork, _random_move)(net, x)
