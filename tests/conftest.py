@@ -22,7 +22,9 @@ def missing(reason):
 
 def program(name, variable):
     """A program on PATH, or where an environment variable points."""
-    return shutil.which(os.environ.get(variable, name)) or missing(f"{name} is not installed (or set {variable})")
+    return shutil.which(os.environ.get(variable, name)) or missing(
+        f"{name} is not installed (or set {variable})"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,140 @@
+"""The computing nodes of an integer graph. Their references define the hardware's result."""
+
+import functools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.network.geometry import Shape, Tensor
+from convloom.network.nodes import Node, Reals, Windowed, convolve
+
+Integers = NDArray[np.int64]
+
+# One DSP of either family multiplies 25 by 18 signed bits.
+REQUANTIZER_INPUT_BITS = 25
+MULTIPLIER_BITS = 16  # unsigned, so that a table of them is a ROM of native words
+
+
+def signed_bits(low: int, high: int) -> int:
+    """The narrowest two's complement word that holds every value from `low` to `high`."""
+    return max(max(int(high), 0).bit_length(), max(-int(low) - 1, 0).bit_length()) + 1
+
+
+def code_range(bits: int) -> tuple[int, int]:
+    return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoding:
+    """real = scale * (code - zero), with signed codes."""
+
+    scale: float
+    zero: int
+    bits: int
+
+    def encode(self, values: Tensor) -> Tensor:
+        codes = np.rint(np.asarray(values, np.float64) / self.scale) + self.zero
+        return np.asarray(np.clip(codes, *code_range(self.bits)), np.int32)
+
+    def decode(self, codes: Tensor) -> NDArray[np.float32]:
+        return np.asarray((codes - self.zero) * self.scale, np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rounding:
+    """The end of every computing node: one rounding shift, and a clamp that is also its ReLU or Clip."""
+
+    offset: int  # holds the output's zero point and the half that rounds
+    shift: int
+    low: int
+    high: int
+
+    def __call__(self, scaled: Integers) -> Tensor:
+        return np.asarray(np.clip((scaled + self.offset) >> self.shift, self.low, self.high), np.int32)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Requantizer:
+    """From sums to codes. Its tables are row x column x channel, with size 1 where they do not vary."""
+
+    bias: Integers
+    multiplier: Integers
+    biased_bits: int  # holds any sum plus its bias
+    rounding: Rounding
+
+    @property
+    def drop_bits(self) -> int:
+        """Low bits dropped before the multiply, so that it takes one DSP."""
+        return max(0, self.biased_bits - REQUANTIZER_INPUT_BITS)
+
+    def __call__(self, sums: Tensor) -> Tensor:
+        return self.rounding(((sums.astype(np.int64) + self.bias) >> self.drop_bits) * self.multiplier)
+
+
+def sum_range(weights: Tensor, input_bits: int) -> tuple[Integers, Integers]:
+    """For each output channel, the least and greatest sum, or part of a sum, that any input gives."""
+    low, high = code_range(input_bits)
+    rows = weights.reshape(len(weights), -1)
+    positive = np.maximum(rows, 0).sum(axis=1, dtype=np.int64)
+    negative = np.minimum(rows, 0).sum(axis=1, dtype=np.int64)
+    return positive * low + negative * high, positive * high + negative * low
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedConv(Windowed):
+    weights: NDArray[np.int8]  # laid out as Conv's; never the most negative code
+    weight_scales: Reals
+    weight_bits: int
+    input_bits: int
+    fill: Integers  # the code that pads each input channel
+    requantizer: Requantizer
+
+    @property
+    def groups(self) -> int:
+        return int(self.input_shape.channels // self.weights.shape[3])
+
+    @property
+    def shape(self) -> Shape:
+        return self.window.output(len(self.weights))
+
+    @cached_property
+    def sum_bits(self) -> int:
+        low, high = sum_range(self.weights, self.input_bits)
+        return signed_bits(low.min(), high.max())
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        # Floats are exact while every partial sum fits the significand, and BLAS is fast.
+        exact = np.float32 if self.sum_bits <= 25 else np.float64
+        return self.requantizer(convolve(inputs[0].astype(exact), self.weights, self.window, self.fill))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedAveragePool(Windowed):
+    input_bits: int
+    fill: int
+    requantizer: Requantizer
+
+    @property
+    def sum_bits(self) -> int:
+        low, high = code_range(self.input_bits)
+        return signed_bits(low * self.window.taps, high * self.window.taps)
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        views = self.window.views(inputs[0].astype(np.int64), self.fill)
+        return self.requantizer(functools.reduce(np.add, views))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedEltwise(Node):
+    """Brings each branch to a common scale, sums at full width and rounds once."""
+
+    multipliers: tuple[int, ...]
+    rounding: Rounding
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        terms = (
+            codes.astype(np.int64) * factor for codes, factor in zip(inputs, self.multipliers, strict=True)
+        )
+        return self.rounding(functools.reduce(np.add, terms))

@@ -1,0 +1,71 @@
+// Every multiplier of a design is one of these. Each widens its operands first: native integers
+// widen nothing, and ap_int does not widen shifts.
+#ifndef CONVLOOM_ARITHMETIC_HPP
+#define CONVLOOM_ARITHMETIC_HPP
+
+#include "types.hpp"
+
+namespace convloom {
+
+// Two values in one multiplier operand, Shift bits apart.
+template <int Shift, int Bits>
+Int<Shift + Bits> pack(Int<Bits> low, Int<Bits> high) {
+#pragma HLS inline
+  return shift_left<Shift + Bits, Shift>(Int<Shift + Bits>(high)) + low;
+}
+
+// One DSP, its adder included. The operands are wide enough to take a DSP unasked, and bind_op
+// could keep the tool from merging the adder into it (UG1399).
+template <int SumBits, int WideBits, int NarrowBits>
+Int<SumBits> mac(Int<SumBits> sum, Int<WideBits> wide, Int<NarrowBits> narrow) {
+#pragma HLS inline
+  using Product = Int<WideBits + NarrowBits>;
+  const Product product = Product(wide) * Product(narrow);
+  return sum + product;
+}
+
+// The two sums in a sum of packed products. A negative low sum has borrowed one from the high one.
+template <int Shift>
+void split(Int<2 * Shift> both, Int<Shift>& low, Int<Shift>& high) {
+#pragma HLS inline
+  low = low_bits<Shift, 2 * Shift>(both);
+  high = (both >> Shift) + Int<2>(low < 0);
+}
+
+// One DSP for a product that is narrow, or by a constant: unbound, the tool might build it from LUTs.
+template <int LeftBits, int RightBits>
+Int<LeftBits + RightBits> multiply_in_dsp(Int<LeftBits> left, Int<RightBits> right) {
+#pragma HLS inline
+  using Product = Int<LeftBits + RightBits>;
+  const Product product = Product(left) * Product(right);
+#pragma HLS bind_op variable=product op=mul impl=dsp
+  return product;
+}
+
+template <int LeftBits, int RightBits>
+Int<LeftBits + RightBits> multiply_in_luts(Int<LeftBits> left, Int<RightBits> right) {
+#pragma HLS inline
+  using Product = Int<LeftBits + RightBits>;
+  const Product product = Product(left) * Product(right);
+#pragma HLS bind_op variable=product op=mul impl=fabric
+  return product;
+}
+
+constexpr int kMultiplierBits = 17;  // 16 bits and a sign
+constexpr int kScaledBits = 48;      // a DSP's adder
+
+// A scaled value, which already holds the zero point and the rounding half, as an output code.
+// The clamp is also the layer's ReLU or Clip.
+template <typename Config>
+Int<Config::kOutBits> to_code(Int<kScaledBits> scaled) {
+#pragma HLS inline
+  using Code = Int<Config::kOutBits>;
+  const Int<kScaledBits - Config::kShift> whole = scaled >> Config::kShift;
+  if (whole < Config::kLow) return Code(Config::kLow);
+  if (whole > Config::kHigh) return Code(Config::kHigh);
+  return Code(whole);
+}
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,74 @@
+// Where the graph forks and joins. The short branch waits in its FIFO, which is the Eltwise buffer.
+// Cycles: one for each beat. No storage.
+#ifndef CONVLOOM_BRANCHES_HPP
+#define CONVLOOM_BRANCHES_HPP
+
+#include "arithmetic.hpp"
+
+namespace convloom {
+
+// A copy of each beat for every reader of a tensor: a stream may have only one.
+template <typename Config, typename... Outs>
+void fork_beats(int frames, Stream<typename Config::In>& in, Outs&... outs) {
+#pragma HLS inline off
+  Counter<Config::kCycles> beat;
+
+fork_steps:
+  for (int frame = 0; frame < frames;) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
+    const typename Config::In values = pop(in);
+    const bool pushed[] = {(push(outs, values), true)...};  // C++14's way to repeat for each stream
+    (void)pushed;
+    if (beat.step()) ++frame;
+  }
+}
+
+// Brings one branch to the common scale and adds it to the totals: one DSP for each lane.
+template <int Bits, int Lanes>
+bool add_branch(Stream<Beat<Bits, Lanes>>& in, Int<kMultiplierBits> multiplier, Int<kScaledBits> (&totals)[Lanes]) {
+#pragma HLS inline
+  const Beat<Bits, Lanes> codes = pop(in);
+  for (int i = 0; i < Lanes; ++i) {
+#pragma HLS unroll
+    totals[i] = totals[i] + multiply_in_dsp<Bits, kMultiplierBits>(codes.lane[i], multiplier);
+  }
+  return true;
+}
+
+// The sum of any number of branches, at full width and rounded once.
+template <typename Config, typename... Ins>
+void add_branches(int frames, Stream<typename Config::Out>& out, Ins&... ins) {
+#pragma HLS inline off
+  Counter<Config::kCycles> beat;
+
+add_steps:
+  for (int frame = 0; frame < frames;) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
+    Int<kMultiplierBits> multipliers[sizeof...(Ins)];
+#pragma HLS array_partition variable=multipliers type=complete dim=1
+    Config::Multipliers::read(0, multipliers);
+    Int<kScaledBits> totals[Config::kLanes];
+#pragma HLS array_partition variable=totals type=complete dim=1
+    for (int i = 0; i < Config::kLanes; ++i) {
+#pragma HLS unroll
+      totals[i] = Config::kOffset;
+    }
+    int branch = 0;
+    const bool added[] = {add_branch(ins, multipliers[branch++], totals)...};  // braces run left to right
+    (void)added;
+
+    typename Config::Out codes;
+    for (int i = 0; i < Config::kLanes; ++i) {
+#pragma HLS unroll
+      codes.lane[i] = to_code<Config>(totals[i]);
+    }
+    push(out, codes);
+    if (beat.step()) ++frame;
+  }
+}
+
+}  // namespace convloom
+
+#endif

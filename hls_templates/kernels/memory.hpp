@@ -1,0 +1,57 @@
+// Where a memory lives. A pragma's word options cannot be computed, so each place has its own function.
+// Every RAM has one read port and one write port, and keeps a whole beat in one word.
+#ifndef CONVLOOM_MEMORY_HPP
+#define CONVLOOM_MEMORY_HPP
+
+#include "types.hpp"
+
+namespace convloom {
+
+struct InRegisters {};
+struct InLuts {};
+struct InBram {};
+struct InUram {};
+
+template <typename Memory>
+void place(Memory& memory, InRegisters) {
+#pragma HLS inline
+#pragma HLS array_partition variable=memory type=complete dim=0
+}
+
+template <typename Memory>
+void place(Memory& memory, InLuts) {
+#pragma HLS inline
+#pragma HLS aggregate variable=memory compact=bit
+#pragma HLS bind_storage variable=memory type=ram_s2p impl=lutram
+}
+
+template <typename Memory>
+void place(Memory& memory, InBram) {
+#pragma HLS inline
+#pragma HLS aggregate variable=memory compact=bit
+#pragma HLS bind_storage variable=memory type=ram_s2p impl=bram
+}
+
+template <typename Memory>
+void place(Memory& memory, InUram) {
+#pragma HLS inline
+#pragma HLS aggregate variable=memory compact=bit
+#pragma HLS bind_storage variable=memory type=ram_s2p impl=uram
+}
+
+// One row of a ROM, spread over banks so that no word is too wide. A ROM of one row serves every row.
+template <int Rows, int BankLanes, typename Table, typename T, int Lanes>
+void read_row(const Table& rom, int row, T (&lanes)[Lanes]) {
+#pragma HLS inline
+  for (int bank = 0; bank < ceil_div(Lanes, BankLanes); ++bank) {
+#pragma HLS unroll
+    for (int i = 0; i < BankLanes; ++i) {
+#pragma HLS unroll
+      if (bank * BankLanes + i < Lanes) lanes[bank * BankLanes + i] = rom[Rows > 1 ? row : 0][bank][i];
+    }
+  }
+}
+
+}  // namespace convloom
+
+#endif

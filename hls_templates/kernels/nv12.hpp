@@ -1,0 +1,53 @@
+// NV12's two planes as Y, U, V pixels: each chroma pair is repeated over its 2x2 block.
+// Order:   row, column; kPixels whole pixels per beat.
+// Cycles:  kHeight * kWidth / kPixels per frame.
+// Storage: one row of chroma.
+#ifndef CONVLOOM_NV12_HPP
+#define CONVLOOM_NV12_HPP
+
+#include "memory.hpp"
+
+namespace convloom {
+
+template <typename Config>
+void merge_nv12(Stream<typename Config::In>& luma, Stream<typename Config::In>& chroma,
+                Stream<typename Config::Out>& out, int frames) {
+#pragma HLS inline off
+  static_assert(Config::kPixels % 2 == 0 && Config::kWidth % Config::kPixels == 0,
+                "kPixels must be even and divide kWidth");
+  constexpr int kRowBeats = Config::kWidth / Config::kPixels;
+  using In = typename Config::In;
+
+  Array<In, kRowBeats> chroma_row;
+  place(chroma_row, typename Config::ChromaPlace());
+  Counter<kRowBeats> column;
+  Counter<Config::kHeight> row;
+
+merge_beats:
+  for (int frame = 0; frame < frames;) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
+#pragma HLS dependence variable=chroma_row type=inter direction=RAW dependent=true distance=kRowBeats
+    const In lumas = pop(luma);
+    In pairs;
+    if ((row.value() & 1) == 0) {
+      pairs = pop(chroma);
+      chroma_row[column.value()] = pairs;
+    } else {
+      pairs = chroma_row[column.value()];
+    }
+    typename Config::Out beat;
+    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+      beat.lane[3 * pixel] = lumas.lane[pixel];
+      beat.lane[3 * pixel + 1] = pairs.lane[pixel & ~1];
+      beat.lane[3 * pixel + 2] = pairs.lane[pixel | 1];
+    }
+    push(out, beat);
+    if (column.step() && row.step()) ++frame;
+  }
+}
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,95 @@
+"""The C++ compiler, and a cache of what it has built."""
+
+import functools
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import platformdirs
+
+from convloom.errors import CheckError, ToolError
+
+_SOURCE_SUFFIXES = (".cpp", ".hpp", ".h", ".inc")
+_KEPT_BINARIES = 200
+_SHOWN_ERROR_LINES = 12
+
+
+def find_compiler() -> str:
+    name = os.environ.get("CXX") or "g++"
+    path = shutil.which(name)
+    if path is None:
+        raise ToolError(
+            f"the C++ compiler {name} was not found",
+            cause="C simulation compiles the design",
+            remedy="install it: `sudo apt install g++ make` (Debian, Ubuntu), `sudo dnf install gcc-c++ make` "
+            "(Fedora)\nor `xcode-select --install` (macOS); or point CXX at another compiler",
+        )
+    return path
+
+
+@functools.cache
+def _identity(compiler: str) -> bytes:
+    version = subprocess.run([compiler, "--version"], capture_output=True, check=False).stdout
+    return version + platform.machine().encode()
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("CONVLOOM_CACHE") or platformdirs.user_cache_path("convloom")).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ToolError(
+            f"cannot make the build cache {folder}",
+            cause=error.strerror,
+            remedy="set CONVLOOM_CACHE to a folder that you can write to",
+        ) from error
+    return folder
+
+
+def sources_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES and path.is_file())
+
+
+def compile_cached(folder: Path, arguments: Sequence[str]) -> Path:
+    """Run the compiler in `folder`, unless these sources and arguments were built before. Returns its output."""
+    compiler = find_compiler()
+    digest = hashlib.sha256(_identity(compiler) + repr(list(arguments)).encode())
+    for path in sources_in(folder):
+        digest.update(os.fsencode(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
+    cache = cache_folder()
+    binary = cache / f"{digest.hexdigest()}.bin"
+    if binary.exists():
+        binary.touch()
+        return binary
+    # Built aside and renamed, so that another process never finds half a file.
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        output = Path(scratch, "output")
+        command = [compiler, *arguments, "-o", str(output)]
+        result = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
+        )
+        if result.returncode:
+            lines = result.stderr.splitlines()
+            errors = [line for line in lines if "error" in line] or lines
+            raise CheckError(
+                "the design's C++ does not compile",
+                cause="\n".join(errors[:_SHOWN_ERROR_LINES]),
+                remedy="mend the edited file, or build the folder again",
+            )
+        output.replace(binary)
+    _forget_oldest(cache)
+    return binary
+
+
+def _forget_oldest(cache: Path) -> None:
+    try:
+        binaries = sorted(cache.glob(f"{'[0-9a-f]' * 64}.bin"), key=lambda path: path.stat().st_mtime)
+    except FileNotFoundError:  # another process is already at it
+        return
+    for path in binaries[:-_KEPT_BINARIES]:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+"""What the calibration samples show about each tensor, and the range that its codes should cover."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.errors import DataError
+from convloom.network.geometry import Tensor
+from convloom.network.graph import Graph
+from convloom.network.nodes import Reals
+from convloom.network.quantized_model import received
+from convloom.progress import track
+from convloom.settings import Input
+
+# Values are counted by the top bits of their float32 form: one pass, and no range known beforehand.
+_BIN_BITS = 14
+_CANDIDATE_SHARES = np.linspace(1, 0.2, 41)
+
+
+@dataclass
+class Statistics:
+    channel_sums: Reals
+    pixels: int = 0
+    low: float = 0.0  # zero always lies in the range: it is the padding
+    high: float = 0.0
+    counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1 << _BIN_BITS, np.int64))
+
+    @property
+    def channel_means(self) -> Reals:
+        return self.channel_sums / self.pixels
+
+    def add(self, batch: NDArray[np.float32]) -> None:
+        rows = np.ascontiguousarray(batch).reshape(-1, batch.shape[3])
+        self.channel_sums += rows.sum(axis=0, dtype=np.float64)
+        self.pixels += len(rows)
+        self.low, self.high = min(self.low, float(rows.min())), max(self.high, float(rows.max()))
+        self.counts += np.bincount(
+            rows.view(np.uint32).ravel() >> (32 - _BIN_BITS), minlength=len(self.counts)
+        )
+
+    def least_error_range(self, bits: int) -> tuple[float, float]:
+        """The range with the least squared error from rounding and from clipping together."""
+        (bins,) = np.nonzero(self.counts)
+        middles = ((bins.astype(np.uint32) << 1 | 1) << (31 - _BIN_BITS)).view(np.float32)
+        values = np.clip(middles.astype(np.float64), self.low, self.high)
+        counts = np.where(np.abs(values) > 1e-30, self.counts[bins], 0)  # zero has a code of its own
+        lows, highs = self.low * _CANDIDATE_SHARES, self.high * _CANDIDATE_SHARES
+        under = np.square(np.maximum(lows[:, None] - values, 0)) @ counts
+        over = np.square(np.maximum(values - highs[:, None], 0)) @ counts
+        steps = (highs - lows[:, None]) / ((1 << bits) - 1)
+        errors = under[:, None] + over + np.square(steps) / 12 * counts.sum()
+        low, high = np.unravel_index(errors.argmin(), errors.shape)
+        return float(lows[low]), float(highs[high])
+
+
+def calibrate(graph: Graph, samples: Tensor, settings: Input) -> dict[str, Statistics]:
+    """Run a fused float graph over a data set's samples."""
+    statistics = {tensor: Statistics(np.zeros(shape.channels)) for tensor, shape in graph.shapes.items()}
+    for rows in track(graph.batches(len(samples)), "Calibrating"):
+        with np.errstate(over="ignore", invalid="ignore"):
+            for tensor, values in graph.trace(received(samples[rows], settings).astype(np.float32)):
+                statistics[tensor].add(values)
+                if not np.isfinite(statistics[tensor].channel_sums).all():
+                    raise DataError(
+                        f"layer {tensor!r} gives infinite values on the calibration data",
+                        remedy="check the data, and the project's input settings, against the model's training",
+                    )
+    return statistics

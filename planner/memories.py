@@ -1,0 +1,83 @@
+"""What a memory or a bus adapter costs, as Vitis HLS counts it."""
+
+import enum
+import functools
+from typing import Literal, NamedTuple
+
+from convloom.network.geometry import ceil_div
+from convloom.planner.resources import Resources
+
+WIDEST_WORD_BITS = 4096
+
+# A RAM needs a few cycles between a write and the read that depends on it. Shallower ones are registers.
+_FEWEST_LUTRAM_WORDS = 4
+_FEWEST_BLOCK_WORDS = 16
+_FIFO_CONTROL_LUTS = 20
+_BLOCK_FIFO_CONTROL_LUTS = 70
+
+
+class Place(enum.StrEnum):
+    REGISTERS = "registers"  # for a ROM: constants
+    LUTS = "luts"
+    BRAM = "bram"
+    URAM = "uram"
+
+
+class Memory(NamedTuple):
+    kind: Literal["rom", "ram", "fifo"]
+    words: int
+    bits: int  # of one bank's word
+    banks: int = 1
+
+
+def bram18_blocks(words: int, bits: int, *, fifo: bool = False) -> int:
+    """Blocks for one bank. The depth is rounded up to a power of two, which sets each block's width."""
+    depth = max(512, 1 << (words - 1).bit_length())
+    width = {512: 18 if fifo else 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2}.get(depth, 1)
+    return ceil_div(bits, width) * max(1, depth // 16384)
+
+
+def uram_blocks(words: int, bits: int) -> int:
+    return ceil_div(bits, 72) * ceil_div(words, 4096)
+
+
+def _select_luts(ways: int, bits: int) -> int:
+    return bits * ceil_div(ways - 1, 3)  # a LUT is a four-way multiplexer
+
+
+def multiplexer_luts(ways: int, bits: int) -> int:
+    return ceil_div(bits, 2) if ways == 2 else _select_luts(ways, bits)
+
+
+def memory_cost(memory: Memory, place: Place) -> Resources:
+    kind, words, bits, banks = memory
+    control = 0 if kind != "fifo" else _FIFO_CONTROL_LUTS if place == Place.LUTS else _BLOCK_FIFO_CONTROL_LUTS
+    match place:
+        case Place.REGISTERS:
+            return Resources(lut=banks * multiplexer_luts(words, bits))
+        case Place.BRAM:
+            return Resources(bram18=banks * bram18_blocks(words, bits, fifo=kind == "fifo"), lut=control)
+        case Place.URAM:
+            return Resources(uram=banks * uram_blocks(words, bits), lut=control)
+    columns = ceil_div(words, 32 if kind == "fifo" else 64)
+    # A slice's own multiplexers join four LUTs for nothing.
+    return Resources(lut=banks * (bits * columns + _select_luts(ceil_div(columns, 4), bits)) + control)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def placements(memory: Memory) -> dict[Place, Resources]:
+    """Where a memory can go, and what it costs there. These chips cannot preload URAM, so no ROM goes there."""
+    if memory.kind != "fifo" and memory.words < (2 if memory.kind == "rom" else _FEWEST_LUTRAM_WORDS):
+        places = [Place.REGISTERS]
+    elif memory.words < _FEWEST_BLOCK_WORDS:
+        places = [Place.LUTS]
+    else:
+        places = [Place.LUTS, Place.BRAM]
+        if memory.kind != "rom" and memory.words > 512:
+            places.append(Place.URAM)
+    return {place: memory_cost(memory, place) for place in places}
+
+
+def adapter_cost(bus_bits: int) -> Resources:
+    """An m_axi adapter that works in one direction, with the default bursts."""
+    return Resources(bram18=ceil_div(bus_bits, 16), lut=800 + 4 * bus_bits)

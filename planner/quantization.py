@@ -1,0 +1,254 @@
+"""From a fused float graph and its calibration statistics to an integer graph."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from convloom.errors import ModelError
+from convloom.network.geometry import Tensor, Window
+from convloom.network.graph import Graph
+from convloom.network.model import Model
+from convloom.network.nodes import (
+    AveragePool,
+    Bounds,
+    Channels,
+    Clipped,
+    Conv,
+    Eltwise,
+    MaxPool,
+    Node,
+    Reals,
+    Resample,
+    Scale,
+)
+from convloom.network.quantized import (
+    MULTIPLIER_BITS,
+    REQUANTIZER_INPUT_BITS,
+    Encoding,
+    Integers,
+    QuantizedAveragePool,
+    QuantizedConv,
+    QuantizedEltwise,
+    Requantizer,
+    Rounding,
+    code_range,
+    signed_bits,
+    sum_range,
+)
+from convloom.network.quantized_model import PIXEL_ENCODING, QuantizedModel
+from convloom.planner.calibration import Statistics, calibrate
+from convloom.planner.fusion import fuse_preprocessing
+from convloom.settings import LayerPins, Settings
+
+LAST_LAYER_BITS = 16  # 8-bit logits tie
+_LAST_LAYER_HEADROOM = 2.0  # one of those bits is kept for values beyond the calibration data's
+_LARGEST_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
+_LARGEST_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the requantizer's input
+_DSP_SUM_BITS = 48
+
+
+def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedModel:
+    """Fuse the preprocessing, calibrate on `samples`, and round every layer."""
+    graph = fuse_preprocessing(model.graph, settings.input)
+    statistics = calibrate(graph, samples, settings.input)
+    encodings = _encodings(graph, statistics, settings)
+    nodes = []
+    for node in graph.nodes:
+        bits = settings.layers.get(node.name, LayerPins()).weight_bits or settings.quantization.weight_bits
+        nodes.append(_integer_node(node, encodings, statistics[node.inputs[0]].channel_means, bits))
+    return QuantizedModel(
+        graph=replace(graph, nodes=tuple(nodes)),
+        encodings=encodings,
+        input=settings.input,
+        model_input=model.graph.input,
+        oracle=model.oracle,
+        tail=model.tail,
+        host_ops=model.host_ops,
+        output_names=model.output_names,
+    )
+
+
+def _encodings(graph: Graph, statistics: Mapping[str, Statistics], settings: Settings) -> dict[str, Encoding]:
+    # Nodes that only move values keep their input's codes, so what they need reaches back through them.
+    feeds_arithmetic = dict.fromkeys(graph.shapes, False)
+    fills: dict[str, set[float]] = {tensor: {0.0} for tensor in graph.shapes}
+    for node in reversed(graph.nodes):
+        for tensor in node.inputs:
+            feeds_arithmetic[tensor] |= isinstance(node, Clipped) or feeds_arithmetic[node.name]
+            if not isinstance(node, Clipped):
+                fills[tensor] |= fills[node.name]
+            if isinstance(node, Resample | Channels):
+                fills[tensor].add(node.fill)
+
+    def fitted(tensor: str, bits: int) -> Encoding:
+        return _encoding([*statistics[tensor].least_error_range(bits), *fills[tensor]], bits)
+
+    bits = settings.quantization.activation_bits
+    source = graph.input.tensor
+    encodings = {source: PIXEL_ENCODING if settings.input.pixels else fitted(source, max(bits, 8))}
+    for node in graph.nodes:
+        pinned = settings.layers.get(node.name, LayerPins()).activation_bits
+        if not isinstance(node, Clipped):
+            encodings[node.name] = encodings[node.inputs[0]]
+        elif feeds_arithmetic[node.name] or (pinned or LAST_LAYER_BITS) < LAST_LAYER_BITS:
+            encodings[node.name] = fitted(node.name, pinned or bits)
+        else:
+            reach = _LAST_LAYER_HEADROOM * max(-statistics[node.name].low, statistics[node.name].high)
+            ends = np.clip([-reach, reach], *node.clip)
+            encodings[node.name] = _encoding([*ends, *fills[node.name]], LAST_LAYER_BITS)
+    return encodings
+
+
+def _encoding(values: list[float], bits: int) -> Encoding:
+    low, high = min(values), max(values)
+    if high - low < 1e-20:  # a tensor that stayed at zero
+        low, high = 0.0, 1.0
+    scale = float(high - low) / ((1 << bits) - 1)
+    return Encoding(scale=scale, zero=code_range(bits)[0] + round(-low / scale), bits=bits)
+
+
+def _integer_node(node: Node, encodings: Mapping[str, Encoding], means: Reals, weight_bits: int) -> Node:
+    source, target = encodings[node.inputs[0]], encodings[node.name]
+    match node:
+        case Conv():
+            return _conv(node, source, target, means, weight_bits)
+        case Scale():
+            return _conv(_as_conv(node), source, target, means, weight_bits=8)
+        case AveragePool():
+            return _average_pool(node, source, target)
+        case Eltwise():
+            return _eltwise(node, [encodings[tensor] for tensor in node.inputs], target)
+        case MaxPool():
+            return replace(node, fill=code_range(source.bits)[0])
+        case Resample() | Channels():
+            return replace(node, fill=int(source.encode(np.array(node.fill))))
+    return node
+
+
+def _as_conv(node: Scale) -> Conv:
+    return Conv(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        clip=node.clip,
+        window=Window.pointwise(node.input_shape),
+        weights=node.gain.reshape(-1, 1, 1, 1),
+        bias=node.offset,
+    )
+
+
+def _shift(name: str, largest_ratio: float, target: Encoding) -> int:
+    """The shift that gives the largest multiplier all of its bits."""
+    shift = math.floor(math.log2(_LARGEST_MULTIPLIER / largest_ratio))
+    if shift < 0:
+        raise ModelError(
+            f"layer {name!r}: its output's range is too small beside its input's to be requantized",
+            remedy="calibrate with samples that make this layer's output vary",
+        )
+    return min(shift, _DSP_SUM_BITS - 2 - target.bits)
+
+
+def _rounding(target: Encoding, clip: Bounds, shift: int, offset: int = 0) -> Rounding:
+    low, high = (int(code) for code in target.encode(np.array(clip)))
+    return Rounding(
+        offset=offset + (target.zero << shift) + (1 << shift >> 1), shift=shift, low=low, high=high
+    )
+
+
+def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_bits: int) -> QuantizedConv:
+    outputs, channels = len(node.weights), node.input_shape.channels
+    fill = source.encode(np.zeros(channels) if node.fill is None else node.fill).astype(np.int64)
+    tap_means = _tap_means(node, means, source.decode(fill).astype(np.float64))
+    largest_code = code_range(weight_bits)[1]
+    wanted = np.maximum(
+        np.abs(node.weights).reshape(outputs, -1).max(axis=1) / largest_code,
+        np.abs(node.bias).reshape(-1, outputs).max(axis=0) / (source.scale * _LARGEST_BIAS),
+    )
+    drop_bits = 0
+    while True:
+        # The multipliers are rounded first and the weights' scales follow from them. So they are exact,
+        # and one shift serves every channel, with no barrel shifter.
+        ratios = np.maximum(wanted * source.scale / target.scale * 2**drop_bits, 1e-30)
+        shift = _shift(node.name, ratios.max(), target)
+        multipliers = np.minimum(np.ceil(ratios * 2**shift), _LARGEST_MULTIPLIER)
+        scales = multipliers / 2 ** (shift + drop_bits) * target.scale / source.scale
+        column = scales[:, None, None, None]
+        weights = np.clip(np.rint(node.weights / column), -largest_code, largest_code).astype(np.int8)
+        # What rounding the weights adds on average comes off the bias; so does the input's zero point.
+        drift = ((weights * column - node.weights) * tap_means).sum(axis=(1, 2, 3))
+        bias = np.rint((node.bias - drift) / (scales * source.scale)).astype(np.int64)
+        bias = bias - source.zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)
+        low, high = sum_range(weights, source.bits)
+        biased_bits = signed_bits((low + bias).min(), (high + bias).max())
+        if biased_bits <= REQUANTIZER_INPUT_BITS + drop_bits:
+            break
+        drop_bits = biased_bits - REQUANTIZER_INPUT_BITS
+    return QuantizedConv(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        window=node.window,
+        weights=weights,
+        weight_scales=scales,
+        weight_bits=weight_bits,
+        input_bits=source.bits,
+        fill=fill,
+        requantizer=Requantizer(
+            bias=_table(bias),
+            multiplier=_table(multipliers),
+            biased_bits=REQUANTIZER_INPUT_BITS + drop_bits if drop_bits else biased_bits,
+            rounding=_rounding(target, node.clip, shift),
+        ),
+    )
+
+
+def _tap_means(node: Conv, means: Reals, fill: Reals) -> Reals:
+    """The mean value that each weight meets, padding included."""
+    sweeps = zip(node.window, node.input_shape[:2], strict=True)
+    rows, columns = (sweep.inside(size).mean(axis=0) for sweep, size in sweeps)
+    inside = np.outer(rows, columns)[..., None]
+    by_group = (inside * means + (1 - inside) * fill).reshape(len(rows), len(columns), node.groups, -1)
+    return np.repeat(by_group.transpose(2, 0, 1, 3), len(node.weights) // node.groups, axis=0)
+
+
+def _table(values: Tensor) -> Integers:
+    return values.astype(np.int64).reshape((1,) * (3 - values.ndim) + values.shape)
+
+
+def _average_pool(node: AveragePool, source: Encoding, target: Encoding) -> QuantizedAveragePool:
+    taps = node.window.taps
+    low, high = code_range(source.bits)
+    biased_bits = signed_bits(taps * (low - source.zero), taps * (high - source.zero))
+    drop_bits = max(0, biased_bits - REQUANTIZER_INPUT_BITS)
+    ratios = source.scale / target.scale * 2**drop_bits / node.divisors[..., None]
+    shift = _shift(node.name, ratios.max(), target)
+    return QuantizedAveragePool(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        window=node.window,
+        input_bits=source.bits,
+        fill=source.zero,
+        requantizer=Requantizer(
+            bias=_table(np.array(-taps * source.zero)),
+            multiplier=_table(np.rint(ratios * 2**shift)),
+            biased_bits=biased_bits,
+            rounding=_rounding(target, node.clip, shift),
+        ),
+    )
+
+
+def _eltwise(node: Eltwise, sources: list[Encoding], target: Encoding) -> QuantizedEltwise:
+    ratios = [source.scale / target.scale for source in sources]
+    shift = _shift(node.name, max(ratios), target)
+    multipliers = tuple(round(ratio * 2**shift) for ratio in ratios)
+    zeros = sum(factor * source.zero for factor, source in zip(multipliers, sources, strict=True))
+    return QuantizedEltwise(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        multipliers=multipliers,
+        rounding=_rounding(target, node.clip, shift, -zeros),
+    )
