@@ -1,1 +1,9 @@
 """Compile a trained CNN into an FPGA accelerator."""
+
+from convloom.compiler import build, plan
+from convloom.design import Design
+from convloom.errors import ConvloomError, ConvloomWarning
+from convloom.planner.plan import Plan
+from convloom.project import Project, load
+
+__all__ = ["ConvloomError", "ConvloomWarning", "Design", "Plan", "Project", "build", "load", "plan"]

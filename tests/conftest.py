@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import convloom
+from tests.designs import every_kernel
+
 ROOT = Path(__file__).resolve().parents[1]
 
 settings.register_profile(
@@ -40,3 +43,22 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CONVLOOM_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def amd_headers():
+    folder = os.environ.get("CONVLOOM_AMD_HEADERS", "")
+    if not Path(folder, "ap_int.h").is_file():
+        missing("CONVLOOM_AMD_HEADERS does not name a folder with AMD's ap_int.h")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory, private_cache):
+    """Built folders by name: each project under projects/, and a small design with every kernel."""
+    folder = tmp_path_factory.mktemp("examples")
+    projects = {
+        path.parent.name: convloom.load(path) for path in sorted(ROOT.glob("projects/*/project.yaml"))
+    }
+    projects["every_kernel"] = every_kernel(folder)
+    return {name: convloom.build(project, folder / name).folder for name, project in projects.items()}

@@ -1,0 +1,211 @@
+"""The integer graph as QDQ ONNX, with the float model's own inputs and outputs."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import compose, helper, numpy_helper, version_converter
+
+from convloom.network import pixels
+from convloom.network.geometry import Shape
+from convloom.network.graph import Port
+from convloom.network.nodes import Channels, MaxPool, Node, Resample, Reshape, Windowed
+from convloom.network.quantized import (
+    Encoding,
+    QuantizedAveragePool,
+    QuantizedConv,
+    QuantizedEltwise,
+    Rounding,
+    code_range,
+)
+from convloom.network.quantized_model import QuantizedModel
+
+_OLDEST_OPSET = 13  # the first with scales per channel
+_PER_SAMPLE_OPERATORS = {"Softmax", "LogSoftmax", "Sigmoid", "Tanh", "Exp", "Identity"}
+
+
+def quantized_onnx(model: QuantizedModel) -> bytes:
+    opsets = onnx.load_from_string(model.oracle).opset_import
+    opset = max(_OLDEST_OPSET, *(entry.version for entry in opsets if entry.domain in ("", "ai.onnx")))
+    tail = onnx.GraphProto()
+    if model.tail:
+        tail = version_converter.convert_version(onnx.load_from_string(model.tail), opset).graph
+    ports = model.model_input, *model.graph.outputs
+    any_batch = all(node.op_type in _PER_SAMPLE_OPERATORS for node in tail.node) and all(
+        port.order.ndim > 1 and len(port.order) == 1 for port in ports
+    )
+
+    writer = _Writer(model, any_batch=any_batch)
+    writer.write_graph()
+    # The tail's own values are renamed, so that none can meet a name of ours or of the input.
+    tail = compose.add_prefix_graph(tail, "host/", rename_inputs=False, rename_outputs=False)
+    described = {port.name: writer.describe(port) for port in model.graph.outputs}
+    for output in tail.output:
+        if any_batch:
+            output.type.tensor_type.shape.dim[0].dim_param = "batch"
+        described[output.name] = output
+    graph = helper.make_graph(
+        [*writer.nodes, *tail.node],
+        "quantized",
+        [writer.describe(model.model_input)],
+        [described[name] for name in model.output_names],
+        [*writer.constants, *tail.initializer],
+    )
+    imports = [helper.make_opsetid("", opset)]
+    result = helper.make_model_gen_version(graph, opset_imports=imports, producer_name="convloom")
+    return bytes(result.SerializeToString(deterministic=True))
+
+
+class _Writer:
+    """Tensors between layers are NCHW, and dequantized."""
+
+    def __init__(self, model: QuantizedModel, *, any_batch: bool) -> None:
+        self.model = model
+        self.any_batch = any_batch
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.codes: dict[str, str] = {}  # by dequantized value
+
+    def describe(self, port: Port) -> onnx.ValueInfoProto:
+        shape = ["batch", *port.order.shape[1:]] if self.any_batch else port.order.shape
+        return helper.make_tensor_value_info(port.name, onnx.TensorProto.FLOAT, shape)
+
+    def op(self, kind: str, *operands: Any, output: str = "", **attributes: Any) -> str:
+        """Operands that are not names become constants: float32, unless they are integers."""
+        inputs = []
+        for operand in operands:
+            if not isinstance(operand, str):
+                values = np.asarray(operand)
+                values = values.astype(np.float32) if values.dtype.kind == "f" else values
+                self.constants.append(
+                    numpy_helper.from_array(values, f"convloom/constant{len(self.constants)}")
+                )
+            inputs.append(operand if isinstance(operand, str) else self.constants[-1].name)
+        output = output or f"convloom/{kind}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [output], **attributes))
+        return output
+
+    def write_graph(self) -> None:
+        graph = self.model.graph
+        values = {graph.input.tensor: self._input()}
+        for node in graph.nodes:
+            values[node.name] = self._node(node, [values[tensor] for tensor in node.inputs])
+        for port in graph.outputs:
+            flat = self.op(
+                "Reshape", self.op("Transpose", values[port.tensor], perm=[0, 2, 3, 1]), [-1, port.shape.size]
+            )
+            shape = [-1, *port.order.shape[1:]] if self.any_batch else np.array(port.order.shape, np.int64)
+            self.op("Reshape", self._gathered(flat, port.order.ravel()), shape, output=port.name)
+
+    def _gathered(self, flat: str, order: np.ndarray) -> str:
+        return (
+            flat if np.array_equal(order, np.arange(len(order))) else self.op("Gather", flat, order, axis=1)
+        )
+
+    def _input(self) -> str:
+        """Undoes the preprocessing, which the first layer now holds."""
+        port, settings = self.model.model_input, self.model.input
+        flat = self.op("Reshape", port.name, [-1, port.shape.size])
+        picture = self.op("Reshape", self._gathered(flat, np.argsort(port.order.ravel())), [-1, *port.shape])
+        if settings.pixels:
+            undo = pixels.colour_conversion(settings).then(pixels.normalisation(settings)).inverse()
+            picture = self.op("Add", self.op("MatMul", picture, undo.matrix.T), undo.offset)
+        encoding = self.model.encodings[self.model.graph.input.tensor]
+        return self._rounded(
+            self.op("Transpose", picture, perm=[0, 3, 1, 2]), encoding, code_range(encoding.bits)
+        )
+
+    def _rounded(self, value: str, encoding: Encoding, limits: tuple[int, int]) -> str:
+        if limits != code_range(8):
+            value = self.op("Clip", value, *encoding.decode(np.array(limits)))
+        if encoding.bits > 8:  # QuantizeLinear has no wider type before opset 21
+            return self.op("Mul", self.op("Round", self.op("Div", value, encoding.scale)), encoding.scale)
+        codes = self.op("QuantizeLinear", value, encoding.scale, np.int8(encoding.zero))
+        value = self.op("DequantizeLinear", codes, encoding.scale, np.int8(encoding.zero))
+        self.codes[value] = codes
+        return value
+
+    def _node(self, node: Node, inputs: list[str]) -> str:
+        source = self.model.encodings[node.inputs[0]]
+        rounding: Rounding
+        match node:
+            case QuantizedConv():
+                value, rounding = self._conv(node, inputs[0], source), node.requantizer.rounding
+            case QuantizedAveragePool():
+                rounding, target = node.requantizer.rounding, self.model.encodings[node.name]
+                means = self.op("AveragePool", self._span(node, inputs[0], 0.0), **_window_attributes(node))
+                ratios = node.requantizer.multiplier[..., 0] / 2 ** (
+                    rounding.shift + node.requantizer.drop_bits
+                )
+                value = self.op("Mul", means, ratios * node.window.taps * target.scale / source.scale)
+            case QuantizedEltwise():
+                value, rounding = self.op("Sum", *inputs), node.rounding
+            case _:
+                return self._rounded(self._moved(node, inputs[0], source), source, code_range(source.bits))
+        return self._rounded(value, self.model.encodings[node.name], (rounding.low, rounding.high))
+
+    def _moved(self, node: Node, value: str, source: Encoding) -> str:
+        if isinstance(node, Reshape):
+            reshaped = self.op("Reshape", self.op("Transpose", value, perm=[0, 2, 3, 1]), [-1, *node.target])
+            return self.op("Transpose", reshaped, perm=[0, 3, 1, 2])
+        assert isinstance(node, MaxPool | Resample | Channels)
+        fill = float(source.decode(np.array(node.fill)))
+        if isinstance(node, Channels):  # -1 picks the channel of padding that is added last
+            return self.op(
+                "Gather", self.op("Pad", value, [0, 0, 0, 0, 0, 1, 0, 0], fill), node.sources, axis=1
+            )
+        return self.op("MaxPool", self._span(node, value, fill), **_window_attributes(node))
+
+    def _span(self, node: Windowed, value: str, fill: float) -> str:
+        """Just the positions that the window's taps cover."""
+        pads = _pads(node)
+        if max(pads) > 0:
+            before, after = np.maximum(pads, 0).reshape(2, 2).tolist()
+            value = self.op("Pad", value, [0, 0, *before, 0, 0, *after], fill)
+        if min(pads) < 0:
+            starts = [max(-sweep.pad, 0) for sweep in node.window]
+            ends = [start + sweep.span for start, sweep in zip(starts, node.window, strict=True)]
+            value = self.op("Slice", value, starts, ends, [2, 3])
+        return value
+
+    def _conv(self, node: QuantizedConv, value: str, source: Encoding) -> str:
+        channels, outputs = node.input_shape.channels, len(node.weights)
+        # Conv pads with zero, so each channel's padding code becomes its zero point.
+        if (node.fill != source.zero).any():
+            if value in self.codes:
+                scales = np.full(channels, source.scale)
+                value = self.op(
+                    "DequantizeLinear", self.codes[value], scales, node.fill.astype(np.int8), axis=1
+                )
+            else:
+                value = self.op("Sub", value, source.decode(node.fill)[:, None, None])
+        fills = np.repeat(node.fill.reshape(node.groups, 1, 1, -1), outputs // node.groups, axis=0)
+        bias = node.requantizer.bias + (node.weights * fills).sum(axis=(1, 2, 3))
+        steps = node.weight_scales * source.scale
+        weights = node.weights.transpose(0, 3, 1, 2)
+        operands = [
+            self.op("DequantizeLinear", weights, node.weight_scales, np.zeros(outputs, np.int8), axis=0)
+        ]
+        plain_bias = bias.size == outputs and np.abs(bias).max() < 1 << 31
+        if plain_bias:
+            operands.append(self.op("DequantizeLinear", bias.ravel().astype(np.int32), steps, axis=0))
+
+        pads = _pads(node)
+        strides = [sweep.stride for sweep in node.window]
+        if min(pads[:2]) < 0 or any(-pad >= stride for pad, stride in zip(pads[2:], strides, strict=True)):
+            value, pads = self._span(node, value, 0.0), [0] * 4
+        attributes = _window_attributes(node) | {"pads": [max(pad, 0) for pad in pads], "group": node.groups}
+        sums = self.op("Conv", value, *operands, name=node.name, **attributes)
+        return sums if plain_bias else self.op("Add", sums, (bias * steps).transpose(2, 0, 1))
+
+
+def _pads(node: Windowed) -> list[int]:
+    shape: Shape = node.input_shape
+    rows, columns = node.window
+    return [rows.pad, columns.pad, rows.pad_after(shape.height), columns.pad_after(shape.width)]
+
+
+def _window_attributes(node: Windowed) -> dict[str, Any]:
+    attributes = {"kernel_shape": [s.kernel for s in node.window], "strides": [s.stride for s in node.window]}
+    dilations = [sweep.dilation for sweep in node.window]
+    return attributes | ({"dilations": dilations} if max(dilations) > 1 else {})

@@ -1,0 +1,74 @@
+"""The contents of each stage's ROMs: one row for each step, in the order that the kernel reads them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convloom.network.geometry import Tensor, ceil_div
+from convloom.network.quantized import MULTIPLIER_BITS
+from convloom.planner.stream.convolve import Convolve, Folding
+from convloom.planner.stream.movers import PickChannels
+from convloom.planner.stream.scaling import AddBranches, Requantize
+from convloom.planner.stream.stage import Stage
+from convloom.planner.stream.window import SlideWindow
+
+
+class Table(NamedTuple):
+    values: Tensor  # rows x lanes
+    bits: int | None  # of the data lanes that it is read into; None for indices
+    unsigned: bool = False
+
+
+def tables(stage: Stage) -> dict[str, Table]:
+    """By the names of the stage's memories."""
+    match stage:
+        case Convolve():
+            return {"weights": Table(_weights(stage.folding), stage.folding.node.weight_bits)}
+        case SlideWindow():
+            return {"fill": Table(_in_beats(np.array(stage.fill), stage.beat.lanes), stage.bits)}
+        case Requantize():
+            return _requantizer(stage)
+        case AddBranches():
+            return {"multipliers": _multipliers(np.array([stage.node.multipliers]))}
+        case PickChannels():
+            return {"sources": Table(np.array([stage.sources]), None)}
+    return {}
+
+
+def _multipliers(values: Tensor) -> Table:
+    return Table(values, MULTIPLIER_BITS + 1, unsigned=True)
+
+
+def _in_beats(values: Tensor, lanes: int) -> Tensor:
+    """The last axis cut into rows, with zeros in the spare lanes. A single value fills one row."""
+    if values.size == 1:
+        return np.full((1, lanes), values.item())
+    spare = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % lanes)]
+    return np.pad(values, spare).reshape(-1, lanes)
+
+
+def _weights(folding: Folding) -> Tensor:
+    node = folding.node
+    weights = node.weights.reshape(node.groups, len(node.weights) // node.groups, node.window.taps, -1)
+    lanes = folding.group_lanes, folding.out_lanes, folding.lanes.window, folding.lanes.inputs
+    padded = np.pad(weights, [(0, -size % count) for size, count in zip(weights.shape, lanes, strict=True)])
+    folded = [
+        part
+        for size, count in zip(weights.shape, lanes, strict=True)
+        for part in (ceil_div(size, count), count)
+    ]
+    # Rows run over group, output, input and window folds; lanes over group, output, window and input.
+    return padded.reshape(folded).transpose(0, 2, 6, 4, 1, 3, 5, 7).reshape(folding.position_steps, -1)
+
+
+def _requantizer(stage: Requantize) -> dict[str, Table]:
+    zones, requantizer = stage.zones, stage.requantizer
+    biases = zones.biases if requantizer.bias.size > 1 else requantizer.bias
+    multipliers = zones.multipliers if requantizer.multiplier.size > 1 else requantizer.multiplier
+    found = {
+        "biases": Table(_in_beats(biases, stage.lanes), requantizer.biased_bits),
+        "multipliers": _multipliers(_in_beats(multipliers, stage.lanes)),
+        "row_zones": Table(zones.of_rows[:, None] * zones.biases.shape[1] * stage.channel_beats, None),
+        "column_zones": Table(zones.of_columns[:, None] * stage.channel_beats, None),
+    }
+    return {name: found[name] for name in stage.memories}

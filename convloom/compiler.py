@@ -1,0 +1,143 @@
+"""The two steps of the compiler: a project to a plan, and a plan to a checked folder."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from convloom.accuracy import check_accuracy
+from convloom.codegen.qdq import quantized_onnx
+from convloom.codegen.render import most_frames, render
+from convloom.datasets import Dataset, read_dataset
+from convloom.design import MODEL_FOLDER, PLAN_FILE, SAMPLES_FILE, Design
+from convloom.errors import CheckError, ProjectError
+from convloom.evaluation import Evaluation
+from convloom.host.frames import BusPort, pack_inputs
+from convloom.host.toolchain import find_compiler
+from convloom.network.geometry import Tensor
+from convloom.network.importer import import_model
+from convloom.network.model import Model
+from convloom.network.quantized import code_range
+from convloom.network.quantized_model import QuantizedModel
+from convloom.network.runtime import stack_samples
+from convloom.network.storage import model_files, npz_bytes
+from convloom.planner.plan import Plan
+from convloom.planner.planning import make_plan
+from convloom.project import Project
+from convloom.staging import check_replaceable, staged_folder
+
+_MOST_CALIBRATION_SAMPLES = 1024
+_MOST_KEPT_BYTES = 16 << 20  # of evaluation data in a built folder
+_REAL_TEST_FRAMES = 2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Build:
+    """What a build made and measured."""
+
+    plan: Plan
+    design: Design
+    accuracy: Evaluation
+    accuracy_data: str  # "evaluation" or "calibration"
+    test_frames: int
+
+
+def _read(project: Project) -> tuple[Model, Dataset]:
+    settings = project.settings
+    model = import_model(settings.model, settings.input, settings.outputs)
+    if project.calibration is None:
+        raise ProjectError(
+            f"{project.name} has no calibration data",
+            cause="a float model is quantized from the values that it meets on real inputs",
+            remedy="set `calibration`, or add --calibration, with a few hundred samples",
+        )
+    calibration = read_dataset(project.calibration, model.graph.input, settings.input)
+    return model, calibration.spread(_MOST_CALIBRATION_SAMPLES)
+
+
+def plan(project: Project) -> Plan:
+    """Quantize the model and choose its design. Writes nothing. See `Plan.fits`."""
+    model, calibration = _read(project)
+    return make_plan(model, calibration.samples, project.settings)
+
+
+def build(project: Project, folder: str | os.PathLike[str], *, force: bool = False) -> Design:
+    """Plan, render, compile and check a design. `force` gives up edits in a folder that was built before."""
+    return run_build(project, Path(folder), force=force).design
+
+
+def run_build(project: Project, folder: Path, *, force: bool) -> Build:
+    check_replaceable(folder, force=force)
+    model, calibration = _read(project)
+    evaluation = None
+    if project.evaluation is not None:
+        evaluation = read_dataset(project.evaluation, model.graph.input, project.settings.input)
+    planned = make_plan(model, calibration.samples, project.settings)
+    if planned.problem:
+        raise planned.problem
+    find_compiler()
+
+    quantized = planned.model
+    accuracy = check_accuracy(model, quantized, evaluation or calibration)
+    codes = _test_frames(quantized, calibration)[: most_frames(planned.pipeline)]
+    expected = quantized.graph.run(codes)
+    files = _files(project, planned, codes, expected)
+    if evaluation:
+        files[SAMPLES_FILE] = _samples_file(evaluation, quantized)
+
+    with staged_folder(folder, files, force=force) as staged:
+        found = Design.open(staged).simulator().run(codes)
+        for port, simulated, reference in zip(quantized.graph.outputs, found, expected, strict=True):
+            if wrong := np.count_nonzero(simulated != reference.reshape(simulated.shape)):
+                raise CheckError(
+                    f"C simulation differs from the reference in {wrong:,} values of output {port.name!r}",
+                    remedy="this is a fault in Convloom; please report it with the model and the project file",
+                )
+    return Build(
+        plan=planned,
+        design=Design.open(folder),
+        accuracy=accuracy,
+        accuracy_data="evaluation" if evaluation else "calibration",
+        test_frames=len(codes),
+    )
+
+
+def _test_frames(model: QuantizedModel, calibration: Dataset) -> Tensor:
+    """Input codes for the test bench: real samples, and one of random extremes."""
+    real = model.encode(calibration.spread(_REAL_TEST_FRAMES).samples)
+    ends = code_range(model.encodings[model.graph.input.tensor].bits)
+    extremes = np.random.default_rng(0).choice(np.array(ends, real.dtype), real[:1].shape)
+    if model.input.pixels == "nv12":
+        extremes[..., 1:] = extremes[:, ::2, ::2, 1:].repeat(2, axis=1).repeat(2, axis=2)
+    return np.concatenate([real, extremes])
+
+
+def _files(project: Project, planned: Plan, codes: Tensor, expected: list[Tensor]) -> dict[str, bytes]:
+    document = planned.to_json()
+    settings = project.settings.model_dump(
+        mode="json", by_alias=True, exclude={"model", "calibration", "evaluation"}
+    )
+    settings |= {"board": planned.board.model_dump(mode="json"), "clock_mhz": planned.clock_mhz}
+    files = render(planned, project.name, len(codes))
+    files[PLAN_FILE] = json.dumps(document, indent=1).encode()
+    files["quantized.onnx"] = quantized_onnx(planned.model)
+    files[f"{MODEL_FOLDER}/settings.json"] = json.dumps(settings, indent=1).encode()
+    files |= {f"{MODEL_FOLDER}/{name}": content for name, content in model_files(planned.model).items()}
+
+    ports = [BusPort(**port) for port in document["ports"]]
+    memories = pack_inputs(ports, codes)
+    memories += [port.pack(values) for port, values in zip(ports[len(memories) :], expected, strict=True)]
+    return files | {
+        f"hls/vectors/{port.name}.bin": memory.tobytes() for port, memory in zip(ports, memories, strict=True)
+    }
+
+
+def _samples_file(evaluation: Dataset, model: QuantizedModel) -> bytes:
+    kept = evaluation.spread(max(1, _MOST_KEPT_BYTES // evaluation.samples[0].nbytes))
+    if model.input.pixels:
+        arrays = {"images": kept.samples}
+    else:
+        arrays = {"features": stack_samples(model.model_input.to_model(kept.samples))}
+    return npz_bytes(arrays if kept.labels is None else arrays | {"labels": kept.labels})

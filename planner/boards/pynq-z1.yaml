@@ -1,0 +1,12 @@
+format: 1
+name: PYNQ-Z1
+part: xc7z020clg400-1
+board_part: www.digilentinc.com:pynq-z1:part0:1.0
+dsp_type: DSP48E1
+dsp: 220
+bram18: 280
+uram: 0
+lut: 53200
+clock_mhz: 100
+bus_bits: 64
+memory_gb_per_s: 2.1

@@ -1,0 +1,12 @@
+format: 1
+name: Ultra96-V2
+part: xczu3eg-sbva484-1-i
+board_part: avnet.com:ultra96v2:part0:1.2
+dsp_type: DSP48E2
+dsp: 360
+bram18: 432
+uram: 0
+lut: 70560
+clock_mhz: 200
+bus_bits: 128
+memory_gb_per_s: 4.3

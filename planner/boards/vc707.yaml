@@ -1,0 +1,12 @@
+format: 1
+name: VC707
+part: xc7vx485tffg1761-2
+board_part: xilinx.com:vc707:part0:1.4
+dsp_type: DSP48E1
+dsp: 2800
+bram18: 2060
+uram: 0
+lut: 303600
+clock_mhz: 150
+bus_bits: 512
+memory_gb_per_s: 12.8

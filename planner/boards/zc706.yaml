@@ -1,0 +1,13 @@
+format: 1
+name: ZC706
+part: xc7z045ffg900-2
+board_part: xilinx.com:zc706:part0:1.4
+dsp_type: DSP48E1
+dsp: 900
+bram18: 1090
+uram: 0
+lut: 218600
+clock_mhz: 150
+bus_bits: 64
+memory_gb_per_s: 4.3
+unconfirmed: [bram18, memory_gb_per_s]

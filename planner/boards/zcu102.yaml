@@ -1,0 +1,12 @@
+format: 1
+name: ZCU102
+part: xczu9eg-ffvb1156-2-e
+board_part: xilinx.com:zcu102:part0:3.4
+dsp_type: DSP48E2
+dsp: 2520
+bram18: 1824
+uram: 0
+lut: 274080
+clock_mhz: 250
+bus_bits: 128
+memory_gb_per_s: 17.1

@@ -1,0 +1,12 @@
+format: 1
+name: ZCU104
+part: xczu7ev-ffvc1156-2-e
+board_part: xilinx.com:zcu104:part0:1.1
+dsp_type: DSP48E2
+dsp: 1728
+bram18: 624
+uram: 96
+lut: 230400
+clock_mhz: 250
+bus_bits: 128
+memory_gb_per_s: 17.1

@@ -1,0 +1,13 @@
+format: 1
+name: ZedBoard
+part: xc7z020clg484-1
+board_part: avnet.com:zedboard:part0:1.4
+dsp_type: DSP48E1
+dsp: 220
+bram18: 280
+uram: 0
+lut: 53200
+clock_mhz: 100
+bus_bits: 64
+memory_gb_per_s: 4.2
+unconfirmed: [memory_gb_per_s]

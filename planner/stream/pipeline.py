@@ -1,0 +1,214 @@
+"""A whole stream design: its processes, and its FIFOs sized and its memories placed."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from convloom.planner.knapsack import Prices, choose
+from convloom.planner.memories import Memory, Place, placements
+from convloom.planner.resources import Resources, total
+from convloom.planner.stream.movers import BusStage, Fork, Load
+from convloom.planner.stream.options import Chain, Flow, Layer, Option
+from convloom.planner.stream.stage import Beat, Stage
+from convloom.planner.stream.timing import Wired, time_design
+
+CONTROL_COST = Resources(lut=300)  # the AXI-Lite registers
+_NAME_LETTERS = 32
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Process:
+    name: str  # in the C++
+    layer: str
+    stage: Stage
+    inputs: tuple[int, ...]  # FIFO numbers
+    outputs: tuple[int, ...]
+    places: Mapping[str, Place]
+
+    @cached_property
+    def resources(self) -> Resources:
+        memories = (placements(memory)[self.places[name]] for name, memory in self.stage.memories.items())
+        return total([self.stage.logic, *memories])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fifo:
+    name: str  # in the C++
+    beat: Beat
+    depth: int
+    place: Place
+
+    @property
+    def memory(self) -> Memory:
+        return Memory("fifo", self.depth, self.beat.word_bits)
+
+    @property
+    def resources(self) -> Resources:
+        return placements(self.memory)[self.place]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pipeline:
+    processes: tuple[Process, ...]  # each writer before its reader
+    fifos: tuple[Fifo, ...]
+    latency_cycles: int
+
+    @property
+    def cycles(self) -> int:
+        return max(process.stage.cycles for process in self.processes)
+
+    @property
+    def ports(self) -> list[BusStage]:
+        """Inputs, then outputs."""
+        return [process.stage for process in self.processes if isinstance(process.stage, BusStage)]
+
+    @cached_property
+    def resources(self) -> Resources:
+        parts: list[Process | Fifo] = [*self.processes, *self.fifos]
+        return total([CONTROL_COST, *(part.resources for part in parts)])
+
+    @cached_property
+    def by_layer(self) -> dict[str, list[Process]]:
+        layers: dict[str, list[Process]] = {}
+        for process in self.processes:
+            layers.setdefault(process.layer, []).append(process)
+        return layers
+
+    def parts(self, layer: str) -> list[Process | Fifo]:
+        """A layer's processes, and the FIFOs that they write."""
+        processes = self.by_layer.get(layer, [])
+        return [*processes, *(self.fifos[fifo] for process in processes for fifo in process.outputs)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ports": [
+                {
+                    "name": port.port,
+                    "is_input": isinstance(port, Load),
+                    "values": port.values,
+                    "bits": port.bits,
+                    "field_bits": port.field_bits,
+                    "bus_bits": port.bus_bits,
+                    "frame_bytes": port.frame_bytes,
+                }
+                for port in self.ports
+            ],
+            "processes": [
+                {
+                    "name": process.name,
+                    "layer": process.layer,
+                    "kernel": process.stage.kernel,
+                    "cycles": process.stage.cycles,
+                    "lead_cycles": process.stage.lead,
+                    "resources": process.resources._asdict(),
+                }
+                for process in self.processes
+            ],
+            "fifos": [
+                {
+                    "name": fifo.name,
+                    "bits": fifo.beat.word_bits,
+                    "depth": fifo.depth,
+                    "place": str(fifo.place),
+                }
+                for fifo in self.fifos
+            ],
+        }
+
+
+def fork_for(flow: Flow, readers: int) -> Chain:
+    if readers < 2:
+        return ()
+    return (Fork(beat=Beat(flow.bits, flow.lanes), beats=flow.shape.size // flow.lanes, copies=readers),)
+
+
+class Wiring:
+    """The chosen options joined up and timed, before their memories have places."""
+
+    def __init__(
+        self, chosen: Sequence[tuple[Layer, Option]], flows: Mapping[str, Flow], readers: Mapping[str, int]
+    ) -> None:
+        self._processes: list[tuple[str, Wired]] = []
+        self._beats: list[Beat] = []
+        waiting: dict[str, list[int]] = {}  # by tensor: a FIFO for each reader still to come
+        for layer, option in chosen:
+            ends = [waiting[tensor].pop(0) for tensor in layer.inputs]
+            if option.feeds:
+                starts = [[fifo] for fifo in ends] or [[] for _ in option.feeds]
+                ends = [
+                    self._add(layer, feed, start)[0] for feed, start in zip(option.feeds, starts, strict=True)
+                ]
+            ends = self._add(layer, option.stages, ends)
+            if layer.output is not None:
+                waiting[layer.output] = self._add(
+                    layer, fork_for(flows[layer.output], readers[layer.output]), ends
+                )
+        wired = [process for _, process in self._processes]
+        self._timing = time_design(wired, max(process.stage.cycles for process in wired))
+
+    def _add(self, layer: Layer, chain: Chain, fifos: list[int]) -> list[int]:
+        for stage in chain:
+            assert tuple(self._beats[fifo] for fifo in fifos) == stage.inputs
+            outputs = list(range(len(self._beats), len(self._beats) + len(stage.outputs)))
+            self._beats += stage.outputs
+            self._processes.append((layer.name, Wired(stage, tuple(fifos), tuple(outputs))))
+            fifos = outputs
+        return fifos
+
+    @property
+    def fifos(self) -> list[Memory]:
+        return [
+            Memory("fifo", depth, beat.word_bits)
+            for beat, depth in zip(self._beats, self._timing.depths, strict=True)
+        ]
+
+    def placed(self, budget: Resources, prices: Prices) -> Pipeline | None:
+        """The cheapest places within the budget, if there are any."""
+        stages = [process.stage for _, process in self._processes]
+        memories = [memory for stage in stages for memory in stage.memories.values()] + self.fifos
+        room = budget.minus(total([CONTROL_COST, *(stage.logic for stage in stages)]))
+        picks = choose([list(placements(memory).values()) for memory in memories], room, prices)
+        if picks is None:
+            return None
+        places = iter([list(placements(memory))[pick] for memory, pick in zip(memories, picks, strict=True)])
+        names = self._names()
+        processes = tuple(
+            Process(
+                name=name,
+                layer=layer,
+                stage=stage,
+                inputs=inputs,
+                outputs=outputs,
+                places={key: next(places) for key in stage.memories},
+            )
+            for name, (layer, (stage, inputs, outputs)) in zip(names, self._processes, strict=True)
+        )
+        fifos = tuple(
+            Fifo(
+                name=f"{process.name}_out{index if len(process.outputs) > 1 else ''}",
+                beat=self._beats[fifo],
+                depth=self._timing.depths[fifo],
+                place=next(places),
+            )
+            for process in processes
+            for index, fifo in enumerate(process.outputs)
+        )
+        return Pipeline(processes=processes, fifos=fifos, latency_cycles=self._timing.latency_cycles)
+
+    def _names(self) -> list[str]:
+        """Identifiers that recall the layers' names. The number in front keeps them apart and off any keyword."""
+        numbers: dict[str, int] = {}
+        uses: Counter[str] = Counter()
+        names = []
+        for layer, process in self._processes:
+            words = re.findall(r"[a-z0-9]+", layer.lower())
+            recalled = "_".join(words)[-_NAME_LETTERS:].strip("_")
+            name = "_".join(
+                filter(None, [f"n{numbers.setdefault(layer, len(numbers))}", recalled, process.stage.role])
+            )
+            uses[name] += 1
+            names.append(name if uses[name] == 1 else f"{name}{uses[name]}")
+        return names

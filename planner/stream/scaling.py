@@ -1,0 +1,245 @@
+"""Stages that end in codes: the requantizer, the reordering after it, and the sum of branches."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from convloom.network.geometry import Shape, ceil_div
+from convloom.network.quantized import MULTIPLIER_BITS, Integers, QuantizedEltwise, Requantizer, Rounding
+from convloom.planner.memories import Memory, multiplexer_luts
+from convloom.planner.resources import Resources
+from convloom.planner.stream.stage import Beat, Events, Stage, Steps, control_luts, repeated, rom
+
+_SCALED_BITS = 48
+ZONE_BITS = 32
+
+
+def _rounding_constants(rounding: Rounding, bits: int) -> dict[str, int]:
+    return {
+        "out_bits": bits,
+        "offset": rounding.offset,
+        "shift": rounding.shift,
+        "low": rounding.low,
+        "high": rounding.high,
+    }
+
+
+def _clamp_luts(rounding: Rounding, bits: int) -> int:
+    return _SCALED_BITS - rounding.shift + bits
+
+
+class Zones(NamedTuple):
+    """A requantizer's tables by zone of the picture: all but a few layers have one zone."""
+
+    of_rows: Steps
+    of_columns: Steps
+    biases: Integers  # row zone, column zone, channel
+    multipliers: Integers
+
+
+@functools.lru_cache(maxsize=256)
+def zones(requantizer: Requantizer, channels: int, pixels: int) -> Zones:
+    """With `pixels` neighbouring pixels taken as one pixel of `channels` channels."""
+    both = np.stack(np.broadcast_arrays(requantizer.bias, requantizer.multiplier), axis=-1)
+    rows, columns = both.shape[:2]
+    both = np.broadcast_to(both, (rows, max(columns, pixels), channels // pixels, 2)).reshape(
+        rows, -1, channels, 2
+    )
+    indices = [np.zeros(1, np.int64)] * 2
+    for axis in (0, 1):
+        if both.shape[axis] > 1:
+            both, index = np.unique(both, axis=axis, return_inverse=True)
+            indices[axis] = index.ravel()
+    return Zones(indices[0], indices[1], both[..., 0], both[..., 1])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Requantize(Stage):
+    kernel = role = "requantize"
+    header = "requantize.hpp"
+    requantizer: Requantizer
+    shape: Shape  # with `merged_pixels` neighbours taken as one pixel
+    merged_pixels: int = 1
+    sum_bits: int
+    bits: int
+    pixels: int
+    in_lanes: int
+    lanes: int
+
+    @property
+    def inputs(self) -> tuple[Beat, ...]:
+        return (Beat(self.sum_bits, self.pixels * self.in_lanes),)
+
+    @property
+    def outputs(self) -> tuple[Beat, ...]:
+        return (Beat(self.bits, self.lanes),)
+
+    @property
+    def channel_beats(self) -> int:
+        return ceil_div(self.shape.channels, self.lanes)
+
+    @property
+    def parts(self) -> int:
+        return ceil_div(self.in_lanes, self.lanes)
+
+    @property
+    def cycles(self) -> int:
+        return self.shape.pixels * self.channel_beats
+
+    @property
+    def pipeline_depth(self) -> int:
+        return 12
+
+    @property
+    def zones(self) -> Zones:
+        return zones(self.requantizer, self.shape.channels, self.merged_pixels)
+
+    @property
+    def logic(self) -> Resources:
+        control = control_luts(self.parts, self.pixels, *(self.channel_beats,) * 3, *self.shape[:2])
+        lane = (
+            multiplexer_luts(self.pixels * self.parts, self.sum_bits)
+            + self.requantizer.biased_bits
+            + _clamp_luts(self.requantizer.rounding, self.bits)
+        )
+        return Resources(dsp=self.lanes, lut=control + self.lanes * lane)
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        found, requantizer = self.zones, self.requantizer
+        rows = found.biases.shape[0] * found.biases.shape[1] * self.channel_beats
+        memories = {
+            "biases": rom(rows if requantizer.bias.size > 1 else 1, self.lanes, requantizer.biased_bits),
+            "multipliers": rom(rows if requantizer.multiplier.size > 1 else 1, self.lanes, MULTIPLIER_BITS),
+        }
+        for name, index in (("row_zones", found.of_rows), ("column_zones", found.of_columns)):
+            if len(index) > 1:
+                memories[name] = rom(len(index), 1, ZONE_BITS)
+        return memories
+
+    def constants(self) -> dict[str, int]:
+        return {
+            "bits": self.sum_bits,
+            **self.shape._asdict(),
+            "pixels": self.pixels,
+            "in_lanes": self.in_lanes,
+            "lanes": self.lanes,
+            "biased_bits": self.requantizer.biased_bits,
+            "drop_bits": self.requantizer.drop_bits,
+            **_rounding_constants(self.requantizer.rounding, self.bits),
+        }
+
+    def events(self) -> Events:
+        pixels = np.minimum(self.pixels, self.shape.width - np.arange(0, self.shape.width, self.pixels))
+        parts = np.minimum(self.parts, self.channel_beats - np.arange(0, self.channel_beats, self.parts))
+        lengths = np.outer(pixels, parts).ravel()
+        reads = repeated(lengths.cumsum() - lengths, self.shape.width * self.channel_beats, self.shape.height)
+        return Events((reads,), (np.arange(self.cycles),))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reorder(Stage):
+    kernel = role = "reorder"
+    header = "reorder.hpp"
+    after: Requantize
+
+    @property
+    def inputs(self) -> tuple[Beat, ...]:
+        return self.after.outputs
+
+    @property
+    def outputs(self) -> tuple[Beat, ...]:
+        return self.after.outputs
+
+    @property
+    def lead(self) -> int:
+        return self.after.pixels * self.after.channel_beats
+
+    @property
+    def _row_steps(self) -> int:
+        return ceil_div(self.after.shape.width, self.after.pixels) * self.lead
+
+    @property
+    def cycles(self) -> int:
+        return self.after.shape.height * self._row_steps
+
+    @property
+    def pipeline_depth(self) -> int:
+        return 5
+
+    @property
+    def logic(self) -> Resources:
+        return Resources(lut=control_luts(*(self.lead,) * 6, *self.after.shape[:2]))
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        return {"buffer": Memory("ram", 2 * self.lead, self.inputs[0].word_bits)}
+
+    def constants(self) -> dict[str, int]:
+        return {
+            "height": self.after.shape.height,
+            "width": self.after.shape.width,
+            "pixels": self.after.pixels,
+            "parts": self.after.parts,
+            "channel_beats": self.after.channel_beats,
+        }
+
+    def events(self) -> Events:
+        after = self.after
+        beats, pixels = after.channel_beats, after.pixels
+        pixel_of_step = np.concatenate(
+            [
+                np.arange(pixels).repeat(min(after.parts, beats - first))
+                for first in range(0, beats, after.parts)
+            ]
+        )
+        columns = repeated(pixel_of_step, pixels, self._row_steps // self.lead)
+        reads = np.flatnonzero(columns < after.shape.width)
+        writes = np.arange(after.shape.width * beats) + self.lead
+        height = after.shape.height
+        return Events(
+            (repeated(reads, self._row_steps, height),), (repeated(writes, self._row_steps, height),)
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AddBranches(Stage):
+    kernel = "add_branches"
+    header = "branches.hpp"
+    role = "add"
+    node: QuantizedEltwise
+    input_bits: tuple[int, ...]
+    bits: int
+    lanes: int
+    beats: int
+
+    @property
+    def inputs(self) -> tuple[Beat, ...]:
+        return tuple(Beat(bits, self.lanes) for bits in self.input_bits)
+
+    @property
+    def outputs(self) -> tuple[Beat, ...]:
+        return (Beat(self.bits, self.lanes),)
+
+    @property
+    def cycles(self) -> int:
+        return self.beats
+
+    @property
+    def pipeline_depth(self) -> int:
+        return 8 + len(self.input_bits)
+
+    @property
+    def logic(self) -> Resources:
+        branches = len(self.input_bits)
+        lane = branches * _SCALED_BITS + _clamp_luts(self.node.rounding, self.bits)
+        return Resources(dsp=self.lanes * branches, lut=control_luts(self.beats) + self.lanes * lane)
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        return {"multipliers": rom(1, len(self.input_bits), MULTIPLIER_BITS)}
+
+    def constants(self) -> dict[str, int]:
+        return {"lanes": self.lanes, **_rounding_constants(self.node.rounding, self.bits)}

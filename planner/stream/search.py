@@ -1,0 +1,236 @@
+"""The search for the stream design with the fastest slowest stage, and then the fewest resources.
+
+For a given number of cycles the links are fixed, the layers are independent, and whether they fit is a
+small integer program. FIFO depths are known only afterwards: where the deep ones then break the budget,
+the search runs again with room kept for them.
+"""
+
+import bisect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from convloom.network.quantized import QuantizedConv
+from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.boards import Board
+from convloom.planner.knapsack import Prices, choose, pareto
+from convloom.planner.memories import Memory, placements
+from convloom.planner.resources import Resources, total
+from convloom.planner.stream.conv_layer import ConvLayer
+from convloom.planner.stream.layers import InputLayer, NodeLayer, OutputLayer
+from convloom.planner.stream.options import (
+    SHALLOW_FIFO_BEATS,
+    UNLIMITED,
+    Demand,
+    Flow,
+    Layer,
+    Option,
+    link_widths,
+    shallow_fifo_cost,
+)
+from convloom.planner.stream.pipeline import CONTROL_COST, Pipeline, Wiring, fork_for
+from convloom.planner.stream.stage import Beat
+from convloom.settings import LanePins
+
+ANY_RATE = 1 << 40
+_ATTEMPTS = 12  # at making room for the FIFOs
+
+
+class Choice(NamedTuple):
+    demand: Demand
+    options: list[Option]
+
+    @property
+    def cycles(self) -> int:
+        links = (flow.shape.size // flow.lanes for flow in self.demand.flows.values())
+        return max(*links, *(option.cycles for option in self.options))
+
+
+class Outcome(NamedTuple):
+    pipeline: Pipeline
+    bound_cycles: int  # no choice of options within the budget is faster, even with only shallow FIFOs
+
+
+class Search:
+    def __init__(self, model: QuantizedModel, board: Board, pins: Mapping[str, LanePins]) -> None:
+        graph = model.graph
+        self.layers: list[Layer] = [
+            InputLayer(
+                graph.input.tensor, graph.input.tensor, board.bus_bits, nv12=model.input.pixels == "nv12"
+            )
+        ]
+        for node in graph.nodes:
+            if isinstance(node, QuantizedConv):
+                self.layers.append(ConvLayer(node, pins.get(node.name, LanePins()), board.dsp_operand_bits))
+            else:
+                self.layers.append(NodeLayer(node))
+        for index, port in enumerate(graph.outputs):
+            self.layers.append(OutputLayer(port.tensor, port.tensor, f"result{index}", board.bus_bits))
+        self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
+        self._tensors = {
+            tensor: (shape, model.encodings[tensor].bits) for tensor, shape in graph.shapes.items()
+        }
+        # The rates at which some link can become narrower.
+        self._breaks = sorted(
+            {
+                shape.size // lanes
+                for shape, bits in self._tensors.values()
+                for lanes in link_widths(shape, bits)
+            }
+        )
+        dsp, bram18, uram, lut = (1 / max(count, 1) for count in board.resources)
+        self.prices: Prices = dsp, bram18, uram, lut
+
+    def demand(self, cycles: int) -> Demand | None:
+        flows = {}
+        for tensor, (shape, bits) in self._tensors.items():
+            lanes = next((lanes for lanes in link_widths(shape, bits) if shape.size <= lanes * cycles), None)
+            if lanes is None:
+                return None
+            flows[tensor] = Flow(shape, bits, lanes)
+        return Demand(cycles, flows)
+
+    def fixed_cost(self, demand: Demand) -> Resources:
+        """What no layer's option pays for."""
+        forks = [
+            Option(fork_for(flow, self._readers[tensor])).costs[0]
+            for tensor, flow in demand.flows.items()
+            if self._readers[tensor] > 1
+        ]
+        return total([CONTROL_COST, *forks])
+
+    def _least(self, demand: Demand) -> list[Resources] | None:
+        bounds = []
+        for layer in self.layers:
+            if (bound := layer.least(demand)) is None:
+                return None
+            bounds.append(bound)
+        return bounds
+
+    def choose(
+        self,
+        cycles: int,
+        budget: Resources,
+        deep_fifos: Sequence[Memory] = (),
+        *,
+        prices: Prices | None = None,
+    ) -> Choice | None:
+        """Options that keep the rate within the budget: the cheapest at these `prices`, or without them any."""
+        demand = self.demand(cycles)
+        least = demand and self._least(demand)
+        if not demand or not least:
+            return None
+        budget = budget.minus(self.fixed_cost(demand))
+        slack = budget.minus(total(least))
+        if min(slack) < 0:
+            return None
+        fronts = [
+            pareto(
+                (cost, option) for option in layer.options(demand, slack.plus(bound)) for cost in option.costs
+            )
+            for layer, bound in zip(self.layers, least, strict=True)
+        ]
+        groups = [[cost for cost, _ in front] for front in fronts]
+        for fifo in deep_fifos:
+            paid = shallow_fifo_cost(Beat(fifo.bits, 1))
+            groups.append([cost.minus(paid) for cost in placements(fifo).values()])
+        picks = choose(groups, budget, prices or self.prices, cheapest=prices is not None)
+        return (
+            None
+            if picks is None
+            else Choice(demand, [front[pick][1] for front, pick in zip(fronts, picks, strict=False)])
+        )
+
+    def _dsp_bound(self, budget: Resources, slowest: int) -> int:
+        """Below this many cycles the convolutions alone need more DSPs than there are."""
+
+        def enough(cycles: int) -> bool:
+            bounds = [
+                layer.least(Demand(cycles, {})) for layer in self.layers if isinstance(layer, ConvLayer)
+            ]
+            return None not in bounds and sum(bound.dsp for bound in bounds if bound) <= budget.dsp
+
+        return bisect.bisect_left(range(slowest + 1), True, lo=1, key=enough)
+
+    def fewest_cycles(
+        self, budget: Resources, deep_fifos: Sequence[Memory], lowest: int, slowest: int
+    ) -> int | None:
+        """Between two breaks the links stay as they are, and more cycles only add options. So the first
+        such stretch whose end fits holds the answer, and bisection finds it."""
+        low = lowest
+        for end in (*(cycles for cycles in self._breaks if lowest < cycles <= slowest), slowest + 1):
+            # Most often the DSPs bind, and the answer is close above their bound.
+            for probe in sorted({min(low + low // share, end - 1) for share in (50, 8, 1)} | {end - 1}):
+                if choice := self.choose(probe, budget, deep_fifos):
+                    high = max(choice.cycles, low)
+                    while low < high:
+                        middle = (low + high) // 2
+                        if choice := self.choose(middle, budget, deep_fifos):
+                            high = max(choice.cycles, low)
+                        else:
+                            low = middle + 1
+                    return high
+                low = probe + 1
+        return None
+
+    def _wire(self, choice: Choice) -> Wiring:
+        return Wiring(list(zip(self.layers, choice.options, strict=True)), choice.demand.flows, self._readers)
+
+    def smallest(self, budget: Resources, prices: Prices | None = None) -> Pipeline | None:
+        """The cheapest design within the budget, at whatever rate."""
+        deep: list[Memory] = []
+        for _ in range(3):
+            choice = self.choose(ANY_RATE, budget, deep, prices=prices or self.prices)
+            if choice is None:
+                return None
+            wiring = self._wire(choice)
+            if pipeline := wiring.placed(budget, prices or self.prices):
+                return pipeline
+            deep = _deep(wiring)
+        return None
+
+    def fastest(self, budget: Resources, floor_cycles: int = 1) -> Outcome | None:
+        """`floor_cycles` is what the memory's bandwidth allows: nothing is spent on going faster."""
+        slowest = self.choose(ANY_RATE, budget)
+        if slowest is None:
+            return None
+        limit = max(slowest.cycles, floor_cycles, self._breaks[-1])
+        bound = cycles = self.fewest_cycles(
+            budget, (), max(floor_cycles, self._dsp_bound(budget, limit)), limit
+        )
+        deep: list[Memory] = []
+        room = budget
+        for attempt in range(_ATTEMPTS):
+            choice = cycles and self.choose(cycles, room, deep, prices=self.prices)
+            if not choice or not cycles or not bound:
+                break
+            wiring = self._wire(choice)
+            if pipeline := wiring.placed(budget, self.prices):
+                return Outcome(pipeline, bound)
+            # New lanes bring new depths, so after the first try a growing share of the LUTs is kept back too.
+            deep = _deep(wiring)
+            room = budget.minus(Resources(lut=budget.lut * attempt**2 // 400))
+            cycles = self.fewest_cycles(room, deep, cycles, limit)
+        pipeline = self.smallest(budget)
+        return pipeline and Outcome(pipeline, bound or pipeline.cycles)
+
+    def unbuildable_layer(self) -> str:
+        """A layer with no option at any rate, for when `smallest` finds nothing on an unlimited budget."""
+        demand = self.demand(ANY_RATE)
+        assert demand
+        return next(
+            layer.name for layer in self.layers if not any(o.costs for o in layer.options(demand, UNLIMITED))
+        )
+
+    def limit(self, cycles: int, budget: Resources) -> str:
+        """What keeps the design from taking fewer cycles: a resource, or "lanes" if no more would help."""
+        for index, name in enumerate(Resources._fields):
+            wider = Resources(*(2 * count + 16 if i == index else count for i, count in enumerate(budget)))
+            if name != "uram" and self.choose(cycles - 1, wider):
+                return name
+        demand = self.demand(cycles - 1)
+        return "all" if demand and self._least(demand) else "lanes"
+
+
+def _deep(wiring: Wiring) -> list[Memory]:
+    return [fifo for fifo in wiring.fifos if fifo.words > SHALLOW_FIFO_BEATS]

@@ -1,0 +1,106 @@
+"""What the planner knows about one dataflow process. Each subclass mirrors one kernel."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.network.geometry import ceil_div
+from convloom.planner.memories import WIDEST_WORD_BITS, Memory
+from convloom.planner.resources import Resources
+
+Steps = NDArray[np.int64]
+
+_PROCESS_LUTS = 120  # a loop's control, its frame count and its start token
+NO_RAM = Memory("ram", words=1, bits=0)  # where this configuration of a kernel does without one
+
+
+class Beat(NamedTuple):
+    bits: int
+    lanes: int
+
+    @property
+    def word_bits(self) -> int:
+        return self.bits * self.lanes
+
+
+class Events(NamedTuple):
+    """For each stream, the iterations that access it for the first frame. A frame's last writes can
+    fall in the next frame's iterations."""
+
+    reads: tuple[Steps, ...]
+    writes: tuple[Steps, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Stage(ABC):
+    kernel: ClassVar[str]  # the C++ function
+    header: ClassVar[str]
+    role: ClassVar[str]  # ends the process's name
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[Beat, ...]: ...
+
+    @property
+    @abstractmethod
+    def outputs(self) -> tuple[Beat, ...]: ...
+
+    @property
+    @abstractmethod
+    def cycles(self) -> int:
+        """Iterations of its loop for each frame."""
+
+    @property
+    def lead(self) -> int:
+        """Further iterations for each call."""
+        return 0
+
+    @property
+    def pipeline_depth(self) -> int:
+        """Estimated cycles from an iteration's reads to its writes."""
+        return 4
+
+    @property
+    @abstractmethod
+    def logic(self) -> Resources:
+        """All that it takes apart from its memories."""
+
+    @property
+    def fabric_multipliers(self) -> int:
+        return 0
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        return {}
+
+    @abstractmethod
+    def constants(self) -> dict[str, int]:
+        """The kernel's configuration."""
+
+    def events(self) -> Events:
+        every = np.arange(self.cycles)
+        return Events((every,) * len(self.inputs), (every,) * len(self.outputs))
+
+
+def control_luts(*counts: int) -> int:
+    """A process with counters of these lengths: each has an adder and a comparison."""
+    return _PROCESS_LUTS + 2 * sum((count - 1).bit_length() for count in counts)
+
+
+def scalar_bits(bits: int) -> int:
+    """The native word that holds a value, in a ROM or on the bus."""
+    return max(8, 1 << (bits - 1).bit_length())
+
+
+def rom(rows: int, lanes: int, bits: int) -> Memory:
+    """A table with one word for each row, in as few banks as the widest word allows."""
+    scalar = scalar_bits(bits)
+    banks = ceil_div(lanes * scalar, WIDEST_WORD_BITS)
+    return Memory("rom", rows, ceil_div(lanes, banks) * scalar, banks)
+
+
+def repeated(steps: Steps, period: int, times: int) -> Steps:
+    return (np.arange(times)[:, None] * period + steps).ravel()
