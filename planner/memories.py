@@ -59,7 +59,11 @@ def memory_cost(memory: Memory, place: Place) -> Resources:
             return Resources(bram18=banks * bram18_blocks(words, bits, fifo=kind == "fifo"), lut=control)
         case Place.URAM:
             return Resources(uram=banks * uram_blocks(words, bits), lut=control)
-    columns = ceil_div(words, 32 if kind == "fifo" else 64)
+    lut_words = 32 if kind == "fifo" else 64
+    if kind != "ram" and 2 * words <= lut_words:
+        # A LUT has two outputs at half its depth: two 32-word ROMs, or two 16-stage shift registers (UG474).
+        return Resources(lut=banks * ceil_div(bits, 2) + control)
+    columns = ceil_div(words, lut_words)
     # A slice's own multiplexers join four LUTs for nothing.
     return Resources(lut=banks * (bits * columns + _select_luts(ceil_div(columns, 4), bits)) + control)
 
