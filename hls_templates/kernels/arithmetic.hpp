@@ -7,11 +7,12 @@
 
 namespace convloom {
 
-// Two values in one multiplier operand, Shift bits apart.
-template <int Shift, int Bits>
-Int<Shift + Bits> pack(Int<Bits> low, Int<Bits> high) {
+// Two values in one multiplier operand, Shift bits apart. A negative low value borrows from the high one,
+// so PairBits is Shift + Bits, and one more if the high value can be the most negative code.
+template <int PairBits, int Shift, int Bits>
+Int<PairBits> pack(Int<Bits> low, Int<Bits> high) {
 #pragma HLS inline
-  return shift_left<Shift + Bits, Shift>(Int<Shift + Bits>(high)) + low;
+  return shift_left<PairBits, Shift>(Int<PairBits>(high)) + low;
 }
 
 // One DSP, its adder included. The operands are wide enough to take a DSP unasked, and bind_op

@@ -17,7 +17,8 @@ namespace convloom {
 
 // Two dot products with one operand in common, on Length DSPs. The DSPs add up to Chain packed products
 // among themselves; after more, the low sum could run into the high one.
-template <int Length, int Shift, int Chain, int PairedBits, int SharedBits, int SumBits, int Paired, int Shared>
+template <int Length, int Shift, int Chain, int PairBits, int PairedBits, int SharedBits, int SumBits, int Paired,
+          int Shared>
 void add_dot_pair(const Int<PairedBits> (&paired)[Paired], int first_low, int first_high,
                   const Int<SharedBits> (&shared)[Shared], int first_shared,
                   Int<SumBits>& low_total, Int<SumBits>& high_total) {
@@ -29,8 +30,8 @@ void add_dot_pair(const Int<PairedBits> (&paired)[Paired], int first_low, int fi
 #pragma HLS unroll
       const int i = start + link;
       if (i >= Length) break;
-      const Int<Shift + PairedBits> pair = pack<Shift, PairedBits>(paired[first_low + i], paired[first_high + i]);
-      both = mac<2 * Shift, Shift + PairedBits, SharedBits>(both, pair, shared[first_shared + i]);
+      const Int<PairBits> pair = pack<PairBits, Shift, PairedBits>(paired[first_low + i], paired[first_high + i]);
+      both = mac<2 * Shift, PairBits, SharedBits>(both, pair, shared[first_shared + i]);
     }
     Int<Shift> low, high;
     split<Shift>(both, low, high);
@@ -48,6 +49,8 @@ void multiply_step(const Int<Config::kWeightBits> (&weights)[Weights], const Int
   constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits, kSumBits = Config::kSumBits;
   constexpr int kLength = Config::kWindowLanes * Config::kInLanes;
   constexpr int kGroups = Config::kGroupLanes, kOuts = Config::kOutLanes;
+  constexpr int kPixelPairBits = Config::kPixelShift + kBits + 1;
+  constexpr int kWeightPairBits = Config::kOutputShift + kWeightBits;  // no weight is the most negative code
   for (int i = 0; i < Sums; ++i) {
 #pragma HLS unroll
     shares[i] = 0;
@@ -63,12 +66,12 @@ void multiply_step(const Int<Config::kWeightBits> (&weights)[Weights], const Int
         const int sum = (p * kGroups + g) * kOuts + o;
         if (p < Config::kPairedPixels) {
           if (p % 2 == 1) continue;
-          add_dot_pair<kLength, Config::kPixelShift, Config::kPixelChain, kBits, kWeightBits, kSumBits>(
+          add_dot_pair<kLength, Config::kPixelShift, Config::kPixelChain, kPixelPairBits, kBits, kWeightBits, kSumBits>(
               operands, operand, operand + kGroups * kLength, weights, weight, shares[sum],
               shares[sum + kGroups * kOuts]);
         } else if (o < Config::kPairedOutputs) {
           if (o % 2 == 1) continue;
-          add_dot_pair<kLength, Config::kOutputShift, Config::kOutputChain, kWeightBits, kBits, kSumBits>(
+          add_dot_pair<kLength, Config::kOutputShift, Config::kOutputChain, kWeightPairBits, kWeightBits, kBits, kSumBits>(
               weights, weight, weight + kLength, operands, operand, shares[sum], shares[sum + 1]);
         } else {
           for (int i = 0; i < kLength; ++i) {
