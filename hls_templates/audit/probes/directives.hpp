@@ -1,0 +1,63 @@
+// The pragmas that name a variable, as calls. The compiler finds the variable and works out the numbers; the
+// pragma's site leads the audit to its other options.
+#ifndef CONVLOOM_AUDIT_DIRECTIVES_HPP
+#define CONVLOOM_AUDIT_DIRECTIVES_HPP
+
+#include "arrays.hpp"
+#include "channels.hpp"
+
+namespace convloom {
+namespace audit {
+
+enum class Split { complete, cyclic, block };
+
+// What a pragma names: at most one of the three. A plain array is none of them.
+struct Subject {
+  Memory* memory;
+  Channel* stream;
+  const Cell* cell;
+};
+
+template <typename T, int Rank>
+AUDIT_THIN Subject subject(const Slice<T, Rank>* ram) { return {ram->address.memory, nullptr, nullptr}; }
+template <typename T, int Rows, int Banks, int Lanes>
+AUDIT_THIN Subject subject(const Table<T, Rows, Banks, Lanes>* rom) { return {rom->memory(), nullptr, nullptr}; }
+AUDIT_THIN Subject subject(const AnyFifo* fifo) { return {nullptr, fifo->channel, nullptr}; }
+AUDIT_THIN Subject subject(const Cell* cell) { return {nullptr, nullptr, cell}; }
+AUDIT_THIN Subject subject(const volatile void*) { return {nullptr, nullptr, nullptr}; }
+
+void split_memory(Subject subject, int site, bool reshapes, Split split, int factor, int dimension);
+void bind_storage(Subject subject, int site, int read_cycles);
+void claim_dependence(Subject subject, int site, int distance);
+void set_depth(Subject subject, int site, int depth);
+void bind_multiply(Subject subject, bool in_fabric);
+
+// A pragma on an array of streams holds for each of them.
+template <typename T, typename Action>
+void for_streams(const T& variable, Action action) { action(subject(&variable)); }
+template <typename T, int Count, typename Action>
+void for_streams(const Fifo<T> (&fifos)[Count], Action action) {
+  for (const Fifo<T>& fifo : fifos) action(subject(&fifo));
+}
+
+struct Depth {
+  void operator()(Subject stream) const { set_depth(stream, site, depth); }
+  int site, depth;
+};
+
+struct Storage {
+  void operator()(Subject variable) const { bind_storage(variable, site, read_cycles); }
+  int site, read_cycles;
+};
+
+}  // namespace audit
+}  // namespace convloom
+
+#define AUDIT_SPLIT(variable, site, reshapes, type, factor, dimension) \
+  split_memory(::convloom::audit::subject(&variable), site, reshapes, ::convloom::audit::Split::type, factor, dimension);
+#define AUDIT_STORAGE(variable, site, cycles) for_streams(variable, ::convloom::audit::Storage{site, cycles});
+#define AUDIT_DEPTH(variable, site, depth) for_streams(variable, ::convloom::audit::Depth{site, static_cast<int>(depth)});
+#define AUDIT_CLAIM(variable, site, distance) claim_dependence(::convloom::audit::subject(&variable), site, distance);
+#define AUDIT_MULTIPLY(variable, in_fabric) bind_multiply(::convloom::audit::subject(&variable), in_fabric);
+
+#endif

@@ -1,0 +1,136 @@
+// Arithmetic on cells: the value, its width, its time, and the checks on poison and range.
+#ifndef CONVLOOM_AUDIT_ARITHMETIC_HPP
+#define CONVLOOM_AUDIT_ARITHMETIC_HPP
+
+#include "../probes/directives.hpp"
+#include "multipliers.hpp"
+#include "tags.hpp"
+
+namespace convloom {
+namespace audit {
+
+// Of the running iteration, without those in DSPs and those that unpack their products.
+int adder_bits = 0;
+
+inline unsigned signed_bits(long long value) { return 64 - __builtin_clrsbll(value); }
+
+inline long long low_part(long long value, int bits) {
+  if (bits >= 64) return value;
+  return static_cast<long long>(static_cast<std::uint64_t>(value) << (64 - bits)) >> (64 - bits);
+}
+
+// Poison is reported once and then counts as zero, so one fault makes one finding.
+inline long long used(const Cell& cell) {
+  if (__builtin_expect(!(cell.tag & kPoisonTag), true)) return cell.value;
+  fault("unwritten");
+  return 0;
+}
+
+inline long long fitted(long long value, int bits) {
+  const long long kept = low_part(value, bits);
+  if (__builtin_expect(kept != value, false)) fault("overflow", value, bits);
+  return kept;
+}
+
+Cell narrowed(const Cell& cell, int bits) {
+  if (bits_of(cell) <= static_cast<unsigned>(bits)) return cell;  // widening adds no wires
+  return {cell.tag & kPoisonTag ? cell.value : fitted(cell.value, bits), (cell.tag & ~0xFFull) | bits};
+}
+
+Cell wrapped(const Cell& cell, int bits) { return narrowed({low_part(cell.value, bits), cell.tag}, bits); }
+
+Cell from_native(long long value, int bits) {
+  return make_cell(fitted(value, bits), {static_cast<unsigned>(bits), 0, 1, 0});
+}
+
+Cell literal(long long value) { return make_cell(value, {signed_bits(value), 0, 1, 0}); }
+
+void index_overflows(long long value, int bits) { fault("index-overflow", value, bits); }
+
+Cell::operator long long() const {
+  needed_by_end(*this);
+  return used(*this);
+}
+
+inline Cell sum_of(std::uint64_t value, Tag left, Tag right) {
+  const unsigned origins = left.origin | right.origin;
+  const unsigned bits = std::max(left.bits, right.bits);
+  const unsigned packed = origins & (kShifted | kPacked) ? kPacked : 0;
+  if (origins & kProduct) return make_cell(value, {bits + 1, packed, 1, std::max(left.ready(), right.ready()) + kCycle});
+  if (!packed) adder_bits += bits;
+  return make_cell(value, {bits + 1, packed, left.terms + right.terms, std::max(left.start, right.start)});
+}
+
+Cell operator+(const Cell& left, const Cell& right) {
+  return sum_of(static_cast<std::uint64_t>(used(left)) + used(right), tag_of(left), tag_of(right));
+}
+
+Cell operator-(const Cell& left, const Cell& right) {
+  return sum_of(static_cast<std::uint64_t>(used(left)) - used(right), tag_of(left), tag_of(right));
+}
+
+Cell operator*(const Cell& left, const Cell& right) {
+  const Tag a = tag_of(left), b = tag_of(right);
+  const unsigned packed = (a.origin | b.origin) & kPacked;
+  multipliers.count(instance_key(__builtin_return_address(0)), a.bits, b.bits, packed);
+  const unsigned start = (std::max(a.ready(), b.ready()) + kCycle - 1) / kCycle * kCycle;
+  return make_cell(static_cast<std::uint64_t>(used(left)) * used(right),
+                   {a.bits + b.bits, kProduct | packed, 1, start + kMultiplyTicks});
+}
+
+// bind_op names a product just after it is made, and keeps the next adder out of its DSP.
+void bind_multiply(Subject subject, bool in_fabric) {
+  if (!subject.cell || !(tag_of(*subject.cell).origin & kProduct)) return;
+  multipliers.bind_last(in_fabric);
+  subject.cell->tag &= ~(static_cast<std::uint64_t>(kProduct) << 8);
+}
+
+Cell operator<<(const Cell& left, const Cell& right) {
+  const Tag tag = tag_of(left);
+  const unsigned shift = used(right) & 63;
+  return make_cell(static_cast<std::uint64_t>(used(left)) << shift, {tag.bits + shift, kShifted, 1, tag.ready()});
+}
+
+Cell operator>>(const Cell& left, const Cell& right) {
+  const Tag tag = tag_of(left);
+  const unsigned shift = used(right) & 63;
+  return make_cell(used(left) >> shift, {tag.bits > shift ? tag.bits - shift : 1, tag.origin & kPacked, 1, tag.ready()});
+}
+
+__attribute__((noinline)) Cell made_from(const Cell& left, const Cell& right, long long value, unsigned ticks) {
+  const Tag a = tag_of(left), b = tag_of(right);
+  return make_cell(value, {std::max(a.bits, b.bits), 0, 1, std::max(a.ready(), b.ready()) + ticks});
+}
+
+Cell operator&(const Cell& left, const Cell& right) { return made_from(left, right, used(left) & used(right), 0); }
+Cell operator|(const Cell& left, const Cell& right) { return made_from(left, right, used(left) | used(right), 0); }
+Cell operator^(const Cell& left, const Cell& right) { return made_from(left, right, used(left) ^ used(right), 0); }
+
+// A divider takes a cycle for each bit.
+Cell operator/(const Cell& left, const Cell& right) {
+  return made_from(left, right, used(left) / used(right), bits_of(left) * kCycle);
+}
+
+Cell operator%(const Cell& left, const Cell& right) {
+  return made_from(left, right, used(left) % used(right), bits_of(left) * kCycle);
+}
+
+int order(const Cell& left, long long right) {
+  raise_to(latest_ticks, tag_of(left).ready() + kAdderTicks);
+  const long long value = used(left);
+  return (value > right) - (value < right);
+}
+
+// The result usually selects one of the two, as in a maximum, so both are delayed by it.
+int order(const Cell& left, const Cell& right) {
+  const int result = order(left, used(right));
+  const unsigned decided = std::max(tag_of(left).ready(), tag_of(right).ready()) + kAdderTicks;
+  left.tag = ready_at(left, decided).tag;
+  right.tag = ready_at(right, decided).tag;
+  return result;
+}
+
+}  // namespace audit
+}  // namespace convloom
+
+#endif

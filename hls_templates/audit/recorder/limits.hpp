@@ -1,0 +1,72 @@
+// Turns a crash, an endless loop or a runaway allocation into a fault with a place.
+#ifndef CONVLOOM_AUDIT_LIMITS_HPP
+#define CONVLOOM_AUDIT_LIMITS_HPP
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include <new>
+
+#include "position.hpp"
+
+namespace convloom {
+namespace audit {
+
+constexpr int kPatienceSeconds = 3;  // of processor time, so a busy machine does not count
+constexpr rlim_t kMemoryBytes = 4ull << 30;
+constexpr rlim_t kStackBytes = 100 << 20;
+
+void on_crash(int signal) {
+  alarm(kPatienceSeconds);  // the crash may have broken what the report needs
+  fatal("crash", signal);
+}
+
+void on_second(int) {
+  static unsigned last_progress = 0;
+  static int idle_seconds = 0;
+  idle_seconds = progress == last_progress ? idle_seconds + 1 : 0;
+  last_progress = progress;
+  if (idle_seconds == kPatienceSeconds) fatal("endless");
+}
+
+void handle(int signal, void (*handler)(int), int flags) {
+  struct sigaction action = {};
+  action.sa_handler = handler;
+  action.sa_flags = flags | SA_ONSTACK | SA_RESTART;
+  sigaction(signal, &action, nullptr);
+}
+
+template <typename Resource>
+void set_limit(Resource resource, rlim_t value) {
+  rlimit limit;
+  getrlimit(resource, &limit);
+  limit.rlim_cur = value < limit.rlim_max ? value : limit.rlim_max;
+  setrlimit(resource, &limit);
+}
+
+void tick_every(int seconds) {
+  const itimerval timer = {{seconds, 0}, {seconds, 0}};
+  setitimer(ITIMER_VIRTUAL, &timer, nullptr);
+}
+
+void set_limits() {
+  set_limit(RLIMIT_AS, kMemoryBytes);
+  set_limit(RLIMIT_STACK, kStackBytes);
+  set_limit(RLIMIT_CORE, 0);
+  std::set_new_handler([] { fatal("out-of-memory", 0, kMemoryBytes >> 30); });
+
+  static char spare_stack[1 << 17];
+  stack_t stack = {};
+  stack.ss_sp = spare_stack;
+  stack.ss_size = sizeof spare_stack;
+  sigaltstack(&stack, nullptr);
+  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP}) handle(signal, on_crash, SA_RESETHAND);
+  handle(SIGVTALRM, on_second, 0);
+  tick_every(1);
+}
+
+}  // namespace audit
+}  // namespace convloom
+
+#endif

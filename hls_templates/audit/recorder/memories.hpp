@@ -1,0 +1,220 @@
+// Arrays and ROMs: their contents, their pragmas and every access.
+#ifndef CONVLOOM_AUDIT_MEMORIES_HPP
+#define CONVLOOM_AUDIT_MEMORIES_HPP
+
+#include <cstring>
+#include <unordered_map>
+#include <vector>
+
+#include "arithmetic.hpp"
+#include "banks.hpp"
+#include "reuse.hpp"
+
+namespace convloom {
+namespace audit {
+
+struct Memory {
+  bool in_registers() const { return words == 1; }
+
+  int site = current_site();
+  int process = now.process;
+  std::vector<Axis> axes;
+  long elements = 1;
+  int element_bits = 0;
+  int banks = 1, words = 1, lanes = 1;
+
+  Layout layout{nullptr, 0};
+  std::vector<char> contents;   // of a RAM
+  const void* table = nullptr;  // of a ROM
+  int value_size = 0;
+  bool is_signed = true;
+
+  std::vector<int> splits;  // the sites of the pragmas that have been applied
+  int storage = 0;
+  unsigned read_cycles = 2;
+  std::vector<int> claims, claimed_distances;
+
+  std::vector<int> users[2];           // the processes that read it, and those that write it
+  std::vector<std::uint32_t> seen[2];  // the moment at which each word was last read, and last written
+  std::uint32_t moment = 0;
+  long whole_word = -1;  // the lanes that have just been read at once
+  Load load;
+  Peak words_per_iteration;
+  PortLoads ports;
+  Reuse reuse;
+};
+
+std::vector<Memory*> memories;
+
+void measure(Memory& memory) {
+  memory.elements = memory.banks = memory.words = memory.lanes = 1;
+  for (const Axis& axis : memory.axes) {
+    memory.elements *= axis.size;
+    memory.banks *= axis.banks.parts;
+    memory.lanes *= axis.lanes.parts;
+    memory.words *= axis.words();
+  }
+}
+
+// Inlining gives each process its own copy, and a declaration that runs again is still one memory.
+__attribute__((noinline)) Memory* find_memory(std::uint64_t key, const int* sizes, int rank) {
+  static std::unordered_map<std::uint64_t, int> numbers;  // from 1
+  int& number = numbers[key * 4093 + now.process];
+  if (number == 0) {
+    memories.push_back(new Memory);
+    number = memories.size();
+    for (int i = 0; i < rank; ++i) memories.back()->axes.push_back({sizes[i], Deal(), Deal()});
+    measure(*memories.back());
+  }
+  return memories[number - 1];
+}
+
+Memory* open_ram(const void* code, const void* blank, int element_size, const int* sizes, int rank) {
+  Memory* memory = find_memory(instance_key(code), sizes, rank);
+  memory->layout = Layout(blank, element_size);
+  memory->element_bits = memory->layout.bits;
+  memory->contents.resize(memory->elements * element_size);
+  for (long i = 0; i < memory->elements; ++i) std::memcpy(&memory->contents[i * element_size], blank, element_size);
+  return memory;
+}
+
+template <typename T>
+long long value_as(const Memory& rom, long offset) {
+  const T value = static_cast<const T*>(rom.table)[offset];
+  return rom.is_signed ? static_cast<long long>(value) : static_cast<std::make_unsigned_t<T>>(value);
+}
+
+inline long long value_at(const Memory& rom, long offset) {
+  switch (rom.value_size) {
+    case 1: return value_as<std::int8_t>(rom, offset);
+    case 2: return value_as<std::int16_t>(rom, offset);
+    case 4: return value_as<std::int32_t>(rom, offset);
+    default: return value_as<std::int64_t>(rom, offset);
+  }
+}
+
+Memory* open_rom(const void* values, int value_size, bool is_signed, int rows, int banks, int lanes) {
+  static Memory* last = nullptr;
+  if (last && last->table == values && last->process == now.process) return last;
+  const int sizes[] = {rows, banks, lanes};
+  last = find_memory(reinterpret_cast<std::uintptr_t>(values), sizes, 3);
+  last->table = values;
+  last->value_size = value_size;
+  last->is_signed = is_signed;
+  last->element_bits = 8 * value_size;
+  return last;
+}
+
+inline bool add_once(std::vector<int>& list, int value) {
+  if (std::find(list.begin(), list.end(), value) != list.end()) return false;
+  list.push_back(value);
+  return true;
+}
+
+void split_memory(Subject subject, int site, bool reshapes, Split split, int factor, int dimension) {
+  Memory* const memory = subject.memory;
+  if (!memory || !add_once(memory->splits, site)) return;
+  for (int i = 0; i < static_cast<int>(memory->axes.size()); ++i) {
+    if (dimension != 0 && dimension != i + 1) continue;
+    Axis& axis = memory->axes[i];
+    const int size = reshapes ? axis.banks.rest(axis.size) : axis.size;
+    Deal& deal = reshapes ? axis.lanes : axis.banks;
+    deal.parts = split == Split::complete ? size : std::max(1, std::min(factor, size));
+    deal.cyclic = split != Split::block;
+  }
+  measure(*memory);
+}
+
+void claim_dependence(Subject subject, int site, int distance) {
+  if (subject.memory && add_once(subject.memory->claims, site)) subject.memory->claimed_distances.push_back(distance);
+}
+
+Address descend(Address outer, int remaining_rank, long long index) {
+  const int size = outer.memory->axes.end()[-remaining_rank].size;
+  if (__builtin_expect(index < 0 || index >= size, false)) {
+    fault("out-of-bounds", index, size);
+    index = 0;
+  }
+  return {outer.memory, outer.offset * size + index};
+}
+
+// Returns whether the element's word is new to this iteration: lanes of one word come in one access.
+__attribute__((noinline)) bool load_port(Memory& memory, long offset, bool is_write, const void* code) {
+  long bank = 0, word = 0;
+  for (auto axis = memory.axes.rbegin(); axis != memory.axes.rend(); offset /= axis->size, ++axis) {
+    const int index = offset % axis->size;
+    const int in_bank = axis->banks.rest_of(index, axis->size);
+    bank = bank * axis->banks.parts + axis->banks.part_of(index, axis->size);
+    word = word * axis->words() + axis->lanes.rest_of(in_bank, axis->banks.rest(axis->size));
+  }
+  std::vector<std::uint32_t>& seen = memory.seen[is_write];
+  seen.resize(static_cast<long>(memory.banks) * memory.words);
+  std::uint32_t& moment = seen[bank * memory.words + word];
+  if (moment == now.moment) return false;
+  moment = now.moment;
+  memory.ports.count(instance_key(code), bank, memory.banks, is_write);
+  return true;
+}
+
+inline void count_access(Memory& memory, long offset, bool is_write, const void* code) {
+  std::vector<int>& users = memory.users[is_write];
+  if (users.empty() || users.back() != now.process) add_once(users, now.process);
+  if (!now.loop) return;  // outside a pipeline an access may take its time
+  if (memory.moment != now.moment) memory.load = Load();
+  memory.moment = now.moment;
+  if (!memory.table && (!memory.in_registers() || !memory.claims.empty())) {
+    memory.reuse.count(offset, memory.elements, is_write);
+  }
+  if (memory.in_registers() || load_port(memory, offset, is_write, code)) {
+    memory.load.add(is_write);
+    memory.words_per_iteration.cover(memory.load);
+  }
+}
+
+const void* read_ram(Address address) {
+  Memory& memory = *address.memory;
+  count_access(memory, address.offset, false, __builtin_return_address(0));
+  Cell* const cells = reinterpret_cast<Cell*>(&memory.contents[address.offset * memory.layout.size]);
+  if (!memory.in_registers()) {
+    for (int i = 0; i < memory.layout.cells; ++i) cells[i] = ready_at(cells[i], memory.read_cycles * kCycle);
+  }
+  return cells;
+}
+
+void write_ram(Address address, const void* element) {
+  Memory& memory = *address.memory;
+  count_access(memory, address.offset, true, __builtin_return_address(0));
+  std::memmove(&memory.contents[address.offset * memory.layout.size], element, memory.layout.size);
+  for (int i = 0; i < memory.layout.cells; ++i) needed_by_end(static_cast<const Cell*>(element)[i]);
+}
+
+Cell read_rom(Address bank, long long lane) {
+  Memory& memory = *bank.memory;
+  const long offset = descend(bank, 1, lane).offset;
+  if (memory.moment != now.moment || memory.whole_word != bank.offset) {
+    count_access(memory, offset, false, __builtin_return_address(0));
+    const Axis& last = memory.axes.back();
+    memory.whole_word = last.lanes.parts == last.size ? bank.offset : -1;
+  }
+  const unsigned ticks = memory.in_registers() ? 0 : memory.read_cycles * kCycle;
+  return make_cell(value_at(memory, offset), {8u * memory.value_size + !memory.is_signed, 0, 1, ticks});
+}
+
+void log_memories() {
+  for (Memory* memory : memories) {
+    Record("memory").number("site", memory->site).number("process", memory->process)
+        .number("is_rom", memory->table != nullptr).number("banks", memory->banks).number("words", memory->words)
+        .number("bits", static_cast<long long>(memory->lanes) * memory->element_bits)
+        .number("storage", memory->storage).number("read_cycles", memory->read_cycles)
+        .list("claims", memory->claims).list("claimed_distances", memory->claimed_distances)
+        .list("readers", memory->users[0]).list("writers", memory->users[1])
+        .list("per_iteration", memory->words_per_iteration.listed()).list("per_bank", memory->ports.actual.listed())
+        .list("charged", memory->ports.charged().listed()).list("roaming_trail", memory->ports.roaming_trail())
+        .list("nearest", memory->reuse.nearest).list("within", memory->reuse.within);
+  }
+}
+
+}  // namespace audit
+}  // namespace convloom
+
+#endif

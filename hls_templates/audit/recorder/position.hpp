@@ -1,0 +1,95 @@
+// The run's position, in time and in the sources, and the faults that are reported with it.
+#ifndef CONVLOOM_AUDIT_POSITION_HPP
+#define CONVLOOM_AUDIT_POSITION_HPP
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "../probes/places.hpp"
+#include "log.hpp"
+
+namespace convloom {
+namespace audit {
+
+Frame* innermost = nullptr;
+
+constexpr int kNoProcess = -1;
+
+struct Position {
+  int process = kNoProcess;
+  int loop = 0;                   // the site of the pipelined loop that is running, or 0
+  std::uint32_t step = 0;         // steps of this process so far
+  std::uint32_t moment = 1;       // grows with each iteration and with each stretch between them
+  std::uint32_t loop_moment = 0;  // of the running loop's first iteration
+} now;
+
+// Grows whenever a beat moves. A run in which it stands still is in an endless loop.
+volatile unsigned progress = 0;
+
+template <typename T>
+void raise_to(T& most, T value) {
+  if (value > most) most = value;
+}
+
+// The sites of the statements that are running, from the innermost out.
+struct Trail {
+  Trail() {
+    for (const Frame* frame = innermost; frame && count < kLongest; frame = frame->caller) {
+      sites[count++] = frame->statement / kNestings;
+    }
+  }
+
+  std::vector<int> kept() const { return std::vector<int>(sites, sites + count); }
+
+  static constexpr int kLongest = 24;
+  int sites[kLongest];
+  int count = 0;
+};
+
+inline int current_site() { return innermost ? innermost->statement / kNestings : 0; }
+
+// Names the copy of the hardware that the operation at `code` belongs to, after inlining and unrolling.
+inline std::uint64_t instance_key(const void* code) {
+  constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15;
+  std::uint64_t key = reinterpret_cast<std::uintptr_t>(code);
+  for (const Frame* frame = innermost; frame; frame = frame->caller) {
+    const unsigned statement = frame->statement;
+    key = (key ^ key >> 29) * kMixer + (reinterpret_cast<std::uintptr_t>(frame->call) << 24 ^ statement);
+    for (unsigned i = 0; i < statement % kNestings; ++i) key = key * kMixer + frame->turns[i];
+  }
+  return key;
+}
+
+// Allocates nothing, so a signal handler may call it.
+void log_fault(const char* kind, long long value, long long limit) {
+  const Trail trail;
+  Record("fault").word("kind", kind).number("process", now.process).number("value", value).number("limit", limit)
+      .list("trail", trail.sites, trail.count);
+}
+
+// Once for each statement of each process.
+__attribute__((noinline, cold)) void fault(const char* kind, long long value = 0, long long limit = 0) {
+  struct Seen {
+    const char* kind;
+    int process, site;
+  };
+  static std::vector<Seen> seen;
+  for (std::size_t i = seen.size(); i > 0 && seen[i - 1].process == now.process; --i) {
+    if (seen[i - 1].kind == kind && seen[i - 1].site == current_site()) return;
+  }
+  seen.push_back({kind, now.process, current_site()});
+  log_fault(kind, value, limit);
+}
+
+// For a fault after which nothing that the run counted would be true.
+[[noreturn]] __attribute__((noinline, cold)) void fatal(const char* kind, long long value = 0, long long limit = 0) {
+  log_fault(kind, value, limit);
+  _exit(0);
+}
+
+}  // namespace audit
+}  // namespace convloom
+
+#endif

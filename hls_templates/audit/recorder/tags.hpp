@@ -1,0 +1,83 @@
+// What a cell's tag holds: how many wires the value needs, where it came from, and when in its iteration
+// it is ready. The latest such time gives the pipeline's depth.
+#ifndef CONVLOOM_AUDIT_TAGS_HPP
+#define CONVLOOM_AUDIT_TAGS_HPP
+
+#include <algorithm>
+#include <cstdint>
+
+#include "../probes/numbers.hpp"
+#include "position.hpp"
+
+namespace convloom {
+namespace audit {
+
+// Times are in ticks. Two adders or comparators fit in a cycle, and a DSP is registered three times.
+constexpr unsigned kCycle = 2;
+constexpr unsigned kAdderTicks = 1;
+constexpr unsigned kMultiplyTicks = 3 * kCycle;
+constexpr unsigned kIterationTicks = 2048;
+
+enum Origin : unsigned {
+  kPoison = kPoisonTag >> 8,
+  kProduct = 2,  // the DSP that made it has an adder to spare
+  kShifted = 4,
+  kPacked = 8,  // two values in one operand, or made from the product of such a one
+};
+
+struct Tag {
+  unsigned bits;
+  unsigned origin;
+  unsigned terms;  // of a sum that the tool is free to balance into a tree
+  unsigned start;  // when the last of those terms is ready
+
+  unsigned ready() const { return terms > 1 ? start + kAdderTicks * (32 - __builtin_clz(terms - 1)) : start; }
+};
+
+inline unsigned bits_of(const Cell& cell) { return cell.tag & 0xFF; }
+
+// A value left from an earlier iteration waits in a register, so it is ready from the start.
+inline Tag tag_of(const Cell& cell) {
+  const unsigned origin = cell.tag >> 8 & 0xFF;
+  const std::uint32_t start = static_cast<std::uint32_t>(cell.tag >> 32) - now.moment * kIterationTicks;
+  if (start >= kIterationTicks) return {bits_of(cell), origin & kPoison, 1, 0};
+  return {bits_of(cell), origin, static_cast<unsigned>(cell.tag >> 16 & 0xFFFF), start};
+}
+
+inline Cell make_cell(long long value, Tag tag) {
+  const std::uint64_t start = now.moment * kIterationTicks + std::min(tag.start, kIterationTicks - 1);
+  return {value, start << 32 | std::min(tag.terms, 0xFFFFu) << 16 | tag.origin << 8 | std::min(tag.bits, 255u)};
+}
+
+inline Cell ready_at(const Cell& cell, unsigned ticks) {
+  return make_cell(cell.value, {bits_of(cell), static_cast<unsigned>(cell.tag >> 8) & kPoison, 1, ticks});
+}
+
+unsigned latest_ticks = 0;  // in the running process
+
+inline void needed_by_end(const Cell& cell) { raise_to(latest_ticks, tag_of(cell).ready()); }
+
+// Reading comes first, and writing takes a stage of its own.
+inline int pipeline_depth() { return std::max(1u, (latest_ticks + kCycle - 1) / kCycle) + 1; }
+
+// What a stream or a RAM holds: a row of cells, or bytes that the audit cannot look into.
+struct Layout {
+  Layout(const void* blank, int size) : size(size), cells(size % sizeof(Cell) ? 0 : size / sizeof(Cell)) {
+    for (int i = 0; i < cells; ++i) {
+      const Cell& cell = static_cast<const Cell*>(blank)[i];
+      if (cell.value != kBlankValue) cells = 0;
+      bits += bits_of(cell);
+      raise_to(widest, bits_of(cell));
+    }
+    if (cells == 0) bits = 8 * size;
+  }
+
+  int size, cells;
+  int bits = 0;
+  unsigned widest = 0;
+};
+
+}  // namespace audit
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,65 @@
+// Reads a design's timetable as 64-bit integers, replays it, and prints the outcome as JSON.
+// host/audit/replay.py is the other side.
+#include <cstdio>
+#include <cstdlib>
+
+#include "machine.hpp"
+
+using namespace convloom;
+
+static long long next_number() {
+  long long number;
+  if (std::fread(&number, sizeof number, 1, stdin) != 1) std::exit(2);
+  return number;
+}
+
+static void read_timetable(Machine& machine) {
+  machine.frames = next_number();
+  machine.watched_frames = next_number();
+  machine.stall_share = next_number() / 1e6;
+  machine.random = next_number();
+  machine.channels.resize(next_number());
+  for (Channel& channel : machine.channels) channel.depth = next_number();
+  machine.processes.resize(next_number());
+  int number = 0;
+  for (Process& process : machine.processes) {
+    process.issue_at = next_number();
+    process.period = next_number();
+    process.delay = next_number();
+    process.flushes = next_number();
+    process.ends.resize(next_number());
+    for (End& end : process.ends) {
+      end.channel = next_number();
+      end.is_write = next_number();
+      end.steps.resize(next_number());
+      if (std::fread(end.steps.data(), sizeof(Time), end.steps.size(), stdin) != end.steps.size()) std::exit(2);
+      machine.channels[end.channel].user[end.is_write] = number;
+      machine.channels[end.channel].frame_beats = end.steps.size();
+    }
+    ++number;
+  }
+}
+
+template <typename Items, typename Print>
+static void print_list(const Items& items, Print print) {
+  std::putchar('[');
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) std::putchar(',');
+    print(items[i]);
+  }
+  std::putchar(']');
+}
+
+int main() {
+  Machine machine;
+  read_timetable(machine);
+  std::printf("{\"finished\": %d, \"awaited\": ", machine.run());
+  print_list(machine.processes, [](const Process& process) { std::printf("%d", process.awaited); });
+  std::printf(", \"peaks\": ");
+  print_list(machine.channels, [](const Channel& channel) { std::printf("%lld", channel.peak); });
+  std::printf(", \"frame_ends\": ");
+  print_list(machine.channels, [](const Channel& channel) {
+    print_list(channel.frame_ends, [](Time time) { std::printf("%lld", time); });
+  });
+  std::puts("}");
+}

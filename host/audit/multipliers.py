@@ -1,0 +1,66 @@
+"""DSPs and fabric multipliers, from the operands that each multiply was seen to have."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from convloom.host.audit.findings import Finding
+from convloom.host.audit.interface import DspShape
+from convloom.host.audit.log import MultiplierRecord
+from convloom.host.audit.run import Run
+from convloom.network.geometry import ceil_div
+from convloom.planner.resources import Resources, total
+
+_LUTS_PER_PACKED_DSP = 45
+_LUTS_PER_BIT_PRODUCT = 2
+
+
+def dsp_count(left_bits: int, right_bits: int, shape: DspShape) -> int:
+    """A wide operand is cut into pieces, and all but the top one give up a bit to be unsigned."""
+
+    def pieces(bits: int, room: int) -> int:
+        return max(1, ceil_div(bits - 1, room - 1))
+
+    return min(
+        pieces(wide, shape.wide_bits) * pieces(narrow, shape.narrow_bits)
+        for wide, narrow in ((left_bits, right_bits), (right_bits, left_bits))
+    )
+
+
+def multiplier_cost(multipliers: Iterable[MultiplierRecord], shape: DspShape) -> Resources:
+    """An unbound multiply counts as a DSP, however narrow: the tool gives it one if an adder follows."""
+    costs = [Resources()]
+    for one in multipliers:
+        if one.in_fabric:
+            costs.append(Resources(lut=one.copies * _LUTS_PER_BIT_PRODUCT * one.left_bits * one.right_bits))
+        else:
+            dsp = one.copies * dsp_count(one.left_bits, one.right_bits, shape)
+            costs.append(Resources(dsp=dsp, lut=dsp * _LUTS_PER_PACKED_DSP if one.packed else 0))
+    return total(costs)
+
+
+def check_multipliers(run: Run) -> Iterator[Finding]:
+    loops = defaultdict(list)
+    for multiplier in run.log.multipliers:
+        if multiplier.loop:
+            loops[multiplier.process, multiplier.loop].append(multiplier)
+    for (process, _), multipliers in loops.items():
+        built = sum(one.copies for one in multipliers)
+        at_once = max(one.company for one in multipliers)
+        if built > at_once:
+            message = f"{run.process_name(process)} has {built} multipliers, but no iteration uses more than {at_once}"
+            remedy = "choose the operands first, then multiply once"
+            yield run.sources.blame(_second_array(multipliers)).finding("idle-multipliers", message, remedy)
+
+
+def _second_array(multipliers: list[MultiplierRecord]) -> list[int]:
+    """The trail to the call where the first multiplier that ran without all earlier ones parts from them."""
+    earlier = 0
+    for index, multiplier in enumerate(multipliers):
+        earlier += multiplier.copies
+        if multiplier.company < earlier:
+            outwards, before = multiplier.trail, multipliers[index - 1].trail
+            for level, (site, other) in enumerate(zip(outwards[::-1], before[::-1], strict=False), 1):
+                if site != other:
+                    return outwards[-level:]
+            return outwards
+    return multipliers[-1].trail

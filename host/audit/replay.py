@@ -1,0 +1,121 @@
+"""Replays a timetable with bounded FIFOs, pipeline depths and stalls. hls_templates/audit/replay does the work."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from convloom.errors import ProjectError
+from convloom.host.audit.run import TEMPLATES
+from convloom.host.audit.timetable import Timetable
+from convloom.host.toolchain import compile_cached
+from convloom.network.geometry import ceil_div
+
+UNBOUNDED = 1 << 40
+
+# The rate is taken over the second half of the frames. Small designs can afford more of them.
+_FEWEST_FRAMES, _MOST_FRAMES = 6, 64
+_AFFORDABLE_BEATS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conditions:
+    depth_factor: int = 1  # on every pipeline's depth; 0 leaves each a single register
+    stall_share: float = 0.0  # of the cycles of each port
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.depth_factor < 0 or not 0 <= self.stall_share <= 0.99:
+            raise ProjectError(
+                f"cannot replay with depth factor {self.depth_factor} and stall share {self.stall_share}",
+                remedy="give a factor of 0 or more, and a share from 0 to 0.99",
+            )
+
+
+NOMINAL = Conditions()
+
+
+class Wait(NamedTuple):
+    process: str
+    fifo: str
+    full: bool  # or else empty
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    cycles_per_frame: int | None
+    latency_cycles: int | None
+    peaks: Mapping[str, int]
+    deadlock: tuple[Wait, ...]  # each waits for the next, and the last for the first
+
+
+class _Outcome(NamedTuple):
+    finished: bool
+    awaited: list[int]
+    peaks: list[int]
+    frame_ends: list[list[int]]
+
+
+def replay(
+    timetable: Timetable, depths: Mapping[str, int] | None = None, conditions: Conditions = NOMINAL
+) -> Timing:
+    """`depths` take the place of the declared ones, by name."""
+    chosen = timetable.depths | dict(depths or {})
+    assert chosen.keys() == timetable.depths.keys() and min(chosen.values(), default=1) > 0
+    beats = sum(len(one.cycles) for schedule in timetable.schedules for one in schedule.accesses)
+    watched = min(max(_AFFORDABLE_BEATS // beats, _FEWEST_FRAMES), _MOST_FRAMES)
+    # Processes that look ahead put the input some frames before the output. It must not run dry meanwhile.
+    lead = ceil_div(sum(ceil_div(100 * one.extra, one.period) for one in timetable.schedules), 100)
+    batch = _simulate(timetable, chosen, conditions, watched + lead + 1, watched)
+    alone = _simulate(timetable, chosen, conditions, 1, 1) if batch.finished else batch
+    peaks = {link.name: peak for link, peak in zip(timetable.links, batch.peaks, strict=True) if link.depth}
+    if not alone.finished:
+        return Timing(None, None, peaks, _waiting_cycle(timetable, alone.awaited))
+    # Every channel counts: while a backlog drains, the output alone would look faster than it can stay.
+    half = watched // 2
+    span = max(ends[watched - 1] - ends[watched - 1 - half] for ends in batch.frame_ends)
+    return Timing(round(span / half), max(ends[0] for ends in alone.frame_ends) + 1, peaks, ())
+
+
+def _simulate(
+    timetable: Timetable, depths: Mapping[str, int], conditions: Conditions, frames: int, watched: int
+) -> _Outcome:
+    parts = [
+        _numbers(frames, watched, round(conditions.stall_share * 1e6), conditions.seed % (1 << 63)),
+        _numbers(len(timetable.links), *(link.depth and depths[link.name] for link in timetable.links)),
+        _numbers(len(timetable.schedules)),
+    ]
+    for schedule in timetable.schedules:
+        delay = max(1, schedule.depth * conditions.depth_factor - 1)
+        parts.append(
+            _numbers(schedule.start, schedule.period, delay, schedule.flushes, len(schedule.accesses))
+        )
+        for link, is_write, cycles in schedule.accesses:
+            parts += [_numbers(link, is_write, len(cycles)), cycles.tobytes()]
+    program = compile_cached(TEMPLATES / "replay", ["-std=c++14", "-O2", "replay.cpp"])
+    result = subprocess.run([program], input=b"".join(parts), capture_output=True, check=True)
+    return _Outcome(**json.loads(result.stdout))
+
+
+def _numbers(*values: int) -> bytes:
+    return np.array(values, np.int64).tobytes()
+
+
+def _waiting_cycle(timetable: Timetable, awaited: list[int]) -> tuple[Wait, ...]:
+    users = {
+        (one.link, one.is_write): number
+        for number, schedule in enumerate(timetable.schedules)
+        for one in schedule.accesses
+    }
+    waits: dict[int, Wait] = {}
+    process = next(number for number, link in enumerate(awaited) if link >= 0)
+    while process not in waits:
+        link = awaited[process]
+        assert link >= 0, "the beats of every stream balance, so nothing waits for a finished process"
+        full = users[link, True] == process
+        waits[process] = Wait(timetable.schedules[process].name, timetable.links[link].name, full)
+        process = users[link, not full]
+    return tuple(waits.values())[list(waits).index(process) :]

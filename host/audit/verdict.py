@@ -1,0 +1,87 @@
+"""The audit's two halves: record a design once, then judge it under any conditions."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from convloom.host.audit.channels import channels_of
+from convloom.host.audit.counts import count
+from convloom.host.audit.dataflow_rules import check_accesses, check_wiring
+from convloom.host.audit.findings import Finding
+from convloom.host.audit.lint import lint
+from convloom.host.audit.memory_rules import check_memories
+from convloom.host.audit.multipliers import check_multipliers
+from convloom.host.audit.replay import NOMINAL, Conditions, replay
+from convloom.host.audit.report import Audit
+from convloom.host.audit.run import run_design
+from convloom.host.audit.run_rules import check_run
+from convloom.host.audit.sources import Location
+from convloom.host.audit.timetable import Timetable, check_periods, make_timetable, paces_of
+from convloom.host.audit.timing_rules import check_timing
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    untimed: Audit  # all that needs no replay
+    timetable: Timetable | None  # None if a finding makes a replay meaningless
+
+
+def audit(folder: Path, *, depth_factor: int = 1, stall_share: float = 0.0, seed: int = 0) -> Audit:
+    """Check the C++ in `folder`/hls as it stands. docs/audit.md has the rules and the timing model."""
+    conditions = Conditions(depth_factor=depth_factor, stall_share=stall_share, seed=seed)
+    return judge(record(folder), conditions)
+
+
+def record(folder: Path) -> Recording:
+    linted = lint(folder)
+    # The vendor's tool goes on without a faulty pragma, and so does the run.
+    dropped = {Location(one.file, one.line) for one in linted if one.rule.startswith("pragma-")}
+    run = run_design(folder, dropped)
+    channels, paces = channels_of(run), paces_of(run)
+    obstacles = list(check_wiring(run, channels)) or check_periods(run, channels, paces)
+    if run.log.finished and not run.log.ends:
+        obstacles.append(
+            run.sources.locate(0).finding("no-dataflow", "the design moves no data", "undo the last edit")
+        )
+    findings = [
+        *linted,
+        *check_run(run),
+        *check_accesses(run, channels),
+        *obstacles,
+        *check_memories(run),
+        *check_multipliers(run),
+    ]
+    can_replay = run.log.finished and not obstacles
+    timetable = make_timetable(run, channels, paces) if can_replay else None
+    return Recording(count(run, channels, paces, _once_per_line(findings)), timetable)
+
+
+def judge(recording: Recording, conditions: Conditions = NOMINAL) -> Audit:
+    untimed, timetable = recording.untimed, recording.timetable
+    if timetable is None:
+        return untimed
+    timing = replay(timetable, None, conditions)
+    cycles = timing.cycles_per_frame
+    return replace(
+        untimed,
+        findings=(*untimed.findings, *check_timing(timetable, timing, conditions)),
+        cycles_per_frame=cycles,
+        latency_cycles=timing.latency_cycles,
+        processes=tuple(
+            replace(one, busy_share=one.iterations_per_frame * one.interval / cycles if cycles else None)
+            for one in untimed.processes
+        ),
+        fifos=tuple(replace(fifo, peak=timing.peaks.get(fifo.name, 0)) for fifo in untimed.fifos),
+    )
+
+
+def _once_per_line(findings: Iterable[Finding]) -> list[Finding]:
+    """A fault in a kernel shows in every process that is made from it."""
+    groups: defaultdict[tuple[str, str, int], dict[Finding, None]] = defaultdict(dict)
+    for finding in findings:
+        groups[finding.rule, finding.file, finding.line][finding] = None
+    return [
+        replace(first, message=f"{first.message} (and {len(more)} more on this line)") if more else first
+        for first, *more in groups.values()
+    ]
