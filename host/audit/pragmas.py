@@ -12,11 +12,12 @@ INTERFACE_MODES = (
 
 # The options whose value may stand alone: `cyclic` means `type=cyclic`.
 _SPLITS = dict.fromkeys(("complete", "cyclic", "block"), "type")
-_BARE_VALUES = {
+BARE_VALUES = {
     "array_partition": _SPLITS,
     "array_reshape": _SPLITS,
     "interface": dict.fromkeys((*INTERFACE_MODES, "ap_stable", "ap_bus"), "mode"),
     "allocation": dict.fromkeys(("function", "operation"), "type"),
+    "aggregate": dict.fromkeys(("bit", "byte", "none", "auto"), "compact"),
     "dependence": {
         **dict.fromkeys(("inter", "intra"), "type"),
         **dict.fromkeys(("raw", "war", "waw"), "direction"),
@@ -73,8 +74,8 @@ def split_pragma(text: str) -> tuple[str, list[tuple[str, str]]] | None:
             is_word = key in _WORD_OPTIONS or (key == "offset" and value.lower() in _OFFSET_WORDS)
             options.append((key, value.lower() if is_word else value))
             index = end
-        elif key in _BARE_VALUES.get(name, ()):
-            options.append((_BARE_VALUES[name][key], key))
+        elif key in BARE_VALUES.get(name, ()):
+            options.append((BARE_VALUES[name][key], key))
         else:
             options.append((key, ""))
     return name, options
