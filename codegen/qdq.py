@@ -194,7 +194,10 @@ class _Writer:
         strides = [sweep.stride for sweep in node.window]
         if min(pads[:2]) < 0 or any(-pad >= stride for pad, stride in zip(pads[2:], strides, strict=True)):
             value, pads = self._span(node, value, 0.0), [0] * 4
-        attributes = _window_attributes(node) | {"pads": [max(pad, 0) for pad in pads], "group": node.groups}
+        attributes: dict[str, Any] = _window_attributes(node) | {
+            "pads": [max(pad, 0) for pad in pads],
+            "group": node.groups,
+        }
         sums = self.op("Conv", value, *operands, name=node.name, **attributes)
         return sums if plain_bias else self.op("Add", sums, (bias * steps).transpose(2, 0, 1))
 

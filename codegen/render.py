@@ -123,15 +123,14 @@ def _beat_type(beat: Beat) -> str:
 
 def _port(process: Process, stage: BusStage, model: QuantizedModel) -> _Port:
     encoding = model.encodings[process.layer]
-    if isinstance(stage, Store):
-        meaning = f"int{stage.field_bits}; real = {encoding.scale:.8g} * (value - {encoding.zero})"
-    elif model.input.pixels:
-        meaning = "uint8"
-    else:
-        meaning = f"uint{stage.field_bits}; real = {encoding.scale:.8g} * (value - {encoding.zero + (1 << stage.bits - 1)})"
+    is_input = isinstance(stage, Load)
+    meaning = f"{'u' if is_input else ''}int{stage.field_bits}"
+    if not (is_input and model.input.pixels):
+        zero = encoding.zero + (is_input << stage.bits - 1)
+        meaning += f"; real = {encoding.scale:.8g} * (value {-zero:+})"
     return _Port(
         name=stage.port,
-        is_input=isinstance(stage, Load),
+        is_input=is_input,
         meaning=meaning,
         field_bits=stage.field_bits,
         bus_bits=stage.bus_bits,

@@ -54,10 +54,14 @@ class Design:
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise ProjectError(f"{folder} is damaged", cause=repr(error), remedy="build it again") from error
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self._model.output_names
+
     def run(self, x: DataSource, on: Engine = "csim") -> Outputs:
         """One float32 array for each of the model's outputs, with samples along the first axis."""
         batches = list(self._outputs(self._read(x), on))
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in self._model.output_names}
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in self.output_names}
 
     def evaluate(self, data: DataSource | None = None, on: Engine = "csim") -> Evaluation:
         """Accuracy beside the float model: on `data`, or on the evaluation samples kept in the folder."""

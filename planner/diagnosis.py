@@ -34,7 +34,7 @@ def diagnose(searches: Searches, settings: Settings, board: Board, pins: Pins) -
         raise _unbuildable(search, pins)
 
     remedies = []
-    for key, found in needs.items():
+    for found in needs.values():
         if found and (
             raised := _raised(budget, found.resources, board, lambda wider: fits(board, wider, pins))
         ):
@@ -98,7 +98,7 @@ def _largest(pipeline: Pipeline, key: str) -> str:
         for layer in pipeline.by_layer
     }
     layer = max(shares, key=shares.__getitem__)
-    return f"{len(shares)} layers and ports share those {RESOURCE_LABELS[key]}; {layer!r} takes the most, {shares[layer]:,}"
+    return f"layer {layer!r} takes the most {RESOURCE_LABELS[key]}: {shares[layer]:,}"
 
 
 def _unbuildable(search: Search, pins: Pins) -> ProjectError | FitError:

@@ -190,7 +190,7 @@ class _Fusion:
 
 def _is_diagonal(affine: Affine) -> bool:
     rows, columns = affine.matrix.shape
-    return rows == columns and np.count_nonzero(affine.matrix) == np.count_nonzero(np.diag(affine.matrix))
+    return rows == columns and np.array_equal(affine.matrix, np.diag(np.diag(affine.matrix)))
 
 
 def _is_identity(affine: Affine) -> bool:

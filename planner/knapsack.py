@@ -1,7 +1,6 @@
 """One choice from each group, within all four budgets at once, at the least cost."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -9,7 +8,6 @@ from scipy.sparse import csr_array
 
 from convloom.planner.resources import Resources, total
 
-T = TypeVar("T")
 Prices = tuple[float, float, float, float]
 
 # Work is bounded in nodes, not seconds, so that the same inputs always give the same plan.
@@ -17,13 +15,17 @@ _MOST_NODES = 20_000
 _COST_GAP = 0.003
 
 
-def pareto(choices: Iterable[tuple[Resources, T]]) -> list[tuple[Resources, T]]:
-    """Those choices that no other matches or beats in every resource."""
-    front: list[tuple[Resources, T]] = []
-    for cost, item in sorted(choices, key=lambda choice: choice[0]):
-        if not any(kept.within(cost) for kept, _ in front):
-            front.append((cost, item))
-    return front
+def pareto(costs: Sequence[Resources]) -> list[int]:
+    """The indices of those costs that no other matches or beats in every resource."""
+    kept: dict[Resources, int] = {}
+    for index in sorted(range(len(costs)), key=costs.__getitem__):
+        _, bram18, uram, lut = costs[index]
+        for _, other_bram18, other_uram, other_lut in reversed(kept):
+            if other_lut <= lut and other_bram18 <= bram18 and other_uram <= uram:
+                break
+        else:
+            kept[costs[index]] = index
+    return list(kept.values())
 
 
 def choose(

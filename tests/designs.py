@@ -3,7 +3,10 @@
 import numpy as np
 
 import convloom
-from tests.onnx_models import Net
+from convloom.network.importer import import_model
+from convloom.network.nodes import Conv
+from convloom.settings import Input
+from tests.onnx_models import Net, random_network
 
 
 def samples_for(net, count=8, seed=0, *, pictures=False):
@@ -37,4 +40,42 @@ def every_kernel(folder):
         "layers.first.lanes": {"window": 5, "in": 2, "out": 3, "pixels": 2},
         "layers.depthwise.lanes": {"window": 3, "out": 2, "pixels": 3},
     }
+    return project_for(net, folder, overrides)
+
+
+def _random_lanes(random, node):
+    """Pins that the layer can use, which need not divide anything."""
+    outputs, _, _, inputs = node.weights.shape
+    group_outputs = outputs // node.groups
+    usable = [
+        n
+        for n in range(1, outputs + 1)
+        if node.groups == 1 or n % group_outputs == 0 or group_outputs % n == 0
+    ]
+    lanes = {
+        "window": random.integers(1, node.window.taps + 1),
+        "in": random.integers(1, min(inputs, 6) + 1),
+        "out": random.choice([count for count in usable if count <= 8]),
+        "pixels": random.integers(1, min(node.shape.width, 4) + 1),
+    }
+    return {key: int(count) for key, count in lanes.items() if random.random() < 0.8}
+
+
+def random_project(seed, folder):
+    """A random graph on a random board: by turns with pinned lanes, on a tight budget, and as fast as can be."""
+    random = np.random.default_rng(seed)
+    net = random_network(seed)
+    net.save(folder / "model.onnx")
+    graph = import_model(folder / "model.onnx", Input(), None).graph
+    overrides = {"board": str(random.choice(["vc707", "zcu102", "u250"])), "layers": {}}
+    if seed % 3 == 0:
+        convs = [node for node in graph.nodes if isinstance(node, Conv)]
+        overrides["layers"] = {node.name: {"lanes": _random_lanes(random, node)} for node in convs}
+    elif seed % 3 == 1:
+        overrides["budget.dsp"] = int(random.integers(4, 12)) * len(graph.nodes)
+    else:
+        overrides["budget.dsp"] = int(random.integers(20, 60)) * len(graph.nodes)
+    if random.random() < 0.3:
+        bits = {"weight_bits": random.integers(2, 9), "activation_bits": random.integers(3, 17)}
+        overrides["quantization"] = {key: int(count) for key, count in bits.items()}
     return project_for(net, folder, overrides)

@@ -3,6 +3,8 @@
 import dataclasses
 import io
 import json
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +31,13 @@ _STORED: dict[str, type] = {
 _ONNX_FILES = {"oracle": "float.onnx", "tail": "tail.onnx"}
 
 
-def npz_bytes(arrays: dict[str, Any]) -> bytes:
+def npz_bytes(arrays: Mapping[str, geometry.Tensor]) -> bytes:
+    """np.savez takes names as keywords, so it could not store an array called "file"."""
     stream = io.BytesIO()
-    np.savez_compressed(stream, **arrays)
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, values, allow_pickle=False)
     return stream.getvalue()
 
 

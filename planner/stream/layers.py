@@ -1,6 +1,7 @@
 """The options of every layer but the convolution, and of the ports."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
@@ -41,8 +42,8 @@ class ListedLayer(Layer):
     def options(self, demand: Demand, room: Resources) -> list[Option]:
         return [option for option in self._list(demand) if option.cycles <= demand.cycles]
 
-    def _list(self, demand: Demand) -> Iterator[Option]:
-        raise NotImplementedError
+    @abstractmethod
+    def _list(self, demand: Demand) -> Iterator[Option]: ...
 
 
 def _bus_widths(frame_bits: int, widest: int, cycles: int) -> list[int]:
@@ -62,14 +63,14 @@ class InputLayer(ListedLayer):
         values = shape.pixels if self._nv12 else shape.size
         for bus_bits in _bus_widths(values * max(flow.bits, 8), self._bus_bits, demand.cycles):
             if not self._nv12:
-                yield Option(self._load("source", values, flow.bits, bus_bits, flow.lanes))
+                yield Option((self._load("source", values, flow.bits, bus_bits, flow.lanes),))
                 continue
             for pixels in divisors(shape.width):
                 converter = to_link(Layout.dense(3 * pixels), flow)
                 if pixels % 2 == 0 and shape.pixels <= pixels * demand.cycles and converter is not None:
                     planes = ("luma", values), ("chroma", values // 2)
                     feeds = tuple(self._load(port, size, 8, bus_bits, pixels) for port, size in planes)
-                    yield Option((MergeNv12(shape=shape, pixels=pixels), *converter), feeds)
+                    yield Option(((MergeNv12(shape=shape, pixels=pixels),), converter), feeds)
                     break
 
     @staticmethod
@@ -91,7 +92,7 @@ class OutputLayer(ListedLayer):
             store = Store(port=self._port, values=flow.shape.size, bits=flow.bits, bus_bits=bus_bits)
             converter = from_link(flow, Layout(store.beat.lanes, flow.shape.size))
             assert converter is not None  # a dense beat divides the frame
-            yield Option((*converter, store))
+            yield Option((converter, (store,)))
 
 
 class NodeLayer(ListedLayer):
@@ -114,7 +115,7 @@ class NodeLayer(ListedLayer):
                 yield from _channel_picks(node, sources[0], target)
             case Reshape():
                 if (converter := to_link(Layout.dense(sources[0].lanes), target)) is not None:
-                    yield Option(converter)
+                    yield Option((converter,))
             case _:
                 raise AssertionError(f"no kernel for {type(node).__name__}")
 
@@ -122,7 +123,7 @@ class NodeLayer(ListedLayer):
 def _joined(stages: Chain, lanes: int, target: Flow) -> Iterator[Option]:
     """The option whose stages end in beats of `lanes`, if those can be converted to the link's."""
     if (converter := to_link(pixel_layout(lanes, target.shape), target)) is not None:
-        yield Option((*stages, *converter))
+        yield Option((stages, converter))
 
 
 def _sums_of_branches(node: QuantizedEltwise, sources: list[Flow], target: Flow, cycles: int) -> list[Option]:
@@ -137,7 +138,7 @@ def _sums_of_branches(node: QuantizedEltwise, sources: list[Flow], target: Flow,
         beats = shape.size // layout.segment * ceil_div(layout.segment, lanes)
         input_bits = tuple(flow.bits for flow in sources)
         stage = AddBranches(node=node, input_bits=input_bits, bits=target.bits, lanes=lanes, beats=beats)
-        option = Option((stage, *converter), tuple(feed or () for feed in feeds))
+        option = Option(((stage,), converter), tuple(feed or () for feed in feeds))
         return option if option.cycles <= cycles else None
 
     return narrowest_and_direct(sorted({*beat_widths(shape), target.lanes}), target.lanes, build)
@@ -184,7 +185,7 @@ def _pools(node: MaxPool | QuantizedAveragePool, source: Flow, target: Flow, cyc
             yield from _joined(stages, pixels * lanes, target)
         else:
             for back in requantizing_backs(Sums(node.requantizer, out_bits, pixels, lanes), target, cycles):
-                yield Option((*stages, *back))
+                yield Option((stages, back))
 
 
 def _channel_picks(node: Channels, source: Flow, target: Flow) -> Iterator[Option]:

@@ -7,14 +7,14 @@ converts from and to the links itself, so that for a given rate the layers are c
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from convloom.network.geometry import Shape
 from convloom.planner.knapsack import pareto
-from convloom.planner.lanes import Lanes, divisors
+from convloom.planner.lanes import divisors
 from convloom.planner.memories import WIDEST_WORD_BITS, Memory, Place, memory_cost, placements
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.stage import Beat, Stage
@@ -22,7 +22,9 @@ from convloom.planner.stream.stage import Beat, Stage
 T = TypeVar("T")
 Chain = tuple[Stage, ...]
 
-SHALLOW_FIFO_BEATS = 32  # one shift register deep: what an option pays for each FIFO before they are sized
+SHALLOW_FIFO_BEATS = (
+    16  # the shortest shift register: what an option pays for each FIFO before they are sized
+)
 
 
 def shallow_fifo_cost(beat: Beat) -> Resources:
@@ -51,32 +53,48 @@ class Demand(NamedTuple):
     flows: Mapping[str, Flow]
 
 
+def _sums(groups: Iterable[Collection[Resources]]) -> list[Resources]:
+    """The worthwhile totals of one cost from each group."""
+    costs = [Resources()]
+    for group in groups:
+        costs = [cost.plus(extra) for cost in costs for extra in group]
+    return [costs[index] for index in pareto(costs)]
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def chain_costs(chain: Chain) -> list[Resources]:
+    """One for each worthwhile way to place the memories; none if a word is too wide."""
+    beats = [beat for stage in chain for beat in stage.outputs]
+    memories = [memory for stage in chain for memory in stage.memories.values()]
+    if any(
+        bits > WIDEST_WORD_BITS for bits in [beat.word_bits for beat in beats] + [m.bits for m in memories]
+    ):
+        return []
+    fixed = total([*(stage.logic for stage in chain), *map(shallow_fifo_cost, beats)])
+    return _sums([[fixed], *(placements(memory).values() for memory in memories)])
+
+
+def least_of(costs: Sequence[Resources]) -> Resources | None:
+    """The least of each resource."""
+    return Resources(*map(min, zip(*costs, strict=True))) if costs else None
+
+
 @dataclass(frozen=True, eq=False)
 class Option:
-    stages: Chain  # in series
+    series: tuple[Chain, ...]  # in pieces, which options share with one another
     feeds: tuple[Chain, ...] = ()  # where the first stage has several inputs: what leads to each
-    lanes: Lanes | None = None
 
     @property
-    def all_stages(self) -> Chain:
-        return (*itertools.chain(*self.feeds), *self.stages)
+    def stages(self) -> Chain:
+        return tuple(itertools.chain(*self.series))
 
     @cached_property
     def cycles(self) -> int:
-        return max((stage.cycles for stage in self.all_stages), default=0)
+        return max((stage.cycles for stage in itertools.chain(*self.feeds, *self.series)), default=0)
 
     @cached_property
     def costs(self) -> list[Resources]:
-        """One for each worthwhile way to place its memories; none if one of its words is too wide."""
-        beats = [beat for stage in self.all_stages for beat in stage.outputs]
-        memories = [memory for stage in self.all_stages for memory in stage.memories.values()]
-        widths = [beat.word_bits for beat in beats] + [memory.bits for memory in memories]
-        if max(widths, default=0) > WIDEST_WORD_BITS:
-            return []
-        costs = [total([*(stage.logic for stage in self.all_stages), *map(shallow_fifo_cost, beats)])]
-        for memory in memories:
-            costs = [cost.plus(extra) for cost in costs for extra in placements(memory).values()]
-        return [cost for cost, _ in pareto((cost, None) for cost in costs)]
+        return _sums(map(chain_costs, (*self.feeds, *self.series)))
 
 
 class Layer(ABC):
@@ -93,8 +111,7 @@ class Layer(ABC):
 
     def least(self, demand: Demand) -> Resources | None:
         """A lower bound on each resource that takes little work; None if no option keeps the rate."""
-        costs = [cost for option in self.options(demand, UNLIMITED) for cost in option.costs]
-        return Resources(*map(min, zip(*costs, strict=True))) if costs else None
+        return least_of([cost for option in self.options(demand, UNLIMITED) for cost in option.costs])
 
 
 UNLIMITED = Resources(*(1 << 40,) * 4)

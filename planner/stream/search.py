@@ -25,6 +25,7 @@ from convloom.planner.stream.options import (
     Flow,
     Layer,
     Option,
+    chain_costs,
     link_widths,
     shallow_fifo_cost,
 )
@@ -33,6 +34,8 @@ from convloom.planner.stream.stage import Beat
 from convloom.settings import LanePins
 
 ANY_RATE = 1 << 40
+# Of each resource's share of the chip, in a design's cost. LUTs are the least certain figure, so they are dear.
+_WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
 _ATTEMPTS = 12  # at making room for the FIFOs
 
 
@@ -78,7 +81,9 @@ class Search:
                 for lanes in link_widths(shape, bits)
             }
         )
-        dsp, bram18, uram, lut = (1 / max(count, 1) for count in board.resources)
+        dsp, bram18, uram, lut = (
+            w / max(count, 1) for w, count in zip(_WEIGHTS, board.resources, strict=True)
+        )
         self.prices: Prices = dsp, bram18, uram, lut
 
     def demand(self, cycles: int) -> Demand | None:
@@ -93,7 +98,7 @@ class Search:
     def fixed_cost(self, demand: Demand) -> Resources:
         """What no layer's option pays for."""
         forks = [
-            Option(fork_for(flow, self._readers[tensor])).costs[0]
+            chain_costs(fork_for(flow, self._readers[tensor]))[0]
             for tensor, flow in demand.flows.items()
             if self._readers[tensor] > 1
         ]
@@ -124,12 +129,12 @@ class Search:
         slack = budget.minus(total(least))
         if min(slack) < 0:
             return None
-        fronts = [
-            pareto(
+        fronts = []
+        for layer, bound in zip(self.layers, least, strict=True):
+            offers = [
                 (cost, option) for option in layer.options(demand, slack.plus(bound)) for cost in option.costs
-            )
-            for layer, bound in zip(self.layers, least, strict=True)
-        ]
+            ]
+            fronts.append([offers[index] for index in pareto([cost for cost, _ in offers])])
         groups = [[cost for cost, _ in front] for front in fronts]
         for fifo in deep_fifos:
             paid = shallow_fifo_cost(Beat(fifo.bits, 1))
@@ -212,7 +217,7 @@ class Search:
             room = budget.minus(Resources(lut=budget.lut * attempt**2 // 400))
             cycles = self.fewest_cycles(room, deep, cycles, limit)
         pipeline = self.smallest(budget)
-        return pipeline and Outcome(pipeline, bound or pipeline.cycles)
+        return Outcome(pipeline, bound or pipeline.cycles) if pipeline else None
 
     def unbuildable_layer(self) -> str:
         """A layer with no option at any rate, for when `smallest` finds nothing on an unlimited budget."""

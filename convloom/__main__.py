@@ -1,0 +1,5 @@
+"""`python -m convloom`."""
+
+from convloom.cli import main
+
+main()

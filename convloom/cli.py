@@ -1,0 +1,193 @@
+"""The command line. Results go to stdout; progress, warnings and errors to stderr."""
+
+import json
+import sys
+import warnings
+import zipfile
+from enum import StrEnum
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from convloom import compiler, display
+from convloom.design import Design
+from convloom.errors import ConvloomError, ConvloomWarning, ProjectError
+from convloom.network.storage import npz_bytes
+from convloom.planner.boards import built_in_boards
+from convloom.project import Project, load
+from convloom.scaffold import write_project_file
+from convloom.staging import write_file
+
+app = typer.Typer(
+    help="Compile a trained CNN from ONNX to a planned, bit-exact Vitis HLS accelerator.",
+    epilog="Exit codes: 0 done, 1 a check failed, 2 bad input, 3 does not fit.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+ProjectPath = Annotated[
+    Path, typer.Argument(metavar="PROJECT", help="A project file, its folder, or an .onnx model.")
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built folder.")]
+BoardName = Annotated[str | None, typer.Option("--board", help="A built-in board, or a board file.")]
+Calibration = Annotated[Path | None, typer.Option("--calibration", help="Sample inputs to quantize from.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in budget.dsp=600.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+_DATA_HELP = "An .npz or .npy file, a picture, or a folder of pictures."
+
+
+class RunOn(StrEnum):
+    CSIM = "csim"
+    REFERENCE = "reference"
+    FLOAT = "float"
+
+
+class EvalOn(StrEnum):
+    CSIM = "csim"
+    REFERENCE = "reference"
+
+
+def _project(path: Path, board: str | None, calibration: Path | None, sets: list[str] | None) -> Project:
+    named = {
+        key: value for key, value in {"board": board, "calibration": calibration}.items() if value is not None
+    }
+    return load(path, [named, *(sets or ())])
+
+
+def _print_json(document: Any) -> None:
+    print(json.dumps(document, indent=1))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"convloom {metadata.version('convloom')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(
+    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("project.yaml"),
+) -> None:
+    """Write a commented project file, filled in from the model."""
+    write_project_file(model, output)
+    print(f"Wrote {output}. Set its board, input and calibration, then run `convloom plan` on it.")
+
+
+@app.command()
+def plan(
+    project: ProjectPath,
+    board: BoardName = None,
+    calibration: Calibration = None,
+    sets: Sets = None,
+    as_json: AsJson = False,
+) -> None:
+    """Will it fit, how fast, and what limits it. Writes nothing."""
+    planned = compiler.plan(_project(project, board, calibration, sets))
+    if as_json:
+        _print_json(planned.to_json())
+    if planned.problem:
+        raise planned.problem
+    if not as_json:
+        display.show_plan(planned)
+
+
+@app.command()
+def build(
+    project: ProjectPath,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    board: BoardName = None,
+    calibration: Calibration = None,
+    sets: Sets = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace a built folder even if it was edited.")
+    ] = False,
+) -> None:
+    """Plan, render the HLS project, compile it, compare it with NumPy and audit it."""
+    display.show_build(
+        compiler.run_build(_project(project, board, calibration, sets), output, force=force), output
+    )
+
+
+@app.command()
+def run(
+    folder: Folder,
+    data: Annotated[Path, typer.Argument(metavar="INPUT", help=_DATA_HELP)],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz", help="The file to write.")],
+    on: Annotated[RunOn, typer.Option(help="The C++, the NumPy reference or the float model.")] = RunOn.CSIM,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file whatever it holds.")] = False,
+) -> None:
+    """Run a built design on samples, and save one array for each of the model's outputs."""
+    design = Design.open(folder)
+    if output.exists() and not force and not _holds_only(output, design.output_names):
+        raise ProjectError(
+            f"{output} exists, and is not the result of an earlier run",
+            remedy="choose another name, or add --force",
+        )
+    results = design.run(data, on.value)
+    write_file(output, npz_bytes(results))
+    print(f"Wrote {output}: " + ", ".join(f"{name!r} {values.shape}" for name, values in results.items()))
+
+
+def _holds_only(path: Path, arrays: tuple[str, ...]) -> bool:
+    if not zipfile.is_zipfile(path):
+        return path.is_file() and path.stat().st_size == 0
+    with zipfile.ZipFile(path) as archive:
+        return set(archive.namelist()) == {f"{name}.npy" for name in arrays}
+
+
+@app.command("eval")
+def evaluate(
+    folder: Folder,
+    data: Annotated[
+        Path | None, typer.Argument(help=f"{_DATA_HELP} Default: the project's evaluation data.")
+    ] = None,
+    on: Annotated[
+        EvalOn, typer.Option(help="The C++, or the NumPy reference, which gives equal results.")
+    ] = EvalOn.CSIM,
+    as_json: AsJson = False,
+) -> None:
+    """Accuracy beside the float model."""
+    result = Design.open(folder).evaluate(data, on.value)
+    if as_json:
+        _print_json(result.to_json())
+    else:
+        display.show_evaluation(result, on.value)
+
+
+@app.command()
+def boards(as_json: AsJson = False) -> None:
+    """List the built-in boards."""
+    known = built_in_boards()
+    if as_json:
+        _print_json({name: board.model_dump(mode="json") for name, board in known.items()})
+    else:
+        display.show_boards(known)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings(action="always", category=ConvloomWarning):
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="convloom")
+        except ConvloomError as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(error.exit_code)

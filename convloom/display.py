@@ -1,0 +1,110 @@
+"""Tables for people."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from convloom.compiler import Build
+from convloom.evaluation import Evaluation
+from convloom.planner.boards import Board
+from convloom.planner.plan import Plan
+from convloom.planner.resources import RESOURCE_LABELS
+
+_PIPE_COLUMNS = 200  # wide enough that a log holds whole names
+_LIMITS = {key: f"the budget of {label} (budget.{key})" for key, label in RESOURCE_LABELS.items()} | {
+    "all": "several budgets at once",
+    "lanes": "the lanes of the slowest layer: its pins, or the widest word",
+    "bandwidth": "the external memory's bandwidth",
+    "fifos": "the memory that the FIFOs need (budget.bram18, budget.lut)",
+    "rule": "the serial-fallback rule",
+}
+
+
+def _console() -> Console:
+    # Names come from users' files, so nothing is read as markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPE_COLUMNS
+    return console
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return str(value) if str(value).isprintable() else repr(value)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        is_text = index < text_columns
+        table.add_column(
+            heading, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+        )
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    return table
+
+
+def show_plan(plan: Plan) -> None:
+    console = _console()
+    rows = (
+        (
+            layer.name,
+            "x".join(map(str, layer.lanes or ())),
+            layer.macs or "",
+            layer.cycles,
+            layer.resources.dsp,
+            layer.resources.bram18,
+            layer.resources.lut,
+        )
+        for layer in plan.layers
+    )
+    console.print(_table(("Layer", "Lanes", "MACs", "Cycles", "DSP", "BRAM18", "LUT"), rows))
+    console.print("Lanes are window x in x out x pixels. Every figure is estimated.")
+    shares = zip(RESOURCE_LABELS.values(), plan.resources, plan.budget, plan.board.resources, strict=True)
+    console.print(_table(("Resource", "Design", "Budget", "Board"), shares))
+    console.print(
+        f"It fits the {_cell(plan.board.name)}: {plan.cycles_per_frame:,} cycles per frame, "
+        f"{plan.frames_per_second:,.1f} frames/s at {plan.clock_mhz:g} MHz, latency {plan.latency_cycles:,} cycles.",
+        style="bold",
+    )
+    gap = plan.pipeline.cycles / plan.bound_cycles - 1
+    console.print(f"Limited by {_LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
+    if plan.host_ops:
+        console.print(f"On the host: {', '.join(plan.host_ops)}.")
+
+
+def _accuracy(result: Evaluation) -> list[tuple[str, str]]:
+    shares = {"top-1": result.top1, "float top-1": result.float_top1, "same class as float": result.agreement}
+    found = [(label, f"{share:.2%}") for label, share in shares.items() if share is not None]
+    return [*found, ("SQNR", f"{result.sqnr_db:.1f} dB")]
+
+
+def show_evaluation(result: Evaluation, engine: str) -> None:
+    _console().print(_table((f"Simulated ({engine})", f"{result.samples:,} samples"), _accuracy(result)))
+
+
+def show_build(build: Build, folder: Path) -> None:
+    show_plan(build.plan)
+    console = _console()
+    accuracy = ", ".join(f"{label} {value}" for label, value in _accuracy(build.accuracy))
+    console.print(f"C simulation equals the NumPy reference bit for bit on {build.test_frames} frames.")
+    console.print(f"Simulated on {build.accuracy.samples:,} {build.accuracy_data} samples: {accuracy}.")
+    console.print(f"Built {_cell(folder)}. Its README.md has the next steps.", style="bold")
+
+
+def show_boards(boards: Mapping[str, Board]) -> None:
+    def figure(board: Board, key: str) -> str:
+        return f"{getattr(board, key):,}" + "?" * (key in board.unconfirmed)
+
+    rows = (
+        (name, board.part, *(figure(board, key) for key in RESOURCE_LABELS), f"{board.clock_mhz:g}")
+        for name, board in boards.items()
+    )
+    console = _console()
+    console.print(_table(("Board", "Part", "DSP", "BRAM18", "URAM", "LUT", "MHz"), rows, text_columns=2))
+    console.print("? is unconfirmed. An Alveo card's counts are what its shell leaves for kernels.")
