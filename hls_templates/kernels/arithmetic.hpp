@@ -15,16 +15,6 @@ Int<PairBits> pack(Int<Bits> low, Int<Bits> high) {
   return shift_left<PairBits, Shift>(Int<PairBits>(high)) + low;
 }
 
-// One DSP, its adder included. The operands are wide enough to take a DSP unasked, and bind_op
-// could keep the tool from merging the adder into it (UG1399).
-template <int SumBits, int WideBits, int NarrowBits>
-Int<SumBits> mac(Int<SumBits> sum, Int<WideBits> wide, Int<NarrowBits> narrow) {
-#pragma HLS inline
-  using Product = Int<WideBits + NarrowBits>;
-  const Product product = Product(wide) * Product(narrow);
-  return sum + product;
-}
-
 // The two sums in a sum of packed products. A negative low sum has borrowed one from the high one.
 template <int Shift>
 void split(Int<2 * Shift> both, Int<Shift>& low, Int<Shift>& high) {
@@ -50,6 +40,18 @@ Int<LeftBits + RightBits> multiply_in_luts(Int<LeftBits> left, Int<RightBits> ri
   const Product product = Product(left) * Product(right);
 #pragma HLS bind_op variable=product op=mul impl=fabric
   return product;
+}
+
+// One DSP, its adder included. Most operands are wide enough to take a DSP unasked, and bind_op could keep
+// the tool from merging the adder into it (UG1399). But a product with an operand of four bits or fewer
+// gets a DSP only if it is merged, and the first product of a sum has no adder.
+template <int SumBits, int WideBits, int NarrowBits>
+Int<SumBits> mac(Int<SumBits> sum, Int<WideBits> wide, Int<NarrowBits> narrow) {
+#pragma HLS inline
+  if (NarrowBits <= 4) return sum + multiply_in_dsp<WideBits, NarrowBits>(wide, narrow);
+  using Product = Int<WideBits + NarrowBits>;
+  const Product product = Product(wide) * Product(narrow);
+  return sum + product;
 }
 
 constexpr int kMultiplierBits = 17;  // 16 bits and a sign

@@ -14,13 +14,13 @@ void fork_beats(int frames, Stream<typename Config::In>& in, Outs&... outs) {
   Counter<Config::kCycles> beat;
 
 fork_steps:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     const typename Config::In values = pop(in);
     const bool pushed[] = {(push(outs, values), true)...};  // C++14's way to repeat for each stream
     (void)pushed;
-    if (beat.step()) ++frame;
+    if (beat.step()) frame.step();
   }
 }
 
@@ -43,7 +43,7 @@ void add_branches(int frames, Stream<typename Config::Out>& out, Ins&... ins) {
   Counter<Config::kCycles> beat;
 
 add_steps:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     Int<kMultiplierBits> multipliers[sizeof...(Ins)];
@@ -65,7 +65,7 @@ add_steps:
       codes.lane[i] = to_code<Config>(totals[i]);
     }
     push(out, codes);
-    if (beat.step()) ++frame;
+    if (beat.step()) frame.step();
   }
 }
 

@@ -12,7 +12,7 @@ namespace convloom {
 template <int Words>
 int count_words(int frames) {
 #pragma HLS inline
-  return static_cast<int>(multiply_in_luts<16, bits_for(Words) + 1>(frames, Words));
+  return static_cast<int>(multiply_in_luts<kFrameCountBits, bits_for(Words) + 1>(frames, Words));
 }
 
 // Memory holds unsigned values, as a camera writes them; taking off half the range makes them codes.

@@ -21,12 +21,18 @@ void pick_channels(Stream<typename Config::In>& in, Stream<typename Config::Out>
   Counter<Config::kSegments> segment;
 
 channel_steps:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     typename Config::In beat = filled<Config::kBits, Config::kInLanes>(0);
     if (step.value() >= kInStart && step.value() < kInStart + Config::kInBeats) beat = pop(in);
 
+    Value lanes[Config::kInLanes];  // partitioned, in case the tool folds the indices late
+#pragma HLS array_partition variable=lanes type=complete dim=1
+    for (int i = 0; i < Config::kInLanes; ++i) {
+#pragma HLS unroll
+      lanes[i] = beat.lane[i];
+    }
     int sources[Config::kOutLanes];
 #pragma HLS array_partition variable=sources type=complete dim=1
     Config::Sources::read(0, sources);
@@ -34,10 +40,10 @@ channel_steps:
     typename Config::Out picked;
     for (int i = 0; i < Config::kOutLanes; ++i) {
 #pragma HLS unroll
-      picked.lane[i] = kept && sources[i] >= 0 ? beat.lane[sources[i]] : Value(Config::kFill);
+      picked.lane[i] = kept && sources[i] >= 0 ? lanes[sources[i]] : Value(Config::kFill);
     }
     if (step.value() >= kOutStart && step.value() < kOutStart + Config::kOutBeats) push(out, picked);
-    if (step.step() && segment.step()) ++frame;
+    if (step.step() && segment.step()) frame.step();
   }
 }
 

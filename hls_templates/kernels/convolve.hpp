@@ -29,7 +29,7 @@ void add_dot_pair(const Int<PairedBits> (&paired)[Paired], int first_low, int fi
     for (int link = 0; link < Chain; ++link) {
 #pragma HLS unroll
       const int i = start + link;
-      if (i >= Length) break;
+      if (i >= Length) continue;  // not break: a loop with one exit is sure to unroll
       const Int<PairBits> pair = pack<PairBits, Shift, PairedBits>(paired[first_low + i], paired[first_high + i]);
       both = mac<2 * Shift, PairBits, SharedBits>(both, pair, shared[first_shared + i]);
     }
@@ -145,10 +145,10 @@ void convolve(Stream<typename Config::In>& in, Stream<typename Config::Out>& out
   Counter<Config::kPositions> position;
 
 convolve_steps:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-#pragma HLS dependence variable=replay type=inter direction=RAW dependent=true distance=kReplayDepth
+#pragma HLS dependence variable=replay type=inter direction=RAW true distance=kReplayDepth
     Int<Config::kBits> operands[kOperands];
 #pragma HLS array_partition variable=operands type=complete dim=1
     if (out_fold.first()) {
@@ -187,7 +187,7 @@ convolve_steps:
     if (sum_step.last()) push(out, beat);
 
     if (sum_step.step() && out_fold.step()) group_fold.step();
-    if (weight_row.step() && position.step()) ++frame;
+    if (weight_row.step() && position.step()) frame.step();
   }
 }
 

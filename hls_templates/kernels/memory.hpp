@@ -43,7 +43,8 @@ void place(Memory& memory, InUram) {
 template <int Rows, int BankLanes, typename Table, typename T, int Lanes>
 void read_row(const Table& rom, int row, T (&lanes)[Lanes]) {
 #pragma HLS inline
-  for (int bank = 0; bank < ceil_div(Lanes, BankLanes); ++bank) {
+  constexpr int kBanks = ceil_div(Lanes, BankLanes);
+  for (int bank = 0; bank < kBanks; ++bank) {
 #pragma HLS unroll
     for (int i = 0; i < BankLanes; ++i) {
 #pragma HLS unroll

@@ -24,10 +24,10 @@ void merge_nv12(Stream<typename Config::In>& luma, Stream<typename Config::In>& 
   Counter<Config::kHeight> row;
 
 merge_beats:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-#pragma HLS dependence variable=chroma_row type=inter direction=RAW dependent=true distance=kRowBeats
+#pragma HLS dependence variable=chroma_row type=inter direction=RAW true distance=kRowBeats
     const In lumas = pop(luma);
     In pairs;
     if ((row.value() & 1) == 0) {
@@ -44,7 +44,7 @@ merge_beats:
       beat.lane[3 * pixel + 2] = pairs.lane[pixel | 1];
     }
     push(out, beat);
-    if (column.step() && row.step()) ++frame;
+    if (column.step() && row.step()) frame.step();
   }
 }
 

@@ -23,7 +23,7 @@ void pool_windows(Stream<typename Config::In>& in, Stream<typename Config::Out>&
   Counter<Config::kCycles> beat;
 
 pool_beats:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     const typename Config::In window = pop(in);
@@ -46,7 +46,7 @@ pool_beats:
       results.lane[lane] = tree[1];
     }
     push(out, results);
-    if (beat.step()) ++frame;
+    if (beat.step()) frame.step();
   }
 }
 
@@ -85,11 +85,11 @@ void pool_tiles(Stream<typename Config::In>& in, Stream<typename Config::Out>& o
   Counter<Config::kTileRows> tile_row;
 
 pool_steps:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-#pragma HLS dependence variable=across type=inter direction=RAW dependent=true distance=kFolds
-#pragma HLS dependence variable=down type=inter direction=RAW dependent=true distance=kDownDepth
+#pragma HLS dependence variable=across type=inter direction=RAW true distance=kFolds
+#pragma HLS dependence variable=down type=inter direction=RAW true distance=kDownDepth
     const typename Config::In beat = pop(in);
     Out values;
     for (int i = 0; i < Config::kLanes; ++i) {
@@ -107,7 +107,7 @@ pool_steps:
       tile_column.step_unless(tile_column.last() || column.last());
       if (column.step()) {
         tile_row.step_unless(tile_row.last() || row.last());
-        if (row.step()) ++frame;
+        if (row.step()) frame.step();
       }
     }
   }

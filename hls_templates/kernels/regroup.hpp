@@ -9,6 +9,25 @@
 
 namespace convloom {
 
+// Puts a beat behind the `count` units that are held. The choice among the offsets is kept apart from the
+// registers, so that the tool may spread it over several cycles. The other lanes get copies, which cost nothing.
+template <typename Config, int Lanes>
+void line_up(const typename Config::In& beat, int count, Int<Config::kBits> (&lanes)[Lanes]) {
+#pragma HLS inline
+  for (int i = 0; i < Lanes; ++i) {
+#pragma HLS unroll
+    lanes[i] = beat.lane[i % Config::kInLanes];
+  }
+  for (int offset = 1; offset < Config::kOutLanes / Config::kUnit; ++offset) {
+#pragma HLS unroll
+    if (offset != count) continue;
+    for (int i = 0; i < Config::kInLanes; ++i) {
+#pragma HLS unroll
+      lanes[offset * Config::kUnit + i] = beat.lane[i];
+    }
+  }
+}
+
 template <typename Config>
 void regroup(Stream<typename Config::In>& in, Stream<typename Config::Out>& out, int frames) {
 #pragma HLS inline off
@@ -33,24 +52,26 @@ void regroup(Stream<typename Config::In>& in, Stream<typename Config::Out>& out,
   Counter<Config::kSegments> segment;
 
 regroup_beats:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-    int count = units;
-    if (count < kOutUnits && !exhausted) {
-      const typename Config::In beat = pop(in);
-      for (int offset = 0; offset < kOutUnits; ++offset) {
+    // Both decisions depend on registers alone, so the count goes round through one adder.
+    const int count = units;
+    const bool reads = count < kOutUnits && !exhausted;
+    const bool writes = !reads || count >= kOutUnits - kInUnits || beat_in.last();
+    units = writes && beat_out.last() ? 0 : count + (!reads ? -kOutUnits : writes ? kInUnits - kOutUnits : kInUnits);
+
+    if (reads) {
+      Value arriving[kHeldLanes];
+#pragma HLS array_partition variable=arriving type=complete dim=1
+      line_up<Config>(pop(in), count, arriving);
+      for (int i = 0; i < kHeldLanes; ++i) {
 #pragma HLS unroll
-        if (offset != count) continue;
-        for (int i = 0; i < Config::kInLanes; ++i) {
-#pragma HLS unroll
-          held[offset * kUnit + i] = beat.lane[i];
-        }
+        if (i / kUnit >= count) held[i] = arriving[i];
       }
-      count += kInUnits;
       exhausted = beat_in.step();
     }
-    if (count >= kOutUnits || exhausted) {
+    if (writes) {
       typename Config::Out beat;
       for (int i = 0; i < kHeldLanes; ++i) {
 #pragma HLS unroll
@@ -62,14 +83,11 @@ regroup_beats:
         }
       }
       push(out, beat);
-      count -= kOutUnits;
       if (beat_out.step()) {
-        count = 0;
         exhausted = false;
-        if (segment.step()) ++frame;
+        if (segment.step()) frame.step();
       }
     }
-    units = count;
   }
 }
 

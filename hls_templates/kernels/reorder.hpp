@@ -28,20 +28,20 @@ void reorder(Stream<typename Config::In>& in, Stream<typename Config::Out>& out,
   Counter<kChannelBeats> fold_start;
   Counter<kPositions> position;
   Counter<Config::kHeight> row;
-  int frame = 0;
+  FrameCount frame(frames);
   bool upper = false;  // which half is filling
   Index<bits_for(kHalf)> waiting = 0;  // beats in the other half
 
 reorder_beats:
-  for (bool done = frames <= 0; !done;) {
+  for (bool done = !frame.pending(); !done;) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-#pragma HLS dependence variable=buffer type=inter direction=RAW dependent=true distance=kDistance
+#pragma HLS dependence variable=buffer type=inter direction=RAW true distance=kDistance
     if (step.value() < waiting) {
       const typename Config::Out beat = buffer[(upper ? 0 : kHalf) + step.value()];
       push(out, beat);
     }
-    const bool filling = frame != frames;
+    const bool filling = frame.pending();
     const int beats = position.last() ? kLastBeats : kHalf;
     if (filling && pixel_start.value() < beats) {
       buffer[(upper ? kHalf : 0) + pixel_start.value() + fold_start.value() + part.value()] = pop(in);
@@ -56,7 +56,7 @@ reorder_beats:
       upper = !upper;
       waiting = beats;
       done = !filling;
-      if (position.step() && row.step()) ++frame;
+      if (position.step() && row.step() && filling) frame.step();
     }
   }
 }

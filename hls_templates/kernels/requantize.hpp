@@ -49,7 +49,7 @@ void requantize(Stream<typename Config::In>& in, Stream<typename Config::Out>& o
   Counter<Config::kHeight> row;
 
 requantize_beats:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     if (part.first() && pixel.first()) {
@@ -85,7 +85,7 @@ requantize_beats:
         pixel.step_unless(pixel.last() || (position.last() && pixel.value() == kLastPixels - 1)) &&
         fold_start.step_unless(fold.step(), kParts) &&
         position_start.step_unless(position.step(), Config::kPixels) && row.step()) {
-      ++frame;
+      frame.step();
     }
   }
 }

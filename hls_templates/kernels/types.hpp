@@ -7,6 +7,7 @@
 
 namespace convloom {
 
+// For constant expressions only. Anywhere else the tool sees a call, and no fixed trip count or index.
 constexpr int ceil_div(int dividend, int divisor) { return (dividend + divisor - 1) / divisor; }
 constexpr int smaller(int a, int b) { return a < b ? a : b; }
 constexpr int larger(int a, int b) { return a > b ? a : b; }
@@ -64,7 +65,9 @@ void push(Stream<T>& stream, const T& beat) {
 template <int Count>
 class Counter {
  public:
-  Counter() : value_(0) {}
+  Counter() : value_(0) {
+#pragma HLS inline
+  }
 
   int value() const {
 #pragma HLS inline
@@ -95,6 +98,34 @@ class Counter {
 
  private:
   Index<bits_for(Count - 1)> value_;
+};
+
+constexpr int kFrameCountBits = 16;  // with a sign
+
+// The frames of a call that are still to come. A pipelined loop must know within a cycle whether it goes on,
+// so that is a register of its own, and no adder or comparison lies in front of the loop's exit.
+class FrameCount {
+ public:
+  explicit FrameCount(int frames) : left_(frames > 0 ? frames : 0), pending_(frames > 0) {
+#pragma HLS inline
+  }
+
+  bool pending() const {
+#pragma HLS inline
+    return pending_;
+  }
+
+  // Only while a frame is pending.
+  void step() {
+#pragma HLS inline
+    const int left = left_;
+    pending_ = left != 1;
+    left_ = left - 1;
+  }
+
+ private:
+  Index<kFrameCountBits - 1> left_;
+  bool pending_;
 };
 
 }  // namespace convloom

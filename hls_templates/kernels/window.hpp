@@ -59,7 +59,7 @@ typename Config::Out masked_taps(const Int<Config::kBits> (&window)[Size], int r
     for (int c = 0; c < Config::kOutColumns; ++c) {
 #pragma HLS unroll
       // Column c is tap k of pixel p. All of this is constant once unrolled.
-      const int p = smaller(c / Config::kPixelStep, Config::kPixels - 1);
+      const int p = c / Config::kPixelStep < Config::kPixels ? c / Config::kPixelStep : Config::kPixels - 1;
       const int k = c - p * Config::kPixelStep;
       const int x = Config::kFirstPixel + p * Config::kColumnStride + k * Config::kColumnDilation;
       const int left = Config::kPadBeats - x / kInPixels;
@@ -100,20 +100,20 @@ void slide_window(Stream<typename Config::In>& in, Stream<typename Config::Out>&
   Counter<Config::kBeatStride> beat_phase;
   Counter<Config::kRowStride> row_phase;
   Counter<Config::kLead + 1> lead;
-  int frame_in = 0;
+  FrameCount frame_in(frames);
 
 window_steps:
-  for (int frame = 0; frame < frames;) {
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-#pragma HLS dependence variable=lines type=inter direction=RAW dependent=true distance=kLineDepth
-#pragma HLS dependence variable=history type=inter direction=RAW dependent=true distance=kHistoryDepth
+#pragma HLS dependence variable=lines type=inter direction=RAW true distance=kLineDepth
+#pragma HLS dependence variable=history type=inter direction=RAW true distance=kHistoryDepth
     const bool on_picture = row_in.value() >= Config::kMarginRows &&
                             row_in.value() < Config::kMarginRows + Config::kHeight &&
                             beat_in.value() >= Config::kMarginBeats &&
                             beat_in.value() < Config::kMarginBeats + Config::kRowBeats;
     typename Config::In beat = filled<kBits, kBeatLanes>(0);
-    if (on_picture && frame_in != frames) beat = pop(in);
+    if (on_picture && frame_in.pending()) beat = pop(in);
 
     Int<kBits> column[kColumnLanes];
 #pragma HLS array_partition variable=column type=complete dim=1
@@ -131,12 +131,12 @@ window_steps:
 
     if (leading) lead.step();
     if (fold.step()) {
-      if (beat_in.step() && row_in.step() && frame_in != frames) ++frame_in;
+      if (beat_in.step() && row_in.step() && frame_in.pending()) frame_in.step();
       if (!leading) {
         beat_phase.step_unless(beat_phase.last() || beat_out.last());
         if (beat_out.step()) {
           row_phase.step_unless(row_phase.last() || row_out.last());
-          if (row_out.step()) ++frame;
+          if (row_out.step()) frame.step();
         }
       }
     }
