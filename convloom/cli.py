@@ -13,7 +13,7 @@ import typer
 
 from convloom import compiler, display
 from convloom.design import Design
-from convloom.errors import ConvloomError, ConvloomWarning, ProjectError
+from convloom.errors import CheckError, ConvloomError, ConvloomWarning, ProjectError
 from convloom.network.storage import npz_bytes
 from convloom.planner.boards import built_in_boards
 from convloom.project import Project, load
@@ -167,6 +167,19 @@ def evaluate(
         _print_json(result.to_json())
     else:
         display.show_evaluation(result, on.value)
+
+
+@app.command()
+def audit(folder: Folder, as_json: AsJson = False) -> None:
+    """Hardware checks on the C++ as it stands in the folder, hand edits included."""
+    design = Design.open(folder)
+    result = design.audit()
+    if as_json:
+        _print_json(result.to_json())
+    else:
+        display.show_audit(result, design.plan)
+    if not result.passed:
+        raise typer.Exit(CheckError.exit_code)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import numpy as np
 from convloom.accuracy import check_accuracy
 from convloom.codegen.qdq import quantized_onnx
 from convloom.codegen.render import most_frames, render
+from convloom.crosscheck import disagreements
 from convloom.datasets import Dataset, read_dataset
 from convloom.design import MODEL_FOLDER, PLAN_FILE, SAMPLES_FILE, Design
-from convloom.errors import CheckError, ProjectError
+from convloom.errors import CheckError, ConvloomWarning, ProjectError
 from convloom.evaluation import Evaluation
+from convloom.host.audit import Audit
+from convloom.host.csim import Simulator
 from convloom.host.frames import BusPort, pack_inputs
 from convloom.host.toolchain import find_compiler
 from convloom.network.geometry import Tensor
@@ -25,12 +29,14 @@ from convloom.network.runtime import stack_samples
 from convloom.network.storage import model_files, npz_bytes
 from convloom.planner.plan import Plan
 from convloom.planner.planning import make_plan
+from convloom.progress import working
 from convloom.project import Project
 from convloom.staging import check_replaceable, staged_folder
 
 _MOST_CALIBRATION_SAMPLES = 1024
 _MOST_KEPT_BYTES = 16 << 20  # of evaluation data in a built folder
 _REAL_TEST_FRAMES = 2
+_OUR_FAULT = "this is a fault in Convloom; please report it with the model and the project file"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +45,7 @@ class Build:
 
     plan: Plan
     design: Design
+    audit: Audit
     accuracy: Evaluation
     accuracy_data: str  # "evaluation" or "calibration"
     test_frames: int
@@ -83,25 +90,41 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     accuracy = check_accuracy(model, quantized, evaluation or calibration)
     codes = _test_frames(quantized, calibration)[: most_frames(planned.pipeline)]
     expected = quantized.graph.run(codes)
-    files = _files(project, planned, codes, expected)
+    ports = [BusPort(**port) for port in planned.pipeline.to_json()["ports"]]
+    files = _files(project, planned, len(codes)) | _vector_files(ports, codes, expected)
     if evaluation:
         files[SAMPLES_FILE] = _samples_file(evaluation, quantized)
 
     with staged_folder(folder, files, force=force) as staged:
-        found = Design.open(staged).simulator().run(codes)
+        with working("Compiling the C simulation"):
+            found = Simulator(staged / "hls", ports).run(codes)
         for port, simulated, reference in zip(quantized.graph.outputs, found, expected, strict=True):
             if wrong := np.count_nonzero(simulated != reference.reshape(simulated.shape)):
                 raise CheckError(
                     f"C simulation differs from the reference in {wrong:,} values of output {port.name!r}",
-                    remedy="this is a fault in Convloom; please report it with the model and the project file",
+                    remedy=_OUR_FAULT,
                 )
+        audit = _audited(Design.open(staged))
     return Build(
         plan=planned,
         design=Design.open(folder),
+        audit=audit,
         accuracy=accuracy,
         accuracy_data="evaluation" if evaluation else "calibration",
         test_frames=len(codes),
     )
+
+
+def _audited(design: Design) -> Audit:
+    audit = design.audit()
+    if not audit.passed:
+        findings = (f"{finding.file}:{finding.line}: {finding.message}" for finding in audit.findings)
+        raise CheckError("the design fails its audit", cause="\n".join(findings), remedy=_OUR_FAULT)
+    if differences := disagreements(audit, design.plan):
+        warnings.warn(
+            f"the audit differs from the plan: {'; '.join(differences)}", ConvloomWarning, stacklevel=2
+        )
+    return audit
 
 
 def _test_frames(model: QuantizedModel, calibration: Dataset) -> Tensor:
@@ -114,22 +137,22 @@ def _test_frames(model: QuantizedModel, calibration: Dataset) -> Tensor:
     return np.concatenate([real, extremes])
 
 
-def _files(project: Project, planned: Plan, codes: Tensor, expected: list[Tensor]) -> dict[str, bytes]:
-    document = planned.to_json()
+def _files(project: Project, planned: Plan, test_frames: int) -> dict[str, bytes]:
     settings = project.settings.model_dump(
         mode="json", by_alias=True, exclude={"model", "calibration", "evaluation"}
     )
     settings |= {"board": planned.board.model_dump(mode="json"), "clock_mhz": planned.clock_mhz}
-    files = render(planned, project.name, len(codes))
-    files[PLAN_FILE] = json.dumps(document, indent=1).encode()
+    files = render(planned, project.name, test_frames)
+    files[PLAN_FILE] = json.dumps(planned.to_json(), indent=1).encode()
     files["quantized.onnx"] = quantized_onnx(planned.model)
     files[f"{MODEL_FOLDER}/settings.json"] = json.dumps(settings, indent=1).encode()
-    files |= {f"{MODEL_FOLDER}/{name}": content for name, content in model_files(planned.model).items()}
+    return files | {f"{MODEL_FOLDER}/{name}": content for name, content in model_files(planned.model).items()}
 
-    ports = [BusPort(**port) for port in document["ports"]]
+
+def _vector_files(ports: list[BusPort], codes: Tensor, expected: list[Tensor]) -> dict[str, bytes]:
     memories = pack_inputs(ports, codes)
     memories += [port.pack(values) for port, values in zip(ports[len(memories) :], expected, strict=True)]
-    return files | {
+    return {
         f"hls/vectors/{port.name}.bin": memory.tobytes() for port, memory in zip(ports, memories, strict=True)
     }
 

@@ -10,9 +10,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from convloom.crosscheck import within_budget
 from convloom.datasets import Dataset, DataSource, read_dataset
 from convloom.errors import DataError, ProjectError
 from convloom.evaluation import Evaluation, compare
+from convloom.host.audit import Audit, audit
 from convloom.host.csim import Simulator
 from convloom.host.frames import BusPort
 from convloom.network.geometry import Tensor
@@ -71,6 +73,11 @@ class Design:
         )
         return compare(zip(exact, self._outputs(dataset, on), strict=True), dataset)
 
+    def audit(self) -> Audit:
+        """Hardware checks on the C++ as it stands in the folder. See `Audit.passed`."""
+        with working("Auditing the C++"):
+            return within_budget(audit(self.folder), self.plan)
+
     def _read(self, source: DataSource) -> Dataset:
         return read_dataset(source, self._model.model_input, self._model.input)
 
@@ -87,7 +94,7 @@ class Design:
         if on not in get_args(Engine):
             raise ProjectError(f"cannot run on {on!r}", remedy=f"choose one of {', '.join(get_args(Engine))}")
         model = self._model
-        simulator = self.simulator() if on == "csim" else None
+        simulator = self._simulator() if on == "csim" else None
         for rows in track(model.graph.batches(len(dataset)), f"Running on {on}"):
             if on == "float":
                 yield model.run_float(dataset.samples[rows])
@@ -95,6 +102,6 @@ class Design:
                 codes: Tensor = model.encode(dataset.samples[rows])
                 yield model.decode(simulator.run(codes) if simulator else model.graph.run(codes))
 
-    def simulator(self) -> Simulator:
+    def _simulator(self) -> Simulator:
         with working("Compiling the C simulation"):
             return Simulator(self.folder / "hls", self._ports)

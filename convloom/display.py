@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.table import Table
 
 from convloom.compiler import Build
 from convloom.evaluation import Evaluation
+from convloom.host.audit import Audit
 from convloom.planner.boards import Board
 from convloom.planner.plan import Plan
 from convloom.planner.resources import RESOURCE_LABELS
@@ -32,6 +34,8 @@ def _console() -> Console:
 
 
 def _cell(value: object) -> str:
+    if value is None:
+        return "-"
     if isinstance(value, int):
         return f"{value:,}"
     return str(value) if str(value).isprintable() else repr(value)
@@ -88,10 +92,56 @@ def show_evaluation(result: Evaluation, engine: str) -> None:
     _console().print(_table((f"Simulated ({engine})", f"{result.samples:,} samples"), _accuracy(result)))
 
 
+def _show_beside_plan(audit: Audit, plan: Mapping[str, Any]) -> None:
+    figures = {
+        "cycles_per_frame": "Cycles per frame",
+        "latency_cycles": "Latency in cycles",
+        "ddr_bytes_per_frame": "DDR bytes per frame",
+        "fabric_multipliers": "Fabric multipliers",
+    }
+    rows = [(label, getattr(audit, key), plan[key], "") for key, label in figures.items()]
+    for key, count in audit.resources._asdict().items():
+        label = "LUTs (audit: a floor)" if key == "lut" else RESOURCE_LABELS[key]
+        rows.append((label, count, plan["resources"][key], plan["budget"][key]))
+    _console().print(_table(("", "Audit (simulated)", "Plan (estimated)", "Budget"), rows))
+
+
+def show_audit(audit: Audit, plan: Mapping[str, Any]) -> None:
+    console = _console()
+    fifos = {fifo.name: fifo for fifo in audit.fifos}
+    rows = (
+        (
+            process.name,
+            process.iterations_per_frame,
+            process.interval,
+            None if process.busy_share is None else f"{process.busy_share:.0%}",
+            process.dsp,
+            ", ".join(
+                f"{_cell(fifos[name].peak)}/{fifos[name].depth:,}"
+                for name in process.beats_written
+                if name in fifos
+            ),
+        )
+        for process in audit.processes
+    )
+    if audit.processes:
+        console.print(_table(("Process", "Iterations", "II", "Busy", "DSP", "FIFO peak/depth"), rows))
+        _show_beside_plan(audit, plan)
+    for finding in audit.findings:
+        text = f"{finding.file}:{finding.line}: {finding.message} [{finding.rule}]\n  fix: {finding.remedy}"
+        console.print(text, soft_wrap=True)
+    verdict = (
+        "The audit passes." if audit.passed else f"The audit fails, with {len(audit.findings)} finding(s)."
+    )
+    console.print(verdict, style="bold")
+
+
 def show_build(build: Build, folder: Path) -> None:
     show_plan(build.plan)
     console = _console()
     accuracy = ", ".join(f"{label} {value}" for label, value in _accuracy(build.accuracy))
+    _show_beside_plan(build.audit, build.design.plan)
+    console.print("The audit passes.")
     console.print(f"C simulation equals the NumPy reference bit for bit on {build.test_frames} frames.")
     console.print(f"Simulated on {build.accuracy.samples:,} {build.accuracy_data} samples: {accuracy}.")
     console.print(f"Built {_cell(folder)}. Its README.md has the next steps.", style="bold")

@@ -1,0 +1,20 @@
+import pytest
+
+from convloom.datasets import read_dataset
+from convloom.network.importer import import_model
+from convloom.planner.quantization import quantize
+from tests.designs import project_for
+
+
+@pytest.fixture
+def quantized(tmp_path):
+    """A Net as an integer model, and the samples that it was calibrated on."""
+
+    def make(net, overrides=None):
+        project = project_for(net, tmp_path, overrides)
+        settings = project.settings
+        model = import_model(settings.model, settings.input, None)
+        samples = read_dataset(project.calibration, model.graph.input, settings.input).samples
+        return quantize(model, samples, settings), samples
+
+    return make

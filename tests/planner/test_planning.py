@@ -1,0 +1,178 @@
+import re
+
+import pytest
+
+import convloom
+from convloom.errors import ProjectError
+from convloom.planner.boards import built_in_boards, find_board
+from convloom.planner.lanes import Lanes
+from convloom.planner.memories import Place
+from convloom.planner.serial_fallback import serial_fallback
+from convloom.settings import Budget, LanePins
+from tests.designs import project_for
+from tests.onnx_models import Net
+
+
+def residual():
+    net = Net((1, 3, 16, 16))
+    x = net.relu(net.conv(net.input, 8))
+    x = net.relu(net.add(x, net.conv(net.relu(net.conv(x, 8)), 8)))
+    net.dense(net.flatten(net.max_pool(x, 2)), 10)
+    return net
+
+
+@pytest.fixture
+def planned(tmp_path):
+    return lambda overrides=None, net=None: convloom.plan(project_for(net or residual(), tmp_path, overrides))
+
+
+def test_the_figures_follow_from_the_model(planned):
+    plan = planned({"budget.dsp": 100})
+    weights = [8 * 27, 8 * 72, 8 * 72, 512 * 10]
+    assert plan.macs == 256 * sum(weights[:3]) + weights[3]
+    assert plan.weight_bytes == sum(weights)
+    assert plan.ddr_bytes_per_frame == 768 + 20
+    assert plan.frames_per_second == 250e6 / plan.cycles_per_frame
+    assert plan.macs / 200 < plan.cycles_per_frame < 1.35 * plan.macs / 200
+    assert plan.limited_by == "dsp"
+
+
+def test_more_dsps_are_never_slower(planned):
+    plans = [planned({"budget.dsp": dsp}) for dsp in (12, 20, 45, 100, 250, 700)]
+    cycles = [plan.cycles_per_frame for plan in plans]
+    assert cycles == sorted(set(cycles), reverse=True)
+    assert all(plan.resources.within(plan.budget) for plan in plans)
+
+
+@pytest.mark.parametrize(("key", "limit"), [("lut", 16000), ("lut", 11000), ("bram18", 4)])
+def test_each_budget_holds(planned, key, limit):
+    plan = planned({f"budget.{key}": limit})
+    assert plan.fits
+    assert plan.resources.within(plan.budget)
+    assert key != "lut" or plan.limited_by in ("lut", "fifos")
+
+
+def test_a_large_picture_takes_several_pixels_in_each_cycle(planned):
+    net = Net((1, 1, 32, 32))
+    net.conv(net.max_pool(net.relu(net.conv(net.input, 2)), 2), 2, stride=2)
+    assert planned({"budget.dsp": 120}, net).cycles_per_frame <= 32 * 32 / 4
+
+
+def test_no_word_is_too_wide_however_large_the_budget(planned):
+    net = Net((1, 64, 6, 6))
+    net.conv(net.input, 128)
+    pipeline = planned({"board": "u250"}, net).pipeline
+    memories = [memory for process in pipeline.processes for memory in process.stage.memories.values()]
+    assert max(memory.bits for memory in [*memories, *(fifo.memory for fifo in pipeline.fifos)]) <= 4096
+    assert max(memory.banks for memory in memories) > 1
+
+
+def test_weights_never_go_to_uram(planned):
+    net = Net((1, 900))
+    net.dense(net.input, 300)
+    plan = planned({"budget": {"bram18": 20, "lut": 60000}}, net)
+    assert plan.fits
+    assert Place.URAM not in [process.places.get("weights") for process in plan.pipeline.processes]
+
+
+def test_pins_are_kept_and_the_rest_is_chosen(planned):
+    pins = {"conv2": {"lanes": {"window": 4, "in": 3, "out": 5, "pixels": 3}}, "conv3": {"lanes": {"out": 3}}}
+    layers = {layer.name: layer for layer in planned({"layers": pins}).layers}
+    assert layers["conv2"].lanes == Lanes(4, 3, 5, 3)
+    assert layers["conv2"].cycles == 16 * 6 * 3 * 3 * 2
+    assert layers["conv3"].lanes.outputs == 3
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"layers.conv22.lanes.in": 1}, "did you mean 'conv2'"),
+        ({"layers.conv2.lanes.window": 10}, "at most 9"),
+        ({"layers.maxpool1.lanes.in": 2}, "no such setting"),
+        ({"layers.add1.weight_bits": 4}, "no such setting"),
+        ({"layers.conv2.tile.m": 4}, "a stream design has no such setting"),
+        ({"layers.gemm1.lanes": {"in": 512, "out": 2, "pixels": 2}}, "more than 4,096 bits"),
+        ({"architecture": "tiled"}, "cannot build 'tiled'"),
+        ({"board": "kv26"}, "did you mean kv260"),
+        ({"budget.dsp": 2000}, "has 1,248"),
+        ({"calibration": None}, "no calibration data"),
+    ],
+)
+def test_a_setting_that_cannot_be_kept_is_refused(planned, overrides, message):
+    with pytest.raises(ProjectError, match=message):
+        planned(overrides)
+
+
+def test_serial_fallback_folds_the_costliest_layer_window_first(quantized):
+    net = Net((1, 2, 6, 6))
+    net.conv(net.conv(net.conv(net.input, 4), 4), 4)
+    layers = quantized(net)[0].graph.nodes
+
+    def first_within(budget, pins=None):
+        lanes = next(serial_fallback(layers, pins or {}, budget))
+        return [(pin.window, pin.in_, pin.out) for pin in lanes.values()]
+
+    assert first_within(360) == [(9, 2, 4), (9, 4, 4), (9, 4, 4)]
+    assert first_within(359) == [(9, 2, 4), (1, 4, 4), (9, 4, 4)]
+    assert first_within(103) == [(1, 2, 4), (1, 4, 4), (1, 4, 4)]
+    assert first_within(39) == [(1, 2, 4), (1, 1, 4), (1, 4, 4)]
+    assert first_within(1) == [(1, 1, 1)] * 3
+    assert first_within(1, {"conv1": LanePins(window=3)})[0] == (3, 1, 1)
+
+
+@pytest.mark.parametrize("budget", [{"dsp": 40}, {"dsp": 300}, {"lut": 12000}])
+def test_the_optimiser_beats_serial_fallback(planned, budget):
+    optimal, simple = (planned({"budget": budget, "unroll": rule}) for rule in ("optimal", "serial-fallback"))
+    assert simple.resources.within(simple.budget)
+    assert optimal.cycles_per_frame < simple.cycles_per_frame
+
+
+@pytest.mark.parametrize(
+    "budget", [{"dsp": 3}, {"lut": 3000}, {"bram18": 1}, {"dsp": 3, "bram18": 1, "lut": 500}]
+)
+@pytest.mark.parametrize("rule", ["optimal", "serial-fallback"])
+def test_the_suggested_budget_fits(planned, budget, rule):
+    plan = planned({"budget": budget, "unroll": rule})
+    assert not plan.fits
+    assert not plan.resources.within(plan.budget)
+    assert "does not fit its budget on the Kria KV260" in plan.problem.message
+    first = plan.problem.remedy.split("\n")[0]
+    raised = {key: int(count) for key, count in re.findall(r"raise budget\.(\w+) to (\d+)", first)}
+    assert raised
+    assert planned({"budget": budget | raised, "unroll": rule}).fits
+
+
+def test_the_suggested_dsp_count_is_the_least(planned):
+    (count,) = re.findall(r"budget\.dsp to (\d+)", planned({"budget.dsp": 3}).problem.remedy)
+    assert not planned({"budget.dsp": int(count) - 1}).fits
+
+
+def test_pins_that_break_the_budget_are_named(planned):
+    plan = planned({"budget.dsp": 50, "layers.conv2.lanes": {"window": 9, "in": 8, "out": 8}})
+    assert "'conv2' takes the most DSPs" in plan.problem.cause
+    assert "remove the `lanes` pins" in plan.problem.remedy
+
+
+def test_weights_beyond_the_chip_suggest_a_board_that_holds_them(planned):
+    net = Net((1, 1200))
+    net.dense(net.input, 1000)
+    (board,) = re.findall(r"set board to (\S+)", planned({"board": "pynq-z2"}, net).problem.remedy)
+    assert planned({"board": board}, net).fits
+
+
+def test_the_default_budget_is_a_share_of_the_board():
+    assert len(built_in_boards()) == 13
+    assert find_board("KV260").allowance(Budget()) == (998, 230, 51, 81984)
+
+
+def test_a_board_of_the_users_own(planned, tmp_path):
+    text = "name: Mine\npart: {}\ndsp_type: DSP48E1\ndsp: 90\nbram18: 100\nlut: 20800\n"
+    text += "clock_mhz: 80\nbus_bits: 32\nmemory_gb_per_s: 0.01\n"
+    (tmp_path / "mine.yaml").write_text(text.format("xc7a35tcpg236-1"))
+    plan = planned({"board": str(tmp_path / "mine.yaml")})
+    assert (plan.budget.dsp, plan.clock_mhz, plan.limited_by) == (72, 80, "bandwidth")
+    assert plan.cycles_per_frame * 0.7 * 0.01e9 / 80e6 >= plan.ddr_bytes_per_frame
+
+    (tmp_path / "mine.yaml").write_text(text.format("'x}; exit'"))
+    with pytest.raises(ProjectError, match="part"):
+        planned({"board": str(tmp_path / "mine.yaml")})
