@@ -1,8 +1,12 @@
 """Small projects for end-to-end tests."""
 
+import subprocess
+
 import numpy as np
 
 import convloom
+from convloom.crosscheck import disagreements
+from convloom.host.audit import Conditions, judge, record
 from convloom.network.importer import import_model
 from convloom.network.nodes import Conv
 from convloom.settings import Input
@@ -79,3 +83,32 @@ def random_project(seed, folder):
         bits = {"weight_bits": random.integers(2, 9), "activation_bits": random.integers(3, 17)}
         overrides["quantization"] = {key: int(count) for key, count in bits.items()}
     return project_for(net, folder, overrides)
+
+
+def extreme_samples(samples):
+    """The calibration samples, and others that sit at the ends of the input's range."""
+    low, high = (0, 255) if samples.dtype == np.uint8 else (-1e3, 1e3)
+    ends = np.random.default_rng(0).choice([low, high], (4, *samples.shape[1:]))
+    ends[0], ends[1] = low, high
+    return np.concatenate([samples, ends.astype(samples.dtype)])
+
+
+def check_design(project, folder):
+    """Build a project and list all that is wrong with it."""
+    design = convloom.build(project, folder)
+    samples = extreme_samples(project.calibration)
+    simulated, reference = (design.run(samples, on) for on in ("csim", "reference"))
+    problems = [
+        f"{name} differs" for name in reference if not np.array_equal(simulated[name], reference[name])
+    ]
+
+    recording = record(design.folder)
+    problems += disagreements(judge(recording), design.plan)
+    doubled = judge(recording, Conditions(depth_factor=2))
+    problems += [f"with doubled depths: {problem}" for problem in disagreements(doubled, design.plan)]
+    stalled = judge(recording, Conditions(depth_factor=2, stall_share=0.3, seed=1))
+    return problems + [finding.message for audit in (doubled, stalled) for finding in audit.findings]
+
+
+def make_csim(folder, *variables):
+    return subprocess.run(["make", "-C", folder / "hls", "csim", *variables], capture_output=True, text=True)

@@ -1,0 +1,94 @@
+"""Time and memory of whole commands on one core (Linux), each beside its limit.
+
+python -m benchmarks.speed
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.designs import samples_for
+from tests.onnx_models import Net
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+RUNS = 3
+
+
+def command(*arguments: object, cache: Path | None = None) -> tuple[float, float]:
+    """Seconds, and the MB of the largest process. Without a `cache` it starts from an empty one."""
+    with tempfile.TemporaryDirectory() as empty:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "convloom", *map(str, arguments)],
+            stdout=subprocess.DEVNULL,
+            env=os.environ | {"CONVLOOM_CACHE": str(cache or empty)},
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"convloom {arguments[0]} failed")
+        return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def median(*arguments: object, cache: Path | None = None) -> tuple[float, float]:
+    seconds, megabytes = zip(*(command(*arguments, cache=cache) for _ in range(RUNS)), strict=True)
+    return statistics.median(seconds), max(megabytes)
+
+
+def report(label: str, value: float, *, most: float | None = None, least: float | None = None) -> bool:
+    limit = f"at most {most:,}" if most else f"at least {least:,}" if least else ""
+    met = (most is None or value <= most) and (least is None or value >= least)
+    print(f"| {label} | {value:,.1f} | {limit}{'' if met else ': MISSED'} |", flush=True)
+    return met
+
+
+def wide_dense_model(folder: Path) -> list[object]:
+    """930,000 weights, all of which become C++ text."""
+    net = Net((1, 784))
+    x = net.input
+    for _ in range(3):
+        x = net.relu(net.dense(x, 512))
+    net.dense(x, 10)
+    net.save(folder / "dense.onnx")
+    np.save(folder / "dense.npy", samples_for(net, 64))
+    return [folder / "dense.onnx", "--board", "zcu102", "--calibration", folder / "dense.npy"]
+
+
+def main(scratch: Path) -> int:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    resnet8 = SHARED / "cases/resnet8.yaml", "--set", "budget.dsp=1100"
+    resnet20 = SHARED / "cases/resnet20.yaml", "--set", "budget.dsp=636"
+    print("| Measure | Figure | Limit |\n|---|---|---|")
+    met = [report("ResNet-8 `plan`, s", median("plan", *resnet8)[0], most=5)]
+
+    seconds, megabytes = median("build", *resnet8, "-o", scratch / "resnet8")
+    met += [
+        report("ResNet-8 cold `build`, s", seconds, most=30),
+        report("The same, MB", megabytes, most=1000),
+    ]
+
+    pictures = SHARED / "data/cifar10_test_1000.npz"
+    run = "run", scratch / "resnet8", pictures, "-o", scratch / "out.npz", "--on"
+    command(*run, "csim", cache=scratch / "cache")
+    for label, engine, least in (("C simulation", "csim", 80), ("reference", "reference", None)):
+        seconds, _ = median(*run, engine, cache=scratch / "cache")
+        met.append(report(f"ResNet-8 {label}, frames/s over a `run` of 1,000", 1000 / seconds, least=least))
+
+    command("build", *resnet20, "-o", scratch / "resnet20")
+    met.append(report("ResNet-20 cold `audit`, s", median("audit", scratch / "resnet20")[0], most=30))
+
+    seconds, megabytes = command("build", *wide_dense_model(scratch), "-o", scratch / "dense")
+    met += [report("Dense 784-512-512-512-10 cold `build`, s", seconds, most=120)]
+    met += [report("The same, MB", megabytes, most=2000)]
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(Path(folder)))

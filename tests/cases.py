@@ -1,0 +1,40 @@
+"""The real models in ../shared, and what each must reach. The tests and the benchmarks share them."""
+
+import math
+from dataclasses import dataclass, field
+
+import convloom
+
+
+@dataclass(frozen=True)
+class Case:
+    project: str
+    overrides: dict = field(default_factory=dict)
+    most_cycles: float = math.inf
+    least_top1: float = 0.0
+    most_top1_loss: float = 0.01
+
+    def load(self, shared):
+        return convloom.load(shared / "cases" / f"{self.project}.yaml", self.overrides)
+
+    def misses(self, cycles, result):
+        reached = {"cycles": cycles <= self.most_cycles, "SQNR": result.sqnr_db > 20}
+        if result.top1 is not None:
+            reached["top-1"] = result.top1 >= max(
+                self.least_top1, result.float_top1 - self.most_top1_loss - 1e-9
+            )
+        return [figure for figure, met in reached.items() if not met]
+
+
+CASES = {
+    "resnet8": Case("resnet8", {"budget.dsp": 1100}, most_cycles=6300, least_top1=0.872),
+    "resnet8_pynq": Case(
+        "resnet8", {"board": "pynq-z2", "budget.dsp": 220}, most_cycles=36000, least_top1=0.872
+    ),
+    "resnet20": Case("resnet20", {"budget.dsp": 636}, most_cycles=37500, least_top1=0.910),
+    "resnet20_torchscript": Case("resnet20_torchscript", least_top1=0.910),
+    "resnet20_nv12": Case("resnet20_nv12", most_top1_loss=0.005),
+    "vww": Case("vww", {"budget.dsp": 626}, most_cycles=10000),
+    "dscnn": Case("dscnn", least_top1=0.910),
+    "mnist": Case("mnist", least_top1=0.992),
+}

@@ -1,0 +1,63 @@
+"""The real models: cycles, accuracy, and the C++ under every set of types."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+import convloom
+from convloom.crosscheck import disagreements
+from convloom.host.audit import Conditions, judge, least_depths, record
+from convloom.network.runtime import run_onnx
+from tests.cases import CASES
+from tests.designs import make_csim
+
+# The others take minutes under AMD's types, so benchmarks/cases.py runs them.
+QUICK = "resnet8", "dscnn", "mnist"
+
+
+def csim(folder, *variables):
+    result = make_csim(folder, *variables)
+    assert (result.returncode, "PASS" in result.stdout) == (0, True), result.stdout + result.stderr
+
+
+@pytest.mark.filterwarnings("error::convloom.ConvloomWarning")
+@pytest.mark.parametrize("name", CASES)
+def test_case(shared, amd_headers, tmp_path, name):
+    case = CASES[name]
+    convloom.build(
+        case.load(shared), tmp_path / "built"
+    )  # which audits it, and warns if that differs from the plan
+    design = convloom.Design.open(shutil.move(tmp_path / "built", tmp_path / "moved"))
+    assert case.misses(design.plan["cycles_per_frame"], design.evaluate()) == []
+
+    csim(design.folder)
+    if name in QUICK:
+        csim(design.folder, "SANITIZE=1")
+        csim(design.folder, f"HLS_INCLUDE={amd_headers}")
+
+
+def test_resnet8_in_depth(shared, tmp_path):
+    design = convloom.build(CASES["resnet8"].load(shared), tmp_path / "built")
+    assert (design.plan["macs"], design.plan["weight_bytes"]) == (12_501_632, 77_360)
+    assert design.plan["host_ops"] == ["Softmax"]
+
+    images = np.load(shared / "data" / "cifar10_test_1000.npz")["images"][:100]
+    simulated, reference = (design.run(images, on)["dense"] for on in ("csim", "reference"))
+    assert np.array_equal(simulated, reference)
+    quantized = (design.folder / "quantized.onnx").read_bytes()
+    onnx.checker.check_model(quantized, full_check=True)
+    found = run_onnx(quantized, {"input_1": images[:, None].astype(np.float32)})["dense"]
+    assert np.abs(found - reference).mean() < 1e-3
+
+    # The FIFOs keep the rate at twice the pipeline depths, and hold little more than that takes.
+    recording = record(design.folder)
+    doubled = Conditions(depth_factor=2)
+    audit = judge(recording, doubled)
+    assert audit.passed
+    assert disagreements(audit, design.plan) == []
+    least = least_depths(recording.timetable, doubled)
+    assert sum(fifo.bits * fifo.depth for fifo in audit.fifos) < 2 * sum(
+        f.bits * least[f.name] for f in audit.fifos
+    )
