@@ -182,19 +182,27 @@ def _roms(process: Process) -> Iterator[_Rom]:
         yield _rom(f"{process.name}_{key}", table, memories[key], process.places[key])
 
 
+def _initializer(rows: list[list[list[int]]]) -> str:
+    """Each row and bank has its braces. A row starts on a new line, unless several short ones share one."""
+
+    def in_lines(items: list[str], count: int, indent: str) -> str:
+        lines = (", ".join(items[first : first + count]) for first in range(0, len(items), count))
+        return f",\n{indent}".join(lines)
+
+    def braced(row: list[list[int]]) -> str:
+        banks = ["{" + in_lines(list(map(str, bank)), _VALUES_PER_LINE, "  ") + "}" for bank in row]
+        return "{" + in_lines(banks, 1, " ") + "}"
+
+    rows_per_line = max(1, _VALUES_PER_LINE // (len(rows[0]) * len(rows[0][0]) + 1))
+    return in_lines(list(map(braced, rows)), rows_per_line, "")
+
+
 def _rom(name: str, table: Table, memory: Memory, place: Place) -> _Rom:
     rows, lanes = table.values.shape
     bank_lanes = -(-lanes // memory.banks)
     scalar = memory.bits // bank_lanes
     assert rows == memory.words and scalar == scalar_bits(scalar)
     values = np.pad(table.values, ((0, 0), (0, bank_lanes * memory.banks - lanes)))
-    # A row starts on a new line, unless rows are so short that several share one.
-    runs = values.tolist() if values.shape[1] >= _VALUES_PER_LINE // 2 else [values.ravel().tolist()]
-    lines = (
-        run[first : first + _VALUES_PER_LINE]
-        for run in runs
-        for first in range(0, len(run), _VALUES_PER_LINE)
-    )
     return _Rom(
         name=name,
         lane_type=f"Int<{table.bits}>" if table.bits else "int",
@@ -204,6 +212,6 @@ def _rom(name: str, table: Table, memory: Memory, place: Place) -> _Rom:
         banks=memory.banks,
         bank_lanes=bank_lanes,
         impl=_ROM_IMPLS[place],
-        text=",\n".join(", ".join(map(str, line)) for line in lines),
+        text=_initializer(values.reshape(rows, memory.banks, bank_lanes).tolist()),
         file=f"tables/{name}.inc" if values.size > _MOST_INLINE_VALUES else None,
     )

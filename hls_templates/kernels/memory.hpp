@@ -1,5 +1,6 @@
 // Where a memory lives. A pragma's word options cannot be computed, so each place has its own function.
 // Every RAM has one read port and one write port, and keeps a whole beat in one word.
+// Other compilers skip the pragmas, and would find the argument unused.
 #ifndef CONVLOOM_MEMORY_HPP
 #define CONVLOOM_MEMORY_HPP
 
@@ -16,6 +17,7 @@ template <typename Memory>
 void place(Memory& memory, InRegisters) {
 #pragma HLS inline
 #pragma HLS array_partition variable=memory type=complete dim=0
+  (void)memory;
 }
 
 template <typename Memory>
@@ -23,6 +25,7 @@ void place(Memory& memory, InLuts) {
 #pragma HLS inline
 #pragma HLS aggregate variable=memory compact=bit
 #pragma HLS bind_storage variable=memory type=ram_s2p impl=lutram
+  (void)memory;
 }
 
 template <typename Memory>
@@ -30,6 +33,7 @@ void place(Memory& memory, InBram) {
 #pragma HLS inline
 #pragma HLS aggregate variable=memory compact=bit
 #pragma HLS bind_storage variable=memory type=ram_s2p impl=bram
+  (void)memory;
 }
 
 template <typename Memory>
@@ -37,6 +41,7 @@ void place(Memory& memory, InUram) {
 #pragma HLS inline
 #pragma HLS aggregate variable=memory compact=bit
 #pragma HLS bind_storage variable=memory type=ram_s2p impl=uram
+  (void)memory;
 }
 
 // One row of a ROM, spread over banks so that no word is too wide. A ROM of one row serves every row.

@@ -20,6 +20,7 @@ void reorder(Stream<typename Config::In>& in, Stream<typename Config::Out>& out,
   constexpr int kLastBeats = (Config::kWidth - (kPositions - 1) * kPixels) * kChannelBeats;
   // The soonest that a word is read after it is written: the first pixel's last fold.
   constexpr int kDistance = kHalf - (kFolds - 1) * kParts * (kPixels - 1);
+  static_assert(kDistance > 0, "a word must be written before it is read");
 
   Array<typename Config::In, 2 * kHalf> buffer;
   place(buffer, typename Config::BufferPlace());
