@@ -1,4 +1,4 @@
-"""What a memory or a bus adapter costs, as Vitis HLS counts it."""
+"""What a memory or a bus adapter costs. docs/cost-models.md has the error against real reports."""
 
 import enum
 import functools
@@ -13,7 +13,7 @@ WIDEST_WORD_BITS = 4096
 _FEWEST_LUTRAM_WORDS = 4
 _FEWEST_BLOCK_WORDS = 16
 _FIFO_CONTROL_LUTS = 20
-_BLOCK_FIFO_CONTROL_LUTS = 70
+_BLOCK_FIFO_LUTS_PER_ADDRESS_BIT = 8
 
 
 class Place(enum.StrEnum):
@@ -31,7 +31,10 @@ class Memory(NamedTuple):
 
 
 def bram18_blocks(words: int, bits: int, *, fifo: bool = False) -> int:
-    """Blocks for one bank. The depth is rounded up to a power of two, which sets each block's width."""
+    """Blocks for one bank. The depth is rounded up to a power of two, which sets each block's width.
+
+    `fifo` is for any memory with two ports, of which Vitis HLS counts at most 18 bits to a block.
+    """
     depth = max(512, 1 << (words - 1).bit_length())
     width = {512: 18 if fifo else 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2}.get(depth, 1)
     return ceil_div(bits, width) * max(1, depth // 16384)
@@ -49,14 +52,21 @@ def multiplexer_luts(ways: int, bits: int) -> int:
     return ceil_div(bits, 2) if ways == 2 else _select_luts(ways, bits)
 
 
+def _fifo_logic_luts(words: int, bits: int, place: Place) -> int:
+    if place == Place.LUTS:
+        return _FIFO_CONTROL_LUTS
+    # Fitted: the reports grow by one LUT for each bit of width.
+    return bits + _BLOCK_FIFO_LUTS_PER_ADDRESS_BIT * (words - 1).bit_length()
+
+
 def memory_cost(memory: Memory, place: Place) -> Resources:
     kind, words, bits, banks = memory
-    control = 0 if kind != "fifo" else _FIFO_CONTROL_LUTS if place == Place.LUTS else _BLOCK_FIFO_CONTROL_LUTS
+    control = _fifo_logic_luts(words, bits, place) if kind == "fifo" else 0
     match place:
         case Place.REGISTERS:
             return Resources(lut=banks * multiplexer_luts(words, bits))
         case Place.BRAM:
-            return Resources(bram18=banks * bram18_blocks(words, bits, fifo=kind == "fifo"), lut=control)
+            return Resources(bram18=banks * bram18_blocks(words, bits, fifo=kind != "rom"), lut=control)
         case Place.URAM:
             return Resources(uram=banks * uram_blocks(words, bits), lut=control)
     lut_words = 32 if kind == "fifo" else 64

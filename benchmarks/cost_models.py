@@ -1,0 +1,167 @@
+"""The error of the memory and multiplier models against real synthesis reports.
+
+    python benchmarks/cost_models.py REPORTS [--misses]
+
+REPORTS is a folder with memories.csv, multipliers.csv, yosys_memories.csv and some csynth.rpt files.
+docs/cost-models.md describes them.
+"""
+
+import argparse
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from convloom.planner.memories import Memory, Place, adapter_cost, memory_cost
+from convloom.planner.multipliers import multiplier_cost
+
+_FIRST_VITIS_RELEASE = "2020.2"
+_FIRST_STABLE_MULTIPLIERS = "2021.2"
+_IMPOSSIBLE_SOURCE = "boyiwei/Sort-Acceleration"  # it reports 16 blocks for a memory of any size
+_WIDEST_DSP_OPERANDS = (27, 18)
+
+_KINDS: dict[str, tuple[Literal["rom", "ram"], str]] = {
+    "rom_1p|rom_auto": ("rom", "ROM"),
+    "ram_s2p": ("ram", "RAM, simple dual-port"),
+    "ram_1p|ram_auto": ("ram", "RAM of other kinds"),
+}
+
+
+class Sample(NamedTuple):
+    shape: str
+    modelled: int
+    reported: int
+
+
+class Error(NamedTuple):
+    exact: int
+    high: int
+    low: int
+    most_high: int
+    most_low: int
+    ratio: float  # of the model's total to the reports'
+
+
+def error_of(samples: set[Sample]) -> Error:
+    excess = [sample.modelled - sample.reported for sample in samples]
+    return Error(
+        exact=excess.count(0),
+        high=sum(each > 0 for each in excess),
+        low=sum(each < 0 for each in excess),
+        most_high=max(0, *excess),
+        most_low=-min(0, *excess),
+        ratio=sum(sample.modelled for sample in samples) / sum(sample.reported for sample in samples),
+    )
+
+
+def compare(reports: Path) -> dict[str, set[Sample]]:
+    """By group. A shape counts once for each figure that was reported for it, however often."""
+    groups = defaultdict(set)
+    for source in (_memories, _second_opinions, _adapters, _multipliers):
+        for group, sample in source(reports):
+            groups[group].add(sample)
+    return dict(sorted(groups.items()))
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _memories(reports: Path) -> Iterator[tuple[str, Sample]]:
+    for row in _rows(reports / "memories.csv"):
+        if row["repo"] == _IMPOSSIBLE_SOURCE or row["banks"] != "1":
+            continue
+        kind, words, bits = row["kind"].lower(), int(row["words"]), int(row["bits"])
+        bram, uram, lut = (int(row[key] or 0) for key in ("bram_18k", "uram", "lut"))
+        place = Place.BRAM if bram else Place.URAM if uram else Place.LUTS
+        shape = f"{words}x{bits}"
+        if kind.startswith("fifo"):
+            cost = memory_cost(Memory("fifo", words, bits), place)
+            if bram:
+                yield "BRAM18: FIFO", Sample(shape, cost.bram18, bram)
+            if lut:  # only releases up to 2018.3 count them
+                yield f"LUTs: FIFO in {'BRAM' if bram else 'shift registers'}", Sample(shape, cost.lut, lut)
+            continue
+        for pattern, (modelled_kind, label) in _KINDS.items():
+            if row["tool_version"] < _FIRST_VITIS_RELEASE or not re.match(pattern, kind):
+                continue
+            cost = memory_cost(Memory(modelled_kind, words, bits), place)
+            if bram:
+                yield f"BRAM18: {label}", Sample(shape, cost.bram18, bram)
+            elif uram:
+                yield "URAM", Sample(shape, cost.uram, uram)
+            elif lut:
+                yield f"LUTs: {modelled_kind.upper()}", Sample(shape, cost.lut, lut)
+
+
+def _second_opinions(reports: Path) -> Iterator[tuple[str, Sample]]:
+    for row in _rows(reports / "yosys_memories.csv"):
+        if row["ports"] != "sdp":
+            continue
+        memory = Memory("ram", int(row["depth"]), int(row["width"]))
+        shape = f"{memory.words}x{memory.bits}"
+        if row["style"] == "ultra":
+            yield "URAM: yosys", Sample(shape, memory_cost(memory, Place.URAM).uram, int(row["URAM"]))
+        else:
+            blocks = int(row["RAMB18"]) + 2 * int(row["RAMB36"])
+            yield "BRAM18: yosys", Sample(shape, memory_cost(memory, Place.BRAM).bram18, blocks)
+
+
+def _adapters(reports: Path) -> Iterator[tuple[str, Sample]]:
+    row = re.compile(r"\| m_axi_\w+ *\| (\w+) *\| \d+ -> (\d+) .*BRAM=(\d+)")
+    for path in sorted(reports.glob("*.rpt")):
+        for direction, bits, blocks in row.findall(path.read_text()):
+            modelled = adapter_cost(int(bits)).bram18 * (2 if direction == "READ_WRITE" else 1)
+            yield "BRAM18: bus adapter", Sample(f"{bits} bits {direction}", modelled, int(blocks))
+
+
+def _multipliers(reports: Path) -> Iterator[tuple[str, Sample]]:
+    module = re.compile(r"(mul|mul_mul|mac_muladd)_(\d+)n?s_(\d+)n?s_(?:\d+n?s_)?(\d+)_")
+    for row in _rows(reports / "multipliers.csv"):
+        match = module.match(row["module"])
+        if match is None or row["tool_version"] < _FIRST_STABLE_MULTIPLIERS:
+            continue
+        left, right, result = map(int, match.groups()[1:])
+        fused = match[1] == "mac_muladd"
+        operand_bits = 25 if row["part"].startswith("xc7") else 27
+        cost = multiplier_cost(left, right, operand_bits, result_bits=result, fused=fused)
+        dsp, lut = int(row["dsp"]), int(row["lut"])
+        fits = max(left, right) <= _WIDEST_DSP_OPERANDS[0] and min(left, right) <= _WIDEST_DSP_OPERANDS[1]
+        label = "fused with an add" if fused else "lone, up to 27x18" if fits else "lone, wider"
+        shape = f"{left}x{right} to {result} bits, port of {operand_bits}"
+        yield f"DSPs: {label}", Sample(shape, cost.dsp, dsp)
+        if not fused:
+            yield f"LUTs: multiplier in {'DSPs' if dsp else 'fabric'}", Sample(shape, cost.lut, lut)
+
+
+def table(groups: dict[str, set[Sample]]) -> str:
+    lines = [
+        "| Model | Exact | High | Low | Most high | Most low | Total, model / reports |",
+        "|---" * 7 + "|",
+    ]
+    for group, samples in groups.items():
+        *counts, ratio = error_of(samples)
+        lines.append(f"| {group} | {' | '.join(map(str, counts))} | {ratio:.2f} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("reports", type=Path)
+    parser.add_argument("--misses", action="store_true", help="also list every shape that is not exact")
+    arguments = parser.parse_args()
+    if not (arguments.reports / "memories.csv").is_file():
+        parser.error(f"{arguments.reports} has no memories.csv")
+    groups = compare(arguments.reports)
+    print(table(groups))
+    for group, samples in groups.items() if arguments.misses else ():
+        for shape, modelled, reported in sorted(samples):
+            if modelled != reported:
+                print(f"{group}: {shape}: modelled {modelled}, reported {reported}")
+
+
+if __name__ == "__main__":
+    main()

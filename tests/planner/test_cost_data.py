@@ -1,0 +1,75 @@
+"""The cost models against real synthesis reports. docs/cost-models.md explains each miss allowed here."""
+
+import pytest
+
+from benchmarks.cost_models import Sample, compare, error_of, table
+from convloom.planner.multipliers import multiplier_cost
+from convloom.planner.resources import Resources
+from tests.conftest import ROOT
+
+
+@pytest.fixture(scope="module")
+def groups(shared):
+    return compare(shared / "csynth")
+
+
+def low(samples):
+    return {sample for sample in samples if sample.modelled < sample.reported}
+
+
+@pytest.mark.parametrize(
+    ("group", "fewest"),
+    [
+        ("BRAM18: FIFO", 30),
+        ("BRAM18: RAM, simple dual-port", 2),
+        ("BRAM18: bus adapter", 2),
+        ("URAM", 4),
+        ("DSPs: fused with an add", 35),
+        ("DSPs: lone, up to 27x18", 45),
+    ],
+)
+def test_the_shapes_that_are_generated_are_exact(groups, group, fewest):
+    assert len(groups[group]) >= fewest
+    assert [sample for sample in groups[group] if sample.modelled != sample.reported] == []
+
+
+def test_roms_are_exact_but_for_one_that_the_tool_copied(groups):
+    error = error_of(groups["BRAM18: ROM"])
+    assert error.exact >= 28 and error.high == 0
+    assert low(groups["BRAM18: ROM"]) == {Sample("150x32", 1, 48)}
+
+
+@pytest.mark.parametrize(
+    ("group", "most_ratio"),
+    [
+        ("BRAM18: yosys", 1.25),
+        ("URAM: yosys", 1.35),
+        ("DSPs: lone, wider", 1.15),
+        ("LUTs: ROM", 1.15),
+        ("LUTs: FIFO in BRAM", 1.5),
+        ("LUTs: multiplier in fabric", 3.5),
+    ],
+)
+def test_an_uncertain_model_is_never_low_and_not_far_high(groups, group, most_ratio):
+    assert low(groups[group]) == set()
+    assert error_of(groups[group]).ratio <= most_ratio
+
+
+def test_small_lut_memories_are_low_by_little(groups):
+    assert error_of(groups["LUTs: RAM"]).most_low <= 24
+    assert 1 <= error_of(groups["LUTs: RAM"]).ratio <= 1.5
+    fifos = {sample for sample in groups["LUTs: FIFO in shift registers"] if sample.shape != "100x1"}
+    assert error_of(fifos).most_low <= 12
+    assert error_of(fifos).most_high <= 6
+
+
+def test_the_published_table_is_current(groups):
+    assert table(groups) in (ROOT / "docs/cost-models.md").read_text()
+
+
+def test_a_binding_or_an_adder_decides_where_a_narrow_multiply_goes():
+    assert multiplier_cost(27, 4, 27) == Resources(lut=2 * 27 * 4)
+    assert multiplier_cost(27, 4, 27, fused=True) == Resources(dsp=1)
+    assert multiplier_cost(27, 4, 27, bound="dsp").dsp == 1
+    assert multiplier_cost(16, 16, 27, bound="fabric").dsp == 0
+    assert multiplier_cost(27, 8, 25).dsp == 2
