@@ -112,7 +112,7 @@ FORMS = {
     "pipeline": Form({**_OFF, "ii": Value.POSITIVE, "rewind": Value.FLAG, "style": ("stp", "flp", "frp")}),
     "protocol": Form({"floating": Value.FLAG, "fixed": Value.FLAG, "mode": ("floating", "fixed")}),
     "reset": Form({**_VARIABLE, **_OFF}, ("variable",)),
-    "stable": Form(_VARIABLE, ("variable",)),
+    "stable": Form({**_VARIABLE, **_OFF}, ("variable",)),
     "stream": Form(
         {**_VARIABLE, "depth": Value.POSITIVE, "type": ("fifo", "pipo", "shared", "unsync")}, ("variable",)
     ),
