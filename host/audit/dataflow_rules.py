@@ -104,7 +104,9 @@ def check_accesses(run: Run, channels: Sequence[Channel]) -> Iterator[Finding]:
     for channel in channels:
         kind = "stream" if channel.stream else "port"
         if channel.bits > WIDEST_WORD_BITS:
-            message = f"a beat of {kind} {channel.name} has {channel.bits} bits, and the limit is {WIDEST_WORD_BITS}"
+            message = (
+                f"{kind} {channel.name} is {channel.bits} bits wide, and the limit is {WIDEST_WORD_BITS}"
+            )
             yield channel.location.finding("word-width", message, "split it over several streams")
         for end in channel.ends:
             if end.process == NO_PROCESS:
@@ -117,7 +119,7 @@ def check_accesses(run: Run, channels: Sequence[Channel]) -> Iterator[Finding]:
                 )
                 remedy = "widen the beat, or use several streams"
                 yield run.sources.blame(end.second_trail).finding("stream-accesses", message, remedy)
-            if not process.loop:
-                location = run.sources.locate(process.rolled_loop or process.site)
+            if process.rolled_loop and not process.loop:
+                location = run.sources.locate(process.rolled_loop)
                 remedy = "open its loop with `#pragma HLS pipeline II=1 style=flp`"
                 yield location.finding("unpipelined", f"{name} has no pipelined loop", remedy)

@@ -1,4 +1,4 @@
-"""What the recorder wrote, as typed records. Sites and trails are those of sources.py; processes count from 0."""
+"""What the recorder wrote, as typed records. Sites and trails are those of sources.py."""
 
 import json
 from collections import defaultdict

@@ -116,7 +116,7 @@ def _check_claims(run: Run, memory: MemoryRecord, name: str) -> Iterator[Finding
                 broken = nearest > 0 and (denied or nearest < claimed)
                 fact, remedy = (
                     f"{fact}, {nearest} iteration(s) apart",
-                    f"write dependent=true distance={nearest}",
+                    f"write `true distance={nearest}`",
                 )
             if broken:
                 claim = "no dependence" if denied else f"a distance of {claimed}"

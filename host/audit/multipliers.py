@@ -47,7 +47,8 @@ def check_multipliers(run: Run) -> Iterator[Finding]:
         built = sum(one.copies for one in multipliers)
         at_once = max(one.company for one in multipliers)
         if built > at_once:
-            message = f"{run.process_name(process)} has {built} multipliers, but no iteration uses more than {at_once}"
+            name = run.process_name(process)
+            message = f"{name} has {built} multipliers, but no iteration uses more than {at_once}"
             remedy = "choose the operands first, then multiply once"
             yield run.sources.blame(_second_array(multipliers)).finding("idle-multipliers", message, remedy)
 

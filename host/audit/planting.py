@@ -115,6 +115,8 @@ class _Planter:
                 head = [term.text for term in terms_of(self.words[start:index])]
                 is_values = "=" in head and "operator" not in head
                 if is_values or "constexpr" in head:  # a constant expression may not call a probe
+                    if "Rom" in head:
+                        self._brace_table(index)
                     index = self._past(index) - 1
                 elif "(" in head and not any(scope in head for scope in _SCOPES):
                     if self.words[index - 1].isidentifier() and ":" in head:  # a member's initializer
@@ -203,6 +205,8 @@ class _Planter:
         heads = [term.text for term in terms]
         if names := declared_names(terms):
             self.sources.declarations.setdefault(site, []).extend(names)
+            if "Rom" in heads and "{" in heads:
+                self._brace_table(self.words.index("{", first))
             if "Stream" in heads or "constexpr" in heads:
                 return
             for name in names:
@@ -217,6 +221,11 @@ class _Planter:
             self.sources.calls[site] = ProcessCall(name, call.function, arguments)
             self._before(first, macro("PROCESS", site))
             self._after(end, macro("PROCESS_END"))
+
+    def _brace_table(self, brace: int) -> None:
+        """The audit's Rom is a struct around the array."""
+        self._before(brace, "{")
+        self._after(self._past(brace) - 1, "}")
 
     def _is_wires(self, name: str, following: list[Term], index: int) -> bool:
         """Whether a variable is no plain array, or the rest of its block partitions it completely."""

@@ -1,4 +1,4 @@
-"""Replays a timetable with bounded FIFOs, pipeline depths and stalls. hls_templates/audit/replay does the work."""
+"""Replays a timetable with bounded FIFOs, pipeline depths and stalls, by hls_templates/audit/replay."""
 
 import json
 import subprocess
@@ -77,7 +77,9 @@ def replay(
     # Every channel counts: while a backlog drains, the output alone would look faster than it can stay.
     half = watched // 2
     span = max(ends[watched - 1] - ends[watched - 1 - half] for ends in batch.frame_ends)
-    return Timing(round(span / half), max(ends[0] for ends in alone.frame_ends) + 1, peaks, ())
+    written = [one.link for schedule in timetable.schedules for one in schedule.accesses if one.is_write]
+    last_words = [alone.frame_ends[link][0] for link in written if not timetable.links[link].depth]
+    return Timing(round(span / half), max(last_words, default=0) + 1, peaks, ())
 
 
 def _simulate(

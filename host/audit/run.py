@@ -87,15 +87,16 @@ def _compile(scratch: Path, hls: Path) -> Path:
     shutil.copytree(TEMPLATES / "probes", scratch / "probes")
     flags = [*_COMMON_FLAGS, "-O0", "-w", "-pipe", "-fno-asynchronous-unwind-tables", "-DCONVLOOM_STAND_INS"]
     try:
-        return compile_cached(scratch, [*flags, "-Iprobes", "-Ihls", "probes/entry.cpp", str(recorder)])
+        # The recorder is linked first, so that it is ready for a design's global arrays.
+        return compile_cached(scratch, [*flags, "-Iprobes", "-Ihls", str(recorder), "probes/entry.cpp"])
     except CheckError as error:
         # If the design does not compile as it stands either, that error is the plainer one.
         compile_cached(hls, ["-std=c++14", "-DCONVLOOM_STAND_INS", "-Isim", "-c", TOP_FILE])
         raise CheckError(
             "the design's C++ does not compile with the audit's types",
             cause=error.cause,
-            remedy="copy an element of an Array into a named type and store it back whole (no `memory[i].field`),"
-            "\nand give both arms of a `?:` one type",
+            remedy="copy an element of an Array into a named type and store it back whole\n"
+            "(no `memory[i].field`), and give both arms of a `?:` one type",
         ) from error
 
 

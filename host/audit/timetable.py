@@ -1,4 +1,4 @@
-"""When each process moves each beat of a frame, if nothing holds it up. It repeats for any number of frames."""
+"""When each process moves each beat of a frame, if nothing holds it up. It repeats with each frame."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -50,7 +50,10 @@ def _deadlock(timetable: Timetable, timing: Timing, conditions: Conditions) -> F
 
 def _throttles(timetable: Timetable, timing: Timing, conditions: Conditions) -> Iterator[Finding]:
     slowest = timetable.slowest
-    rate = f"{timing.cycles_per_frame} cycles per frame, while {slowest.name}, the slowest process, needs {slowest.period}"
+    rate = (
+        f"{timing.cycles_per_frame} cycles per frame, "
+        f"while {slowest.name}, the slowest process, needs {slowest.period}"
+    )
     links = {link.name: link for link in timetable.links if link.depth}
     # A FIFO that fills at a join is the likeliest cause, and one that never fills the least likely.
     into_joins = {

@@ -63,7 +63,7 @@ struct TableRow {
   Address address;
 };
 
-// A plain aggregate, so that a flat list of numbers initializes it at no cost.
+// A plain aggregate, so that a list of numbers initializes it at no cost. The list gets one more pair of braces.
 template <typename T, int Rows, int Banks, int Lanes>
 struct Table {
   AUDIT_THIN Memory* memory() const {
@@ -71,7 +71,7 @@ struct Table {
   }
   AUDIT_THIN TableRow operator[](long long row) const { return {descend({memory(), 0}, 3, row)}; }
 
-  T values[Rows * Banks * Lanes];
+  T values[Rows][Banks][Lanes];
 };
 
 }  // namespace audit

@@ -54,9 +54,11 @@ struct Storage {
 }  // namespace convloom
 
 #define AUDIT_SPLIT(variable, site, reshapes, type, factor, dimension) \
-  split_memory(::convloom::audit::subject(&variable), site, reshapes, ::convloom::audit::Split::type, factor, dimension);
+  split_memory(::convloom::audit::subject(&variable), site, reshapes,     \
+               ::convloom::audit::Split::type, factor, dimension);
 #define AUDIT_STORAGE(variable, site, cycles) for_streams(variable, ::convloom::audit::Storage{site, cycles});
-#define AUDIT_DEPTH(variable, site, depth) for_streams(variable, ::convloom::audit::Depth{site, static_cast<int>(depth)});
+#define AUDIT_DEPTH(variable, site, depth) \
+  for_streams(variable, ::convloom::audit::Depth{site, static_cast<int>(depth)});
 #define AUDIT_CLAIM(variable, site, distance) claim_dependence(::convloom::audit::subject(&variable), site, distance);
 #define AUDIT_MULTIPLY(variable, in_fabric) bind_multiply(::convloom::audit::subject(&variable), in_fabric);
 

@@ -56,7 +56,9 @@ inline Cell sum_of(std::uint64_t value, Tag left, Tag right) {
   const unsigned origins = left.origin | right.origin;
   const unsigned bits = std::max(left.bits, right.bits);
   const unsigned packed = origins & (kShifted | kPacked) ? kPacked : 0;
-  if (origins & kProduct) return make_cell(value, {bits + 1, packed, 1, std::max(left.ready(), right.ready()) + kCycle});
+  if (origins & kProduct) {
+    return make_cell(value, {bits + 1, packed, 1, std::max(left.ready(), right.ready()) + kCycle});
+  }
   if (!packed) adder_bits += bits;
   return make_cell(value, {bits + 1, packed, left.terms + right.terms, std::max(left.start, right.start)});
 }
@@ -94,7 +96,8 @@ Cell operator<<(const Cell& left, const Cell& right) {
 Cell operator>>(const Cell& left, const Cell& right) {
   const Tag tag = tag_of(left);
   const unsigned shift = used(right) & 63;
-  return make_cell(used(left) >> shift, {tag.bits > shift ? tag.bits - shift : 1, tag.origin & kPacked, 1, tag.ready()});
+  const unsigned bits = tag.bits > shift ? tag.bits - shift : 1;
+  return make_cell(used(left) >> shift, {bits, tag.origin & kPacked, 1, tag.ready()});
 }
 
 __attribute__((noinline)) Cell made_from(const Cell& left, const Cell& right, long long value, unsigned ticks) {

@@ -110,9 +110,8 @@ class PortLoads {
 
   void close_iteration() {
     constexpr std::size_t kMostMeetings = 256;
-    if (meetings_.size() < kMostMeetings && std::find(meetings_.begin(), meetings_.end(), current_) == meetings_.end()) {
-      meetings_.push_back(current_);
-    }
+    const bool is_new = std::find(meetings_.begin(), meetings_.end(), current_) == meetings_.end();
+    if (is_new && meetings_.size() < kMostMeetings) meetings_.push_back(current_);
     current_.clear();
     std::fill(loads_.begin(), loads_.end(), Load());
   }

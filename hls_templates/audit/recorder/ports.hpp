@@ -49,7 +49,8 @@ void* open_port(int bits, bool is_input) {
 
 void count_transfer(const void* address, bool is_write) {
   for (Port& port : ports) {
-    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(port.memory.data());
+    const auto first = reinterpret_cast<std::uintptr_t>(port.memory.data());
+    const auto offset = reinterpret_cast<std::uintptr_t>(address) - first;
     if (offset >= port.memory.size()) continue;
     const long word = static_cast<long>(offset / port.word_size) - kMarginWords;
     if (word < 0 || word >= port.words) fatal("beyond-port", word, port.words);

@@ -65,7 +65,9 @@ void write_stream(Channel* stream, const void* beat) {
   if (stream->layout.cells == 0) {
     std::memcpy(kept, beat, stream->kept_size);
   } else {
-    const auto encode = stream->lane_size == 2 ? keep<std::int16_t> : stream->lane_size == 4 ? keep<std::int32_t> : keep<long long>;
+    const auto encode = stream->lane_size == 2 ? keep<std::int16_t>
+                        : stream->lane_size == 4 ? keep<std::int32_t>
+                                                 : keep<long long>;
     encode(*stream, static_cast<const Cell*>(beat), kept);
   }
 }
@@ -82,7 +84,9 @@ void read_stream(Channel* stream, void* beat) {
   if (stream->layout.cells == 0) {
     std::memcpy(beat, kept, stream->kept_size);
   } else {
-    const auto decode = stream->lane_size == 2 ? restore<std::int16_t> : stream->lane_size == 4 ? restore<std::int32_t> : restore<long long>;
+    const auto decode = stream->lane_size == 2 ? restore<std::int16_t>
+                        : stream->lane_size == 4 ? restore<std::int32_t>
+                                                 : restore<long long>;
     decode(*stream, kept, static_cast<Cell*>(beat));
   }
   stream->head += stream->kept_size;
