@@ -10,7 +10,7 @@ import numpy as np
 
 from convloom.accuracy import check_accuracy
 from convloom.codegen.qdq import quantized_onnx
-from convloom.codegen.render import most_frames, render
+from convloom.codegen.render import render
 from convloom.crosscheck import disagreements
 from convloom.datasets import Dataset, read_dataset
 from convloom.design import MODEL_FOLDER, PLAN_FILE, SAMPLES_FILE, Design
@@ -18,7 +18,7 @@ from convloom.errors import CheckError, ConvloomWarning, ProjectError
 from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit
 from convloom.host.csim import Simulator
-from convloom.host.frames import BusPort, pack_inputs
+from convloom.host.frames import pack_inputs, pack_outputs
 from convloom.host.toolchain import find_compiler
 from convloom.network.geometry import Tensor
 from convloom.network.importer import import_model
@@ -35,7 +35,7 @@ from convloom.staging import check_replaceable, staged_folder
 
 _MOST_CALIBRATION_SAMPLES = 1024
 _MOST_KEPT_BYTES = 16 << 20  # of evaluation data in a built folder
-_REAL_TEST_FRAMES = 2
+_REAL_TEST_FRAMES = {"stream": 2, "tiled": 1}
 _OUR_FAULT = "this is a fault in Convloom; please report it with the model and the project file"
 
 
@@ -88,16 +88,15 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
 
     quantized = planned.model
     accuracy = check_accuracy(model, quantized, evaluation or calibration)
-    codes = _test_frames(quantized, calibration)[: most_frames(planned.pipeline)]
+    codes = _test_frames(planned, calibration)
     expected = quantized.graph.run(codes)
-    ports = [BusPort(**port) for port in planned.pipeline.to_json()["ports"]]
-    files = _files(project, planned, len(codes)) | _vector_files(ports, codes, expected)
+    files = _files(project, planned, len(codes)) | _vector_files(planned, codes, expected)
     if evaluation:
         files[SAMPLES_FILE] = _samples_file(evaluation, quantized)
 
     with staged_folder(folder, files, force=force) as staged:
         with working("Compiling the C simulation"):
-            found = Simulator(staged / "hls", ports).run(codes)
+            found = Simulator(staged / "hls").run(codes)
         for port, simulated, reference in zip(quantized.graph.outputs, found, expected, strict=True):
             if wrong := np.count_nonzero(simulated != reference.reshape(simulated.shape)):
                 raise CheckError(
@@ -127,14 +126,15 @@ def _audited(design: Design) -> Audit:
     return audit
 
 
-def _test_frames(model: QuantizedModel, calibration: Dataset) -> Tensor:
+def _test_frames(planned: Plan, calibration: Dataset) -> Tensor:
     """Input codes for the test bench: real samples, and one of random extremes."""
-    real = model.encode(calibration.spread(_REAL_TEST_FRAMES).samples)
+    model = planned.model
+    real = model.encode(calibration.spread(_REAL_TEST_FRAMES[planned.architecture]).samples)
     ends = code_range(model.encodings[model.graph.input.tensor].bits)
     extremes = np.random.default_rng(0).choice(np.array(ends, real.dtype), real[:1].shape)
     if model.input.pixels == "nv12":
         extremes[..., 1:] = extremes[:, ::2, ::2, 1:].repeat(2, axis=1).repeat(2, axis=2)
-    return np.concatenate([real, extremes])
+    return np.concatenate([real, extremes])[: planned.most_frames]
 
 
 def _files(project: Project, planned: Plan, test_frames: int) -> dict[str, bytes]:
@@ -149,12 +149,9 @@ def _files(project: Project, planned: Plan, test_frames: int) -> dict[str, bytes
     return files | {f"{MODEL_FOLDER}/{name}": content for name, content in model_files(planned.model).items()}
 
 
-def _vector_files(ports: list[BusPort], codes: Tensor, expected: list[Tensor]) -> dict[str, bytes]:
-    memories = pack_inputs(ports, codes)
-    memories += [port.pack(values) for port, values in zip(ports[len(memories) :], expected, strict=True)]
-    return {
-        f"hls/vectors/{port.name}.bin": memory.tobytes() for port, memory in zip(ports, memories, strict=True)
-    }
+def _vector_files(planned: Plan, codes: Tensor, expected: list[Tensor]) -> dict[str, bytes]:
+    memories = pack_inputs(planned.ports, codes) | pack_outputs(planned.ports, expected)
+    return {f"hls/vectors/{name}.bin": memory.tobytes() for name, memory in memories.items()}
 
 
 def _samples_file(evaluation: Dataset, model: QuantizedModel) -> bytes:

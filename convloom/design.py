@@ -16,7 +16,6 @@ from convloom.errors import DataError, ProjectError
 from convloom.evaluation import Evaluation, compare
 from convloom.host.audit import Audit, audit
 from convloom.host.csim import Simulator
-from convloom.host.frames import BusPort
 from convloom.network.geometry import Tensor
 from convloom.network.quantized_model import Outputs, QuantizedModel
 from convloom.network.storage import load_model
@@ -37,7 +36,6 @@ class Design:
         self.folder = folder
         self.plan = plan  # the contents of plan.json
         self._model = model
-        self._ports = [BusPort(**port) for port in plan["ports"]]
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Design":
@@ -104,4 +102,4 @@ class Design:
 
     def _simulator(self) -> Simulator:
         with working("Compiling the C simulation"):
-            return Simulator(self.folder / "hls", self._ports)
+            return Simulator(self.folder / "hls")

@@ -8,38 +8,69 @@ import cffi
 import numpy as np
 
 from convloom.errors import CheckError
-from convloom.host.frames import BusPort, pack_inputs
+from convloom.host.frames import Bytes, pack_inputs, read_interface, unpack_outputs
 from convloom.host.toolchain import compile_cached
 from convloom.network.geometry import Tensor
 
 _FLAGS = "-std=c++14", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-DCONVLOOM_STAND_INS", "-Isim"
 _FRAMES_PER_CALL = 4  # each stream holds a whole call's data, so few frames stay in the processor's cache
 _MESSAGE_BYTES = 512
+_MEND = "undo the edits under hls/, or build the folder again"
 
 _ffi = cffi.FFI()
 _ffi.cdef("int convloom_simulate(void* const* buffers, int frames, char* message, int message_size);")
 
 
-class Simulator:
-    def __init__(self, hls_folder: Path, ports: Sequence[BusPort]) -> None:
-        self._ports = ports
+class Kernel:
+    """The top function of a folder's C++."""
+
+    def __init__(self, hls_folder: Path) -> None:
         self._library: Any = _ffi.dlopen(str(compile_cached(hls_folder, [*_FLAGS, "sim/library.cpp"])))
 
-    def run(self, codes: Tensor) -> list[Tensor]:
-        """The codes at each output port, one flat row for each frame of input codes."""
-        outputs = [port for port in self._ports if not port.is_input]
-        results = [np.zeros((len(codes), port.frame_bytes), np.uint8) for port in outputs]
-        memories = [*pack_inputs(self._ports, codes), *results]
+    def __call__(self, memories: Sequence[Bytes], frames: int) -> None:
+        """One memory for each port, in order."""
+        buffers = [_ffi.from_buffer(memory.data) for memory in memories]
         message = bytearray(_MESSAGE_BYTES)
-        for first in range(0, len(codes), _FRAMES_PER_CALL):
-            parts = [memory[first : first + _FRAMES_PER_CALL] for memory in memories]
-            buffers = [_ffi.from_buffer(part.data) for part in parts]
-            if self._library.convloom_simulate(
-                buffers, len(parts[0]), _ffi.from_buffer(message), _MESSAGE_BYTES
-            ):
-                reason = message.rstrip(b"\0").decode(errors="replace")
-                raise CheckError(
-                    f"C simulation failed: {reason}",
-                    remedy="undo the edits under hls/, or build the folder again",
-                )
-        return [port.unpack(memory) for port, memory in zip(outputs, results, strict=True)]
+        if self._library.convloom_simulate(buffers, frames, _ffi.from_buffer(message), _MESSAGE_BYTES):
+            reason = message.rstrip(b"\0").decode(errors="replace")
+            raise CheckError(f"C simulation failed: {reason}", remedy=_MEND)
+
+
+class Simulator:
+    def __init__(self, hls_folder: Path) -> None:
+        interface = read_interface(hls_folder)
+        self._ports = interface.ports
+        self._frames_per_call = min(_FRAMES_PER_CALL, interface.most_frames)
+        self._lasting = {
+            port.name: _constant(hls_folder / port.file, port.size_bytes)
+            if port.file
+            else _stale(port.size_bytes)
+            for port in self._ports
+            if port.role in ("constant", "scratch") and not port.shares
+        }
+        self._kernel = Kernel(hls_folder)
+
+    def run(self, codes: Tensor) -> list[Tensor]:
+        """The codes of each of the graph's outputs, one flat row for each frame of input codes."""
+        framed = pack_inputs(self._ports, codes)
+        framed |= {
+            port.name: _stale(len(codes), port.size_bytes) for port in self._ports if port.role == "output"
+        }
+        for first in range(0, len(codes), self._frames_per_call):
+            frames = min(self._frames_per_call, len(codes) - first)
+            memories = self._lasting | {name: rows[first : first + frames] for name, rows in framed.items()}
+            for port in self._ports:
+                memories[port.name] = memories[port.shares or port.name]
+            self._kernel([memories[port.name] for port in self._ports], frames)
+        return unpack_outputs(self._ports, framed)
+
+
+def _stale(*shape: int) -> Bytes:
+    """Memory as a board hands it out: not zeroed."""
+    return np.full(shape, 0xA5, np.uint8)
+
+
+def _constant(path: Path, size_bytes: int) -> Bytes:
+    if not path.is_file() or path.stat().st_size != size_bytes:
+        raise CheckError(f"{path} is missing, or does not hold {size_bytes:,} bytes", remedy=_MEND)
+    return np.fromfile(path, np.uint8)

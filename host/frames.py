@@ -1,46 +1,86 @@
 """How frames and results lie in the memory behind each port."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convloom.codegen.render import PORTS_FILE, PORTS_FORMAT
+from convloom.errors import ProjectError
 from convloom.network.geometry import Tensor
+from convloom.planner.ports import Layout, Port
 
 Bytes = NDArray[np.uint8]
 """One row for each frame."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class BusPort:
-    """An entry of plan.json's `ports`. Values are in NHWC order, one to a little-endian field."""
+class Interface:
+    """The contents of hls/ports.json."""
 
-    name: str
-    is_input: bool
-    values: int
-    bits: int
-    field_bits: int
-    bus_bits: int
-    frame_bytes: int
-
-    @property
-    def _field(self) -> np.dtype[np.integer]:
-        return np.dtype(f"<{'u' if self.is_input else 'i'}{self.field_bits // 8}")
-
-    def pack(self, codes: Tensor) -> Bytes:
-        """Inputs are unsigned, as a camera's bytes are; results are two's complement."""
-        memory = np.zeros((len(codes), self.frame_bytes), np.uint8)
-        offset = 1 << (self.bits - 1) if self.is_input else 0
-        memory.view(self._field)[:, : self.values] = codes.reshape(len(codes), self.values) + offset
-        return memory
-
-    def unpack(self, memory: Bytes) -> Tensor:
-        return memory.view(self._field)[:, : self.values].astype(np.int32)
+    ports: tuple[Port, ...]  # in the order of the top function's arguments
+    most_frames: int  # in one call
+    memory_bytes_per_cycle: float
 
 
-def pack_inputs(ports: Sequence[BusPort], codes: Tensor) -> list[Bytes]:
-    """The memory behind each input port. With two, they are NV12's planes."""
-    inputs = [port for port in ports if port.is_input]
-    planes = [codes] if len(inputs) == 1 else [codes[..., 0], codes[:, ::2, ::2, 1:]]
-    return [port.pack(plane) for port, plane in zip(inputs, planes, strict=True)]
+def read_interface(hls_folder: Path) -> Interface:
+    path = hls_folder / PORTS_FILE
+    try:
+        document = json.loads(path.read_bytes())
+        if document.pop("format") > PORTS_FORMAT:
+            raise ProjectError(f"{path} was written by a newer Convloom", remedy="upgrade Convloom")
+        for port in document["ports"]:
+            port["layouts"] = tuple(
+                Layout(**layout | {"channel_fields": tuple(layout["channel_fields"])})
+                for layout in port["layouts"]
+            )
+        return Interface(**document | {"ports": tuple(Port(**port) for port in document["ports"])})
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ProjectError(
+            f"{path} is damaged", cause=repr(error), remedy="build the folder again"
+        ) from error
+
+
+def _fields(layout: Layout) -> NDArray[np.intp]:
+    """The field of each value, in row, column, channel order."""
+    rows, columns, channels = np.ix_(range(layout.height), range(layout.width), layout.channel_fields)
+    return (rows * layout.row_fields + columns * layout.pixel_fields + channels).astype(np.intp).ravel()
+
+
+def _pack(ports: Sequence[Port], role: str, tensors: Sequence[Tensor]) -> dict[str, Bytes]:
+    memories = {
+        port.name: np.zeros((len(tensors[0]), port.size_bytes), np.uint8)
+        for port in ports
+        if port.role == role
+    }
+    for (port, layout), codes in zip(_layouts(ports, role), tensors, strict=True):
+        kind, offset = ("u", 1 << layout.bits - 1) if role == "input" else ("i", 0)
+        fields = memories[port.name].view(f"<{kind}{layout.field_bits // 8}")
+        fields[:, _fields(layout)] = codes.reshape(len(codes), -1).astype(np.int64) + offset
+    return memories
+
+
+def _layouts(ports: Sequence[Port], role: str) -> Iterator[tuple[Port, Layout]]:
+    return ((port, layout) for port in ports if port.role == role for layout in port.layouts)
+
+
+def pack_inputs(ports: Sequence[Port], codes: Tensor) -> dict[str, Bytes]:
+    """The memory behind each input port, by name. With two, they are NV12's planes."""
+    is_planar = sum(port.role == "input" for port in ports) > 1
+    return _pack(ports, "input", [codes[..., 0], codes[:, ::2, ::2, 1:]] if is_planar else [codes])
+
+
+def pack_outputs(ports: Sequence[Port], codes: Sequence[Tensor]) -> dict[str, Bytes]:
+    """What each output port must hold, by name, given the codes of the graph's outputs."""
+    return _pack(ports, "output", codes)
+
+
+def unpack_outputs(ports: Sequence[Port], memories: dict[str, Bytes]) -> list[Tensor]:
+    """The codes of the graph's outputs, one flat row for each frame."""
+    return [
+        memories[port.name].view(f"<i{layout.field_bits // 8}")[:, _fields(layout)].astype(np.int32)
+        for port, layout in _layouts(ports, "output")
+    ]

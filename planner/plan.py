@@ -11,8 +11,10 @@ from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.boards import Board
 from convloom.planner.lanes import Lanes
+from convloom.planner.ports import Port
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.convolve import Convolve
+from convloom.planner.stream.interface import most_stream_frames, stream_ports
 from convloom.planner.stream.pipeline import Pipeline
 
 PLAN_FORMAT = 1
@@ -58,6 +60,16 @@ class Plan:
     @property
     def macs(self) -> int:
         return sum(self.layer_macs.values())
+
+    @cached_property
+    def ports(self) -> tuple[Port, ...]:
+        """The top function's arguments, in order."""
+        return stream_ports(self.pipeline, self.model.graph)
+
+    @property
+    def most_frames(self) -> int:
+        """In one call."""
+        return most_stream_frames(self.pipeline)
 
     @property
     def ddr_bytes_per_frame(self) -> int:

@@ -5,8 +5,10 @@ import pytest
 
 import convloom
 from convloom.errors import CheckError, ToolError
-from convloom.host.frames import BusPort, pack_inputs
+from convloom.host.frames import pack_inputs
 from convloom.host.toolchain import cache_folder
+from convloom.network.geometry import Shape
+from convloom.planner.ports import Layout, Port
 from tests.designs import make_csim
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (5, 12, 12, 3), np.uint8)
@@ -72,12 +74,12 @@ def test_a_missing_compiler_is_named_with_how_to_install_it(folder, monkeypatch)
 
 
 def test_nv12_planes_are_a_cameras_bytes():
-    common = {"is_input": True, "bits": 8, "field_bits": 8, "bus_bits": 32}
+    common = {"role": "input", "writes": False, "bus_bits": 32}
     ports = [
-        BusPort(name="luma", values=8, frame_bytes=8, **common),
-        BusPort(name="chroma", values=4, frame_bytes=4, **common),
+        Port(name="luma", size_bytes=8, layouts=(Layout.plain(Shape(2, 4, 1), 8, 8),), **common),
+        Port(name="chroma", size_bytes=4, layouts=(Layout.plain(Shape(1, 2, 2), 8, 8),), **common),
     ]
     luma = np.arange(8).reshape(2, 4)
     pixels = np.stack([luma, *np.broadcast_to([[[10, 10, 30, 30]], [[20, 20, 40, 40]]], (2, 2, 4))], axis=-1)
     planes = pack_inputs(ports, pixels[None] - 128)
-    assert [plane.tolist() for plane in planes] == [[list(range(8))], [[10, 20, 30, 40]]]
+    assert [plane.tolist() for plane in planes.values()] == [[list(range(8))], [[10, 20, 30, 40]]]

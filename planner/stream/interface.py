@@ -1,0 +1,32 @@
+"""A stream design as its host sees it."""
+
+from convloom.network.geometry import Shape
+from convloom.network.graph import Graph
+from convloom.planner.ports import Layout, Port
+from convloom.planner.stream.movers import FRAME_COUNT_BITS, Load
+from convloom.planner.stream.pipeline import Pipeline
+
+
+def stream_ports(pipeline: Pipeline, graph: Graph) -> tuple[Port, ...]:
+    height, width, _ = graph.input.shape
+    is_planar = sum(isinstance(stage, Load) for stage in pipeline.ports) > 1
+    shapes = (
+        [Shape(height, width, 1), Shape(height // 2, width // 2, 2)] if is_planar else [graph.input.shape]
+    )
+    shapes += [port.shape for port in graph.outputs]
+    return tuple(
+        Port(
+            name=stage.port,
+            role="input" if isinstance(stage, Load) else "output",
+            bus_bits=stage.bus_bits,
+            size_bytes=stage.frame_bytes,
+            writes=not isinstance(stage, Load),
+            layouts=(Layout.plain(shape, stage.bits, stage.field_bits),),
+        )
+        for stage, shape in zip(pipeline.ports, shapes, strict=True)
+    )
+
+
+def most_stream_frames(pipeline: Pipeline) -> int:
+    """In one call: the frame count and each port's word count have fixed widths."""
+    return min((1 << FRAME_COUNT_BITS - 1) - 1, *(((1 << 31) - 1) // port.cycles for port in pipeline.ports))
