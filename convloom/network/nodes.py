@@ -4,6 +4,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from convloom.network.geometry import Shape, Tensor, Window
 Reals = NDArray[np.float64]
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
+Operation = Literal["sum", "product", "maximum"]
+_COMBINE: dict[Operation, np.ufunc] = {"sum": np.add, "product": np.multiply, "maximum": np.maximum}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,7 +24,7 @@ class Node(ABC):
 
     name: str  # as in the ONNX file, so that pins, reports and errors point back to it
     inputs: tuple[str, ...]
-    input_shape: Shape  # of every input
+    input_shape: Shape  # of every input, but for the channels of a Concat's later ones
 
     @property
     def shape(self) -> Shape:
@@ -106,10 +109,12 @@ class Scale(Clipped):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Eltwise(Clipped):
-    """The sum of N branches. With one branch it is a ReLU or Clip that stands alone."""
+    """N branches combined value by value. A sum of one branch is a ReLU or Clip that stands alone."""
+
+    operation: Operation = "sum"
 
     def reference(self, *inputs: Tensor) -> Tensor:
-        return self._clipped(functools.reduce(np.add, inputs))
+        return self._clipped(functools.reduce(_COMBINE[self.operation], inputs))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -159,6 +164,20 @@ class Channels(Node):
         picked = inputs[0][..., sources]
         picked[..., sources < 0] = self.fill
         return picked
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Concat(Node):
+    """The channels of its inputs, one after another. In an integer graph all share one encoding."""
+
+    widths: tuple[int, ...]  # the channels of each input
+
+    @property
+    def shape(self) -> Shape:
+        return self.input_shape._replace(channels=sum(self.widths))
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return np.concatenate(inputs, axis=3)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -15,6 +15,7 @@ Integers = NDArray[np.int64]
 # One DSP of either family multiplies 25 by 18 signed bits.
 REQUANTIZER_INPUT_BITS = 25
 MULTIPLIER_BITS = 16  # unsigned, so that a table of them is a ROM of native words
+PRODUCT_BITS = 16  # signed: a product of branches, from its multiplier to the last branch but one
 
 
 def signed_bits(low: int, high: int) -> int:
@@ -138,3 +139,32 @@ class QuantizedEltwise(Node):
             codes.astype(np.int64) * factor for codes, factor in zip(inputs, self.multipliers, strict=True)
         )
         return self.rounding(functools.reduce(np.add, terms))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedMaximum(Node):
+    """Brings each branch to a common scale, takes the greatest and rounds once."""
+
+    zeros: tuple[int, ...]
+    multipliers: tuple[int, ...]
+    rounding: Rounding
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        branches = zip(inputs, self.zeros, self.multipliers, strict=True)
+        terms = ((codes.astype(np.int64) - zero) * factor for codes, zero, factor in branches)
+        return self.rounding(functools.reduce(np.maximum, terms))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedProduct(Node):
+    """Multiplies by one branch after another and rounds each time. The last rounding gives the codes."""
+
+    zeros: tuple[int, ...]
+    multiplier: int  # the product before the first branch
+    roundings: tuple[Rounding, ...]  # all but the last clamp to PRODUCT_BITS
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        product = np.asarray(self.multiplier)
+        for codes, zero, rounding in zip(inputs, self.zeros, self.roundings, strict=True):
+            product = rounding((codes.astype(np.int64) - zero) * product)
+        return product
