@@ -1,5 +1,6 @@
 """The integer graph as QDQ ONNX, with the float model's own inputs and outputs."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from onnx import compose, helper, numpy_helper, version_converter
 from convloom.network import pixels
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
-from convloom.network.nodes import Channels, MaxPool, Node, Resample, Reshape, Windowed
+from convloom.network.nodes import Channels, Concat, MaxPool, Node, Resample, Reshape, Windowed
 from convloom.network.quantized import (
     Encoding,
     QuantizedAveragePool,
     QuantizedConv,
     QuantizedEltwise,
+    QuantizedMaximum,
+    QuantizedProduct,
     Rounding,
     code_range,
 )
@@ -140,6 +143,15 @@ class _Writer:
                 value = self.op("Mul", means, ratios * node.window.taps * target.scale / source.scale)
             case QuantizedEltwise():
                 value, rounding = self.op("Sum", *inputs), node.rounding
+            case QuantizedMaximum():
+                value, rounding = self.op("Max", *inputs), node.rounding
+            case QuantizedProduct():
+                value, rounding = (
+                    functools.reduce(functools.partial(self.op, "Mul"), inputs),
+                    node.roundings[-1],
+                )
+            case Concat():
+                return self._rounded(self.op("Concat", *inputs, axis=1), source, code_range(source.bits))
             case _:
                 return self._rounded(self._moved(node, inputs[0], source), source, code_range(source.bits))
         return self._rounded(value, self.model.encodings[node.name], (rounding.low, rounding.high))

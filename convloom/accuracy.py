@@ -56,20 +56,18 @@ def _advice(model: Model, quantized: QuantizedModel, data: Dataset) -> str:
     sums = {tensor: np.zeros(2) for tensor in fused.shapes}
     for rows in fused.batches(len(data)):
         exact = fused.trace(received(data.samples[rows], quantized.input).astype(np.float32))
-        found = quantized.graph.trace(quantized.encode(data.samples[rows]))
+        traced = quantized.graph.trace(quantized.encode(data.samples[rows]))
+        found = (pair for pair in traced if pair[0] in sums)  # without the copies that rescale
         for (tensor, values), (_, codes) in zip(exact, found, strict=True):
             sums[tensor] += energies(values, quantized.encodings[tensor].decode(codes))
     levels = {tensor: sqnr_db(*pair) for tensor, pair in sums.items()}
     noise = {tensor: 10 ** (-level / 10) for tensor, level in levels.items()}
-    layers = [
-        pair for pair in zip(fused.nodes, quantized.graph.nodes, strict=True) if isinstance(pair[0], Clipped)
-    ]
+    layers = [node for node in fused.nodes if isinstance(node, Clipped)]
     check = "Check that the calibration data is like the real inputs"
     if not layers:
         return f"{check}."
-    node = max(
-        (node for _, node in layers), key=lambda node: noise[node.name] - max(noise[t] for t in node.inputs)
-    )
+    worst = max(layers, key=lambda node: noise[node.name] - max(noise[t] for t in node.inputs))
+    node = next(node for node in quantized.graph.nodes if node.name == worst.name)
     narrow_weights = isinstance(node, QuantizedConv) and node.weight_bits < 8
     setting = f"layers.{node.name}.weight_bits" if narrow_weights else "quantization.activation_bits"
     before = min(levels[tensor] for tensor in node.inputs)

@@ -1,5 +1,6 @@
 """What the calibration samples show about each tensor, and the range that its codes should cover."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,19 +40,22 @@ class Statistics:
             rows.view(np.uint32).ravel() >> (32 - _BIN_BITS), minlength=len(self.counts)
         )
 
-    def least_error_range(self, bits: int) -> tuple[float, float]:
-        """The range with the least squared error from rounding and from clipping together."""
-        (bins,) = np.nonzero(self.counts)
-        middles = ((bins.astype(np.uint32) << 1 | 1) << (31 - _BIN_BITS)).view(np.float32)
-        values = np.clip(middles.astype(np.float64), self.low, self.high)
-        counts = np.where(np.abs(values) > 1e-30, self.counts[bins], 0)  # zero has a code of its own
-        lows, highs = self.low * _CANDIDATE_SHARES, self.high * _CANDIDATE_SHARES
-        under = np.square(np.maximum(lows[:, None] - values, 0)) @ counts
-        over = np.square(np.maximum(values - highs[:, None], 0)) @ counts
-        steps = (highs - lows[:, None]) / ((1 << bits) - 1)
-        errors = under[:, None] + over + np.square(steps) / 12 * counts.sum()
-        low, high = np.unravel_index(errors.argmin(), errors.shape)
-        return float(lows[low]), float(highs[high])
+
+def least_error_range(tensors: Sequence[Statistics], bits: int) -> tuple[float, float]:
+    """The one range for these tensors with the least squared error from rounding and clipping together."""
+    least, greatest = min(each.low for each in tensors), max(each.high for each in tensors)
+    all_counts = np.sum([each.counts for each in tensors], axis=0)
+    (bins,) = np.nonzero(all_counts)
+    middles = ((bins.astype(np.uint32) << 1 | 1) << (31 - _BIN_BITS)).view(np.float32)
+    values = np.clip(middles.astype(np.float64), least, greatest)
+    counts = np.where(np.abs(values) > 1e-30, all_counts[bins], 0)  # zero has a code of its own
+    lows, highs = least * _CANDIDATE_SHARES, greatest * _CANDIDATE_SHARES
+    under = np.square(np.maximum(lows[:, None] - values, 0)) @ counts
+    over = np.square(np.maximum(values - highs[:, None], 0)) @ counts
+    steps = (highs - lows[:, None]) / ((1 << bits) - 1)
+    errors = under[:, None] + over + np.square(steps) / 12 * counts.sum()
+    low, high = np.unravel_index(errors.argmin(), errors.shape)
+    return float(lows[low]), float(highs[high])
 
 
 def calibrate(graph: Graph, samples: Tensor, settings: Input) -> dict[str, Statistics]:

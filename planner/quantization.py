@@ -7,14 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from convloom.errors import ModelError
-from convloom.network.geometry import Tensor, Window
-from convloom.network.graph import Graph
+from convloom.network.geometry import Tensor, Window, ceil_div
 from convloom.network.model import Model
 from convloom.network.nodes import (
     AveragePool,
     Bounds,
     Channels,
-    Clipped,
     Conv,
     Eltwise,
     MaxPool,
@@ -25,25 +23,27 @@ from convloom.network.nodes import (
 )
 from convloom.network.quantized import (
     MULTIPLIER_BITS,
+    PRODUCT_BITS,
     REQUANTIZER_INPUT_BITS,
     Encoding,
     Integers,
     QuantizedAveragePool,
     QuantizedConv,
     QuantizedEltwise,
+    QuantizedMaximum,
+    QuantizedProduct,
     Requantizer,
     Rounding,
     code_range,
     signed_bits,
     sum_range,
 )
-from convloom.network.quantized_model import PIXEL_ENCODING, QuantizedModel
-from convloom.planner.calibration import Statistics, calibrate
+from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.calibration import calibrate
+from convloom.planner.encodings import choose_encodings, with_rescaling
 from convloom.planner.fusion import fuse_preprocessing
 from convloom.settings import LayerPins, Settings
 
-LAST_LAYER_BITS = 16  # 8-bit logits tie
-_LAST_LAYER_HEADROOM = 2.0  # one of those bits is kept for values beyond the calibration data's
 _LARGEST_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
 _LARGEST_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the requantizer's input
 _DSP_SUM_BITS = 48
@@ -51,9 +51,9 @@ _DSP_SUM_BITS = 48
 
 def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedModel:
     """Fuse the preprocessing, calibrate on `samples`, and round every layer."""
-    graph = fuse_preprocessing(model.graph, settings.input)
+    graph = with_rescaling(fuse_preprocessing(model.graph, settings.input), settings)
     statistics = calibrate(graph, samples, settings.input)
-    encodings = _encodings(graph, statistics, settings)
+    encodings = choose_encodings(graph, statistics, settings)
     nodes = []
     for node in graph.nodes:
         bits = settings.layers.get(node.name, LayerPins()).weight_bits or settings.quantization.weight_bits
@@ -68,45 +68,6 @@ def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedMode
         host_ops=model.host_ops,
         output_names=model.output_names,
     )
-
-
-def _encodings(graph: Graph, statistics: Mapping[str, Statistics], settings: Settings) -> dict[str, Encoding]:
-    # Nodes that only move values keep their input's codes, so what they need reaches back through them.
-    feeds_arithmetic = dict.fromkeys(graph.shapes, False)
-    fills: dict[str, set[float]] = {tensor: {0.0} for tensor in graph.shapes}
-    for node in reversed(graph.nodes):
-        for tensor in node.inputs:
-            feeds_arithmetic[tensor] |= isinstance(node, Clipped) or feeds_arithmetic[node.name]
-            if not isinstance(node, Clipped):
-                fills[tensor] |= fills[node.name]
-            if isinstance(node, Resample | Channels):
-                fills[tensor].add(node.fill)
-
-    def fitted(tensor: str, bits: int) -> Encoding:
-        return _encoding([*statistics[tensor].least_error_range(bits), *fills[tensor]], bits)
-
-    bits = settings.quantization.activation_bits
-    source = graph.input.tensor
-    encodings = {source: PIXEL_ENCODING if settings.input.pixels else fitted(source, max(bits, 8))}
-    for node in graph.nodes:
-        pinned = settings.layers.get(node.name, LayerPins()).activation_bits
-        if not isinstance(node, Clipped):
-            encodings[node.name] = encodings[node.inputs[0]]
-        elif feeds_arithmetic[node.name] or (pinned or LAST_LAYER_BITS) < LAST_LAYER_BITS:
-            encodings[node.name] = fitted(node.name, pinned or bits)
-        else:
-            reach = _LAST_LAYER_HEADROOM * max(-statistics[node.name].low, statistics[node.name].high)
-            ends = np.clip([-reach, reach], *node.clip)
-            encodings[node.name] = _encoding([*ends, *fills[node.name]], LAST_LAYER_BITS)
-    return encodings
-
-
-def _encoding(values: list[float], bits: int) -> Encoding:
-    low, high = min(values), max(values)
-    if high - low < 1e-20:  # a tensor that stayed at zero
-        low, high = 0.0, 1.0
-    scale = float(high - low) / ((1 << bits) - 1)
-    return Encoding(scale=scale, zero=code_range(bits)[0] + round(-low / scale), bits=bits)
 
 
 def _integer_node(node: Node, encodings: Mapping[str, Encoding], means: Reals, weight_bits: int) -> Node:
@@ -139,15 +100,19 @@ def _as_conv(node: Scale) -> Conv:
     )
 
 
-def _shift(name: str, largest_ratio: float, target: Encoding) -> int:
+def _longest_shift(target: Encoding) -> int:
+    return _DSP_SUM_BITS - 2 - target.bits
+
+
+def _shift(name: str, largest_ratio: float, largest_multiplier: int, longest: int) -> int:
     """The shift that gives the largest multiplier all of its bits."""
-    shift = math.floor(math.log2(_LARGEST_MULTIPLIER / largest_ratio))
+    shift = math.floor(math.log2(largest_multiplier / largest_ratio))
     if shift < 0:
         raise ModelError(
             f"layer {name!r}: its output's range is too small beside its input's to be requantized",
             remedy="calibrate with samples that make this layer's output vary",
         )
-    return min(shift, _DSP_SUM_BITS - 2 - target.bits)
+    return min(shift, longest)
 
 
 def _rounding(target: Encoding, clip: Bounds, shift: int, offset: int = 0) -> Rounding:
@@ -171,7 +136,7 @@ def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_b
         # The multipliers are rounded first and the weights' scales follow from them. So they are exact,
         # and one shift serves every channel, with no barrel shifter.
         ratios = np.maximum(wanted * source.scale / target.scale * 2**drop_bits, 1e-30)
-        shift = _shift(node.name, ratios.max(), target)
+        shift = _shift(node.name, ratios.max(), _LARGEST_MULTIPLIER, _longest_shift(target))
         multipliers = np.minimum(np.ceil(ratios * 2**shift), _LARGEST_MULTIPLIER)
         scales = multipliers / 2 ** (shift + drop_bits) * target.scale / source.scale
         column = scales[:, None, None, None]
@@ -223,7 +188,7 @@ def _average_pool(node: AveragePool, source: Encoding, target: Encoding) -> Quan
     biased_bits = signed_bits(taps * (low - source.zero), taps * (high - source.zero))
     drop_bits = max(0, biased_bits - REQUANTIZER_INPUT_BITS)
     ratios = source.scale / target.scale * 2**drop_bits / node.divisors[..., None]
-    shift = _shift(node.name, ratios.max(), target)
+    shift = _shift(node.name, ratios.max(), _LARGEST_MULTIPLIER, _longest_shift(target))
     return QuantizedAveragePool(
         name=node.name,
         inputs=node.inputs,
@@ -240,10 +205,21 @@ def _average_pool(node: AveragePool, source: Encoding, target: Encoding) -> Quan
     )
 
 
-def _eltwise(node: Eltwise, sources: list[Encoding], target: Encoding) -> QuantizedEltwise:
+def _eltwise(node: Eltwise, sources: list[Encoding], target: Encoding) -> Node:
+    if node.operation == "product":
+        return _product(node, sources, target)
     ratios = [source.scale / target.scale for source in sources]
-    shift = _shift(node.name, max(ratios), target)
+    shift = _shift(node.name, max(ratios), _LARGEST_MULTIPLIER, _longest_shift(target))
     multipliers = tuple(round(ratio * 2**shift) for ratio in ratios)
+    if node.operation == "maximum":
+        return QuantizedMaximum(
+            name=node.name,
+            inputs=node.inputs,
+            input_shape=node.input_shape,
+            zeros=tuple(source.zero for source in sources),
+            multipliers=multipliers,
+            rounding=_rounding(target, node.clip, shift),
+        )
     zeros = sum(factor * source.zero for factor, source in zip(multipliers, sources, strict=True))
     return QuantizedEltwise(
         name=node.name,
@@ -251,4 +227,28 @@ def _eltwise(node: Eltwise, sources: list[Encoding], target: Encoding) -> Quanti
         input_shape=node.input_shape,
         multipliers=multipliers,
         rounding=_rounding(target, node.clip, shift, -zeros),
+    )
+
+
+def _product(node: Eltwise, sources: list[Encoding], target: Encoding) -> QuantizedProduct:
+    low, high = code_range(PRODUCT_BITS)
+    ratio = math.prod(source.scale for source in sources) / target.scale
+    longest_shift = _longest_shift(target)
+    remaining = _shift(node.name, ratio, high, longest_shift + PRODUCT_BITS * (len(sources) - 1))
+    multiplier = reach = round(ratio * 2**remaining)
+    roundings = []
+    for later, source in zip(range(len(sources) - 1, 0, -1), sources, strict=False):
+        # Just enough that no codes can overflow, and that the later shifts need not be too long.
+        reach *= max(abs(code - source.zero) for code in code_range(source.bits))
+        needed = (max(reach - 1, 0) // high).bit_length()
+        shift = min(max(needed, remaining - longest_shift - PRODUCT_BITS * (later - 1)), remaining)
+        roundings.append(Rounding(offset=1 << shift >> 1, shift=shift, low=low, high=high))
+        reach, remaining = min(ceil_div(reach, 1 << shift), high), remaining - shift
+    return QuantizedProduct(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        zeros=tuple(source.zero for source in sources),
+        multiplier=multiplier,
+        roundings=(*roundings, _rounding(target, node.clip, remaining)),
     )

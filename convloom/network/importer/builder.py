@@ -1,6 +1,7 @@
 """The graph under construction. It checks that each view is the one that its reader needs."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from convloom.network.importer.calls import InvalidError, UnsupportedError
 from convloom.network.importer.limits import oversize
 from convloom.network.importer.names import Names
 from convloom.network.importer.views import Index, Layout, View, positions
-from convloom.network.nodes import Node, Reshape
+from convloom.network.nodes import Channels, Node, Reshape
 
 
 class Image(NamedTuple):
@@ -32,6 +33,7 @@ class Builder:
         self._input_tensor = input_tensor
         self._positions = functools.cache(positions)  # views of equal shapes share their memory
         self._reshaped: dict[Image, Image] = {}
+        self._shuffled: dict[tuple[Image, tuple[int, ...]], Image] = {}
 
     def add(self, node: Node) -> View:
         """Append a node. The result views it as rows x columns x channels."""
@@ -66,10 +68,25 @@ class Builder:
     def image(self, view: View, layout: Layout, reader: str) -> Image:
         """The tensor that a view is, when it is read in `layout`."""
         if not self.suits(view, layout):
+            if image := self.shuffle(view, layout.to_image(view.index), reader):
+                return image
             raise UnsupportedError(f"it reads a {view.shape} tensor as {layout.shape} in another order")
         if view.shape is None and view.tensor == self._input_tensor and self.input_seen is None:
             self.input_seen = layout.to_image(view.index)
         return self.reshape(view, layout.shape, reader)
+
+    def shuffle(self, view: View, wanted: Index, reader: str) -> Image | None:
+        """A tensor with the values at the positions `wanted`, if only the order of its channels is new."""
+        if (sources := _channel_order(view, wanted)) is None:
+            return None
+        image = self.reshape(view, Shape(*wanted.shape), reader)
+        if sources == tuple(range(len(sources))):
+            return image
+        if (image, sources) not in self._shuffled:
+            name = self.names.claim(f"{reader}/shuffle")
+            self.add(Channels(name=name, inputs=(image.tensor,), input_shape=image.shape, sources=sources))
+            self._shuffled[image, sources] = Image(name, image.shape)
+        return self._shuffled[image, sources]
 
     def choose(self, view: View, choices: Sequence[Layout]) -> Layout | None:
         """The layout that suits a view and keeps its channels, and if possible its rows too."""
@@ -78,4 +95,15 @@ class Builder:
         free = own is None or (own.pixels == 1 and own.size not in view.dims)
         keeping = [each for each in choices if free or (own and each.shape.channels == own.channels)]
         keeping.sort(key=lambda each: each.shape != own)
-        return next((each for each in keeping if self.suits(view, each)), None)
+        exact = (each for each in keeping if self.suits(view, each))
+        shuffled = (each for each in keeping if _channel_order(view, each.to_image(view.index)))
+        return next(itertools.chain(exact, shuffled), None)
+
+
+def _channel_order(view: View, wanted: Index) -> tuple[int, ...] | None:
+    """The source of each channel of `wanted`, if all its pixels stay in place and are shuffled alike."""
+    channels = wanted.shape[2]
+    if view.shape is None or view.shape.channels != channels:
+        return None
+    sources = wanted.reshape(-1, channels) - np.arange(0, wanted.size, channels)[:, None]
+    return tuple(sources[0].tolist()) if (sources == sources[0]).all() else None

@@ -28,6 +28,7 @@ class Call:
     operands: tuple[Value | None, ...]  # None where an optional input is left out
     attributes: Mapping[str, Any]  # of the types that ONNX's schema demands
     dims: tuple[int, ...] | None  # of the result, by ONNX's shape inference
+    earlier_dims: tuple[tuple[int, ...], ...] = ()  # of the node's results before this one
 
     @property
     def result_dims(self) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Merging nodes: scales and clips into their producers, padding into windows, sums into one."""
+"""Merging nodes: scales and clips into their producers, padding into windows, chains into one."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,11 +9,13 @@ from convloom.network.graph import Graph, Port
 from convloom.network.nodes import (
     UNBOUNDED,
     AveragePool,
+    Channels,
     Clipped,
     Conv,
     Eltwise,
     MaxPool,
     Node,
+    Operation,
     Resample,
     Reshape,
     Scale,
@@ -63,7 +65,10 @@ class _Folder:
             self._readers[source] = self._readers[node.name]
             return
         if isinstance(node, Eltwise):
-            node = replace(node, inputs=tuple(term for tensor in node.inputs for term in self._terms(tensor)))
+            terms = (term for tensor in node.inputs for term in self._terms(tensor, node.operation))
+            node = replace(node, inputs=tuple(terms))
+        elif isinstance(node, Channels) and isinstance(earlier := self.nodes.get(source), Channels):
+            node = _picking_through(node, earlier)
         elif isinstance(node, Conv | AveragePool) and _is_zero_padding(padding := self.nodes.get(source)):
             assert isinstance(padding, Resample)
             if window := _through(node, padding):
@@ -78,9 +83,11 @@ class _Folder:
     def _sole_producer(self, tensor: str) -> Node | None:
         return self.nodes.get(tensor) if self._readers[tensor] == 1 else None
 
-    def _terms(self, tensor: str) -> tuple[str, ...]:
+    def _terms(self, tensor: str, operation: Operation) -> tuple[str, ...]:
         producer = self._sole_producer(tensor)
-        return producer.inputs if isinstance(producer, Eltwise) and producer.clip == UNBOUNDED else (tensor,)
+        if isinstance(producer, Eltwise) and (producer.operation, producer.clip) == (operation, UNBOUNDED):
+            return producer.inputs
+        return (tensor,)
 
     def _merged_backwards(self, node: Node) -> Node | None:
         """An earlier node, changed so that it does the work of `node` too."""
@@ -100,6 +107,20 @@ class _Folder:
                 if len(fills) <= 1 and (window := _through(later, earlier)):
                     return replace(earlier, window=window, fill=max(fills, default=0.0))
         return None
+
+
+def _picking_through(node: Channels, earlier: Channels) -> Channels:
+    """The node on the input of `earlier`, unless it would then pad with two values."""
+    fills = {each.fill for each in (earlier, node) if -1 in each.sources}
+    if len(fills) > 1:
+        return node
+    return replace(
+        node,
+        inputs=earlier.inputs,
+        input_shape=earlier.input_shape,
+        sources=tuple(-1 if source < 0 else earlier.sources[source] for source in node.sources),
+        fill=max(fills, default=0.0),
+    )
 
 
 def _is_zero_padding(node: Node | None) -> bool:

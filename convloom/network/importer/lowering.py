@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +69,24 @@ class Lowering:
         if node.op_type in MEASURES:
             return {node.output[0]: measure(node, views[0])}
         operator = _operator(node)
-        if extra := [name for name in node.output[1:] if name in self._read]:
+        if operator.only_before_layers and node.name not in self._before_layers:
+            raise UnsupportedError("no convolution or matrix product follows it")
+        if not operator.every_result and (extra := [name for name in node.output[1:] if name in self._read]):
             raise UnsupportedError(f"only its first result is supported, and {quoted(extra)} is read")
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         call = Call(name=node.name, operands=operands, attributes=attributes, dims=dims.get(node.output[0]))
-        return {node.output[0]: operator.lower(call, self._builder)}
+        if not operator.every_result:
+            return {node.output[0]: operator.lower(call, self._builder)}
+        if not all(name in dims for name in node.output):
+            raise UnsupportedError("the shapes of its results are not fixed")
+        sizes = tuple(dims[name] for name in node.output)
+        results = {}
+        for place, name in enumerate(node.output):
+            if name in self._read:
+                part = self._builder.names.claim(f"{node.name}/{place}")
+                own = replace(call, name=part, dims=sizes[place], earlier_dims=sizes[:place])
+                results[name] = operator.lower(own, self._builder)
+        return results
 
     def _fold(self, node: NodeProto, dims: Mapping[str, tuple[int, ...]]) -> Mapping[str, Value]:
         if not all(name in dims for name in node.output if name):

@@ -1,5 +1,6 @@
 """Operators that compute nothing: they rearrange, drop or pad values."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnx
 from convloom.network.geometry import Sweep, Window
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
+from convloom.network.importer.channels import take_channels
 from convloom.network.importer.limits import oversize
 from convloom.network.importer.views import PADDING, View, layouts
 from convloom.network.nodes import Channels, Resample
@@ -59,6 +61,15 @@ def strided_slice(call: Call, builder: Builder) -> View:
     return _pick(call, builder, picks, 0.0)
 
 
+def split(call: Call, builder: Builder) -> View:
+    """One of the parts. Their sizes are as ONNX infers them, however the opset spells them."""
+    view, axis = call.view(), call.attribute("axis", 0)
+    start = sum(dims[axis] for dims in call.earlier_dims)
+    picks = [range(size) for size in view.dims]
+    picks[axis] = picks[axis][start : start + call.result_dims[axis]]
+    return _pick(call, builder, picks, 0.0)
+
+
 def pad(call: Call, builder: Builder) -> View:
     view = call.view()
     if (mode := call.attribute("mode", "constant")) != "constant":
@@ -106,6 +117,9 @@ def _pick(call: Call, builder: Builder, picks: list[range], fill: float) -> View
         return view.moved(index)
     layout = builder.choose(view, layouts(view.dims, changed))
     if layout is None:
+        if all(PADDING not in _sources(picks[axis], view.dims[axis]) for axis in changed):
+            with contextlib.suppress(UnsupportedError):
+                return take_channels(call, builder, view.index[np.ix_(*picks)])
         raise UnsupportedError("its axes are not the rows, columns and channels of the tensor")
     rows, columns, channels = (range(1) if axis is None else picks[axis] for axis in layout.axes)
     if any(len(pick) > 1 and pick.step < 0 for pick in (rows, columns)):

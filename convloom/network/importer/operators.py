@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from convloom.network.importer import moves, pointwise, pools, products
+from convloom.network.importer import channels, moves, pointwise, pools, products
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call
 from convloom.network.importer.views import View
@@ -14,6 +14,9 @@ from convloom.network.importer.windows import WINDOW_ATTRIBUTES
 class Operator(NamedTuple):
     lower: Callable[[Call, Builder], View]
     attributes: tuple[str, ...] = ()  # those that `lower` honours, or that cannot change its result
+    every_result: bool = False  # `lower` is called once for each result, and not just for the first
+    # After the last layer the host does this for less, and each tensor keeps an encoding of its own.
+    only_before_layers: bool = False
 
 
 _POOL = (*WINDOW_ATTRIBUTES, "ceil_mode")
@@ -25,15 +28,18 @@ OPERATORS = {
     "BatchNormalization": Operator(pointwise.batch_norm, ("epsilon", "momentum", "spatial", "training_mode")),
     "Cast": Operator(moves.cast, ("round_mode", "saturate", "to")),
     "Clip": Operator(pointwise.clip, ("max", "min")),
+    "Concat": Operator(channels.concat, ("axis",), only_before_layers=True),
     "Conv": Operator(products.conv, (*WINDOW_ATTRIBUTES, "group")),
     "Div": Operator(pointwise.divide),
     "Dropout": Operator(moves.dropout, ("ratio", "seed")),
     "Flatten": Operator(moves.reshape, ("axis",)),
+    "Gather": Operator(channels.gather, ("axis",), only_before_layers=True),
     "Gemm": Operator(products.gemm, ("alpha", "beta", "transA", "transB")),
     "GlobalAveragePool": Operator(partial(pools.global_pool, average=True)),
     "GlobalMaxPool": Operator(partial(pools.global_pool, average=False)),
     "Identity": Operator(moves.identity),
     "MatMul": Operator(products.matmul),
+    "Max": Operator(pointwise.maximum),
     "MaxPool": Operator(pools.max_pool, (*_POOL, "storage_order")),
     "Mul": Operator(pointwise.multiply),
     "Pad": Operator(moves.pad, ("mode", "pads", "value")),
@@ -42,6 +48,9 @@ OPERATORS = {
     "Relu": Operator(pointwise.relu),
     "Reshape": Operator(moves.reshape, ("allowzero",)),
     "Slice": Operator(moves.strided_slice, ("axes", "ends", "starts")),
+    "Split": Operator(
+        moves.split, ("axis", "num_outputs", "split"), every_result=True, only_before_layers=True
+    ),
     "Squeeze": Operator(moves.reshape, ("axes",)),
     "Sub": Operator(pointwise.subtract),
     "Sum": Operator(pointwise.add),

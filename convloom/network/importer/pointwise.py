@@ -1,4 +1,4 @@
-"""Operators that work value by value: sums of branches, arithmetic with constants, and clips."""
+"""Operators that work value by value: branches combined, arithmetic with constants, and clips."""
 
 import math
 from collections.abc import Sequence
@@ -10,20 +10,20 @@ from convloom.network.geometry import Shape
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError, finite
 from convloom.network.importer.views import View
-from convloom.network.nodes import Bounds, Eltwise, Reals, Scale
+from convloom.network.nodes import UNBOUNDED, Bounds, Eltwise, Operation, Reals, Scale
 
 _ONE, _ZERO = np.ones(()), np.zeros(())
 _NO_BOUND = float(np.finfo(np.float32).max)  # how exporters spell a side that Clip leaves open
 
 
 def add(call: Call, builder: Builder) -> View:
-    branches = [_aligned(call, operand) for operand in call.operands if isinstance(operand, View)]
+    branches = _branches(call)
     constants = [finite(operand) for operand in call.operands if isinstance(operand, np.ndarray)]
     if len(branches) == 1:
         return (
             _scale(call.name, builder, branches[0], _ONE, sum(constants, _ZERO)) if constants else branches[0]
         )
-    total = _sum(call.name, builder, branches)
+    total = _combine(call.name, builder, branches, "sum")
     if constants:
         return _scale(builder.names.claim(f"{call.name}/offset"), builder, total, _ONE, sum(constants, _ZERO))
     return total
@@ -36,7 +36,20 @@ def subtract(call: Call, builder: Builder) -> View:
     return _scale(call.name, builder, view, -_ONE, constant)
 
 
+def maximum(call: Call, builder: Builder) -> View:
+    branches = _branches(call)
+    constants = [finite(operand) for operand in call.operands if isinstance(operand, np.ndarray)]
+    if any(np.unique(constant).size != 1 for constant in constants):
+        raise UnsupportedError("its constant is not one number")
+    floor = max((float(constant.max()) for constant in constants), default=-math.inf)
+    if len(branches) > 1:
+        return _combine(call.name, builder, branches, "maximum", (floor, math.inf))
+    return _clip(call.name, builder, branches[0], (floor, math.inf)) if constants else branches[0]
+
+
 def multiply(call: Call, builder: Builder) -> View:
+    if len(branches := _branches(call)) > 1:
+        return _combine(call.name, builder, branches, "product")
     view, constant = _with_constant(call)
     return _scale(call.name, builder, view, constant, _ZERO)
 
@@ -68,7 +81,7 @@ def batch_norm(call: Call, builder: Builder) -> View:
 
 
 def relu(call: Call, builder: Builder) -> View:
-    return _clip(call, builder, (0.0, math.inf))
+    return _clip(call.name, builder, call.view(), (0.0, math.inf))
 
 
 def clip(call: Call, builder: Builder) -> View:
@@ -76,15 +89,18 @@ def clip(call: Call, builder: Builder) -> View:
     if low >= _NO_BOUND or high <= -_NO_BOUND:
         raise InvalidError("its bounds leave no finite value")
     low, high = (-math.inf if low <= -_NO_BOUND else low), (math.inf if high >= _NO_BOUND else high)
-    return _clip(call, builder, (min(low, high), high))
+    return _clip(call.name, builder, call.view(), (min(low, high), high))
 
 
-def _clip(call: Call, builder: Builder, bounds: Bounds) -> View:
-    view = call.view()
+def _clip(name: str, builder: Builder, view: View, bounds: Bounds) -> View:
     if view.shape is None:
         return view
-    builder.add(Eltwise(name=call.name, inputs=(view.tensor,), input_shape=view.shape, clip=bounds))
-    return replace(view, tensor=call.name)
+    builder.add(Eltwise(name=name, inputs=(view.tensor,), input_shape=view.shape, clip=bounds))
+    return replace(view, tensor=name)
+
+
+def _branches(call: Call) -> list[View]:
+    return [_aligned(call, operand) for operand in call.operands if isinstance(operand, View)]
 
 
 def _aligned(call: Call, view: View) -> View:
@@ -102,15 +118,26 @@ def _with_constant(call: Call) -> tuple[View, Reals]:
     return _aligned(call, view), finite(constant)
 
 
-def _sum(name: str, builder: Builder, branches: Sequence[View]) -> View:
+def _combine(
+    name: str, builder: Builder, branches: Sequence[View], operation: Operation, bounds: Bounds = UNBOUNDED
+) -> View:
     if loose := [branch for branch in branches if branch.shape is None]:
         return loose[0]
     first = branches[0]
     assert first.shape is not None
-    if not all(np.array_equal(branch.index, first.index) for branch in branches[1:]):
-        raise UnsupportedError("its branches hold their values in different orders")
-    inputs = tuple(builder.reshape(branch, first.shape, name).tensor for branch in branches)
-    builder.add(Eltwise(name=name, inputs=inputs, input_shape=first.shape))
+    inputs = []
+    for branch in branches:
+        if np.array_equal(branch.index, first.index):
+            inputs.append(builder.reshape(branch, first.shape, name).tensor)
+            continue
+        partners = np.empty(first.shape.size, np.int32)
+        partners[first.index] = branch.index
+        if not (shuffled := builder.shuffle(branch, partners.reshape(first.shape), name)):
+            raise UnsupportedError("its branches hold their values in different orders")
+        inputs.append(shuffled.tensor)
+    builder.add(
+        Eltwise(name=name, inputs=tuple(inputs), input_shape=first.shape, operation=operation, clip=bounds)
+    )
     return replace(first, tensor=name)
 
 

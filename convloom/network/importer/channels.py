@@ -1,0 +1,71 @@
+"""Operators that join tensors along their channels, or take channels out of one."""
+
+import math
+
+import numpy as np
+
+from convloom.network.geometry import Shape
+from convloom.network.importer.builder import Builder
+from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
+from convloom.network.importer.views import Index, View, layouts, positions
+from convloom.network.nodes import Channels, Concat
+
+
+def concat(call: Call, builder: Builder) -> View:
+    views = [operand for operand in call.operands if isinstance(operand, View)]
+    if len(views) < len(call.operands):
+        raise UnsupportedError("it joins a constant to a tensor")
+    if len(views) == 1:
+        return views[0]
+    dims = call.result_dims
+    axis = call.attribute("axis", 0) % len(dims)
+    if loose := [view for view in views if view.shape is None]:
+        for view in loose:  # the joined axis shows where the input's channels are
+            if layout := next((each for each in layouts(view.dims, [axis]) if each.axes[2] == axis), None):
+                builder.image(view, layout, call.name)
+        return View(tensor=call.name, shape=None, index=positions(dims))
+
+    shapes = [view.shape for view in views if view.shape]
+    if math.prod(dims) == dims[axis]:  # in a flattened tensor, every value may count as a channel
+        shapes = [Shape(1, 1, shape.size) for shape in shapes]
+    places = [np.divmod(view.index, shape.channels) for view, shape in zip(views, shapes, strict=True)]
+    pixels = np.concatenate([pixel for pixel, _ in places], axis)
+    if np.diff(pixels, axis=axis).any():
+        raise UnsupportedError("it joins rows or columns, and only channels are supported")
+    widths = tuple(shape.channels for shape in shapes)
+    inputs = tuple(
+        builder.reshape(view, shapes[0]._replace(channels=width), call.name).tensor
+        for view, width in zip(views, widths, strict=True)
+    )
+    result = builder.add(Concat(name=call.name, inputs=inputs, input_shape=shapes[0], widths=widths))
+    channels = np.concatenate([channel + sum(widths[:n]) for n, (_, channel) in enumerate(places)], axis)
+    return result.moved(pixels * sum(widths) + channels)
+
+
+def gather(call: Call, builder: Builder) -> View:
+    view, indices = call.view(), call.constant(1)
+    assert indices is not None
+    axis = call.attribute("axis", 0)
+    if ((indices < -view.dims[axis]) | (indices >= view.dims[axis])).any():
+        raise InvalidError(f"its indices do not suit an axis of {view.dims[axis]}")
+    return take_channels(call, builder, np.asarray(view.index.take(indices, axis)))
+
+
+def take_channels(call: Call, builder: Builder, taken: Index) -> View:
+    """The part `taken` of the operand's index, which must hold whole channels, in any arrangement."""
+    view = call.view()
+    if view.shape is None:
+        return view.moved(taken)
+    pixels, channels = np.divmod(taken, view.shape.channels)
+    distinct, first_places = np.unique(channels, return_index=True)
+    if not 0 < taken.size == len(np.unique(taken)) == len(distinct) * view.shape.pixels:
+        raise UnsupportedError("it does not take whole channels of the tensor, each at most once")
+    if taken.size == view.shape.size:
+        return view.moved(taken)
+    sources = distinct[np.argsort(first_places)]
+    places = np.zeros(view.shape.channels, np.int32)
+    places[sources] = np.arange(len(sources))
+    node = Channels(
+        name=call.name, inputs=(view.tensor,), input_shape=view.shape, sources=tuple(sources.tolist())
+    )
+    return builder.add(node).moved(pixels * len(sources) + places[channels])

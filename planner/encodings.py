@@ -1,0 +1,117 @@
+"""The encoding of each tensor. Nodes that only move values pass codes on, so tensors share encodings."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from convloom.network.graph import Graph
+from convloom.network.importer.names import Names
+from convloom.network.nodes import Channels, Clipped, Concat, Eltwise, Node, Resample
+from convloom.network.quantized import Encoding, code_range
+from convloom.network.quantized_model import PIXEL_ENCODING
+from convloom.planner.calibration import Statistics, least_error_range
+from convloom.settings import LayerPins, Settings
+
+LAST_LAYER_BITS = 16  # 8-bit logits tie
+_LAST_LAYER_HEADROOM = 2.0  # one of those bits is kept for values beyond the calibration data's
+
+
+class _Families:
+    """For each tensor so far, the set of tensors that hold the same kind of codes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.of = {graph.input.tensor: [graph.input.tensor]}
+
+    def add(self, node: Node) -> None:
+        family = [] if isinstance(node, Clipped) else self.of[node.inputs[0]]
+        for tensor in node.inputs if isinstance(node, Concat) else ():
+            if (other := self.of[tensor]) is not family:
+                family += other
+                self.of |= dict.fromkeys(other, family)
+        family.append(node.name)
+        self.of[node.name] = family
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return iter({family[0]: family for family in self.of.values()}.values())
+
+
+def _demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
+    """The tensors whose width is not the quantizer's to choose."""
+    pins = {
+        node.name: settings.layers.get(node.name, LayerPins()).activation_bits
+        for node in graph.nodes
+        if isinstance(node, Clipped)
+    }
+    pins[graph.input.tensor] = 8 if settings.input.pixels else max(settings.quantization.activation_bits, 8)
+    return {tensor: bits for tensor, bits in pins.items() if bits}
+
+
+def with_rescaling(graph: Graph, settings: Settings) -> Graph:
+    """An equal graph, with a copy before each input of a Concat that cannot share the others' encoding.
+
+    Those are the camera's own bytes, and layers that are pinned to different widths.
+    """
+    demanded = _demanded_bits(graph, settings)
+    families, names = _Families(graph), Names(graph.shapes)
+    nodes: list[Node] = []
+
+    def is_camera(tensor: str) -> bool:
+        return bool(settings.input.pixels) and families.of[tensor] is families.of[graph.input.tensor]
+
+    def bits(tensor: str) -> int:
+        return max(demanded.get(member, 0) for member in families.of[tensor])
+
+    for node in graph.nodes:
+        if isinstance(node, Concat) and not all(map(is_camera, node.inputs)):
+            widest = max(bits(tensor) for tensor in node.inputs if not is_camera(tensor))
+            copies = {}
+            for tensor in dict.fromkeys(node.inputs):
+                if is_camera(tensor) or bits(tensor) not in (0, widest):
+                    copies[tensor] = names.claim(f"{node.name}/rescale")
+                    nodes.append(
+                        Eltwise(name=copies[tensor], inputs=(tensor,), input_shape=graph.shapes[tensor])
+                    )
+                    families.add(nodes[-1])
+            node = replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs))
+        nodes.append(node)
+        families.add(node)
+    return replace(graph, nodes=tuple(nodes))
+
+
+def choose_encodings(
+    graph: Graph, statistics: Mapping[str, Statistics], settings: Settings
+) -> dict[str, Encoding]:
+    """For a graph from `with_rescaling`. The statistics are those of the input and of the computing nodes."""
+    demanded = _demanded_bits(graph, settings)
+    makers = {node.name: node for node in graph.nodes}
+    families = _Families(graph)
+    for node in graph.nodes:
+        families.add(node)
+    encodings = {}
+    for family in families:
+        members = [makers[tensor] for tensor in family if tensor in makers]
+        fills = [0.0, *(node.fill for node in members if isinstance(node, Resample | Channels))]
+        seen = [statistics[tensor] for tensor in family if isinstance(makers.get(tensor), Clipped | None)]
+        pinned = max(demanded.get(tensor, 0) for tensor in family)
+        has_input = graph.input.tensor in family
+        is_read = any(isinstance(reader, Clipped) for tensor in family for reader in graph.readers[tensor])
+        if has_input and settings.input.pixels:
+            encoding = PIXEL_ENCODING
+        elif has_input or is_read or 0 < pinned < LAST_LAYER_BITS:
+            bits = pinned or settings.quantization.activation_bits
+            encoding = _covering([*least_error_range(seen, bits), *fills], bits)
+        else:
+            reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)
+            clips = [node.clip for node in members if isinstance(node, Clipped)]
+            encoding = _covering([*np.clip(clips, -reach, reach).ravel(), *fills], LAST_LAYER_BITS)
+        encodings |= dict.fromkeys(family, encoding)
+    return {tensor: encodings[tensor] for tensor in graph.shapes}
+
+
+def _covering(values: list[float], bits: int) -> Encoding:
+    low, high = min(values), max(values)
+    if high - low < 1e-20:  # a tensor that stayed at zero
+        low, high = 0.0, 1.0
+    scale = float(high - low) / ((1 << bits) - 1)
+    return Encoding(scale=scale, zero=code_range(bits)[0] + round(-low / scale), bits=bits)
