@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,10 +57,22 @@ def amd_headers():
 
 @pytest.fixture(scope="session")
 def examples(tmp_path_factory, private_cache):
-    """Built folders by name: each project under projects/, and a small design with every kernel."""
+    """Built folders by name: each project with a committed model, and a small design with every kernel."""
     folder = tmp_path_factory.mktemp("examples")
     projects = {
-        path.parent.name: convloom.load(path) for path in sorted(ROOT.glob("projects/*/project.yaml"))
+        path.parent.name: convloom.load(path.parent) for path in sorted(ROOT.glob("projects/*/model.onnx"))
     }
     projects["every_kernel"] = every_kernel(folder)
     return {name: convloom.build(project, folder / name).folder for name, project in projects.items()}
+
+
+@pytest.fixture(scope="session")
+def resnet18_project(tmp_path_factory):
+    """A folder with projects/resnet18_camera as its script prepares it."""
+    folder = tmp_path_factory.mktemp("resnet18_camera")
+    script = ROOT / "projects/resnet18_camera/prepare.py"
+    result = subprocess.run([sys.executable, script, folder], capture_output=True, text=True)
+    if "LocalEntryNotFoundError" in result.stderr:
+        missing("ResNet-18's weights cannot be fetched from Hugging Face")
+    assert result.returncode == 0, result.stderr
+    return folder

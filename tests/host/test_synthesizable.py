@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import ROOT, program
 from tests.subset import check_subset
 
-NAMES = [*sorted(path.parent.name for path in ROOT.glob("projects/*/project.yaml")), "every_kernel"]
+NAMES = [*sorted(path.parent.name for path in ROOT.glob("projects/*/model.onnx")), "every_kernel"]
 COMPILERS = {"clang8": ("clang++-8", "CONVLOOM_CLANG8"), "clang16": ("clang++-16", "CONVLOOM_CLANG16")}
 STRICT = ["-std=c++14", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
 UNKNOWN_TO_CLANG = ["-Wno-unknown-pragmas", "-Wno-unused-label"]
