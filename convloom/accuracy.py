@@ -8,7 +8,7 @@ from convloom.datasets import Dataset
 from convloom.errors import ConvloomWarning
 from convloom.evaluation import Evaluation, compare, energies, sqnr_db
 from convloom.network.model import Model
-from convloom.network.nodes import Clipped
+from convloom.network.nodes import MOVES
 from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
@@ -42,32 +42,40 @@ def check_accuracy(model: Model, quantized: QuantizedModel, data: Dataset) -> Ev
     elif result.agreement is not None and result.agreement < _LEAST_AGREEMENT:
         signs.append(f"only {result.agreement:.1%} of samples keep the float model's class")
     if signs:
-        advice = _advice(model, quantized, data.spread(_MOST_TRACED_SAMPLES))
+        advice = _advice(model, quantized, data)
         warnings.warn(
             f"accuracy has collapsed: {' and '.join(signs)}. {advice}", ConvloomWarning, stacklevel=2
         )
     return result
 
 
-def _advice(model: Model, quantized: QuantizedModel, data: Dataset) -> str:
-    """Names the layer that adds the most noise, relative to its signal."""
+def layer_sqnr_db(model: Model, quantized: QuantizedModel, data: Dataset) -> dict[str, float]:
+    """Each tensor of the integer graph against float, on a few samples: the input, then each layer by name."""
+    data = data.spread(_MOST_TRACED_SAMPLES)
     with warnings.catch_warnings(action="ignore"):  # planning has given fusion's warnings
         fused = fuse_preprocessing(model.graph, quantized.input)
     sums = {tensor: np.zeros(2) for tensor in fused.shapes}
     for rows in fused.batches(len(data)):
         exact = fused.trace(received(data.samples[rows], quantized.input).astype(np.float32))
         traced = quantized.graph.trace(quantized.encode(data.samples[rows]))
-        found = (pair for pair in traced if pair[0] in sums)  # without the copies that rescale
+        found = (pair for pair in traced if pair[0] in sums)
         for (tensor, values), (_, codes) in zip(exact, found, strict=True):
             sums[tensor] += energies(values, quantized.encodings[tensor].decode(codes))
     levels = {tensor: sqnr_db(*pair) for tensor, pair in sums.items()}
+    for node in quantized.graph.nodes:  # a copy that rescales has no float twin, and counts as its input
+        levels.setdefault(node.name, levels[node.inputs[0]])
+    return {tensor: levels[tensor] for tensor in quantized.graph.shapes}
+
+
+def _advice(model: Model, quantized: QuantizedModel, data: Dataset) -> str:
+    """Names the layer that adds the most noise, relative to its signal."""
+    levels = layer_sqnr_db(model, quantized, data)
     noise = {tensor: 10 ** (-level / 10) for tensor, level in levels.items()}
-    layers = [node for node in fused.nodes if isinstance(node, Clipped)]
+    layers = [node for node in quantized.graph.nodes if not isinstance(node, MOVES)]
     check = "Check that the calibration data is like the real inputs"
     if not layers:
         return f"{check}."
-    worst = max(layers, key=lambda node: noise[node.name] - max(noise[t] for t in node.inputs))
-    node = next(node for node in quantized.graph.nodes if node.name == worst.name)
+    node = max(layers, key=lambda node: noise[node.name] - max(noise[t] for t in node.inputs))
     narrow_weights = isinstance(node, QuantizedConv) and node.weight_bits < 8
     setting = f"layers.{node.name}.weight_bits" if narrow_weights else "quantization.activation_bits"
     before = min(levels[tensor] for tensor in node.inputs)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from convloom.errors import ModelError
 from convloom.network.geometry import Tensor, Window, ceil_div
@@ -47,6 +48,7 @@ from convloom.settings import LayerPins, Settings
 _LARGEST_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
 _LARGEST_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the requantizer's input
 _DSP_SUM_BITS = 48
+_BLOCK_VALUES = 1 << 16  # weights are rounded in blocks, since one dense layer can take a gigabyte
 
 
 def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedModel:
@@ -128,7 +130,7 @@ def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_b
     tap_means = _tap_means(node, means, source.decode(fill).astype(np.float64))
     largest_code = code_range(weight_bits)[1]
     wanted = np.maximum(
-        np.abs(node.weights).reshape(outputs, -1).max(axis=1) / largest_code,
+        np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3))) / largest_code,
         np.abs(node.bias).reshape(-1, outputs).max(axis=0) / (source.scale * _LARGEST_BIAS),
     )
     drop_bits = 0
@@ -139,10 +141,9 @@ def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_b
         shift = _shift(node.name, ratios.max(), _LARGEST_MULTIPLIER, _longest_shift(target))
         multipliers = np.minimum(np.ceil(ratios * 2**shift), _LARGEST_MULTIPLIER)
         scales = multipliers / 2 ** (shift + drop_bits) * target.scale / source.scale
-        column = scales[:, None, None, None]
-        weights = np.clip(np.rint(node.weights / column), -largest_code, largest_code).astype(np.int8)
+        weights = _rounded(node.weights, scales, largest_code)
         # What rounding the weights adds on average comes off the bias; so does the input's zero point.
-        drift = ((weights * column - node.weights) * tap_means).sum(axis=(1, 2, 3))
+        drift = _response(weights, tap_means) * scales - _response(node.weights, tap_means)
         bias = np.rint((node.bias - drift) / (scales * source.scale)).astype(np.int64)
         bias = bias - source.zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)
         low, high = sum_range(weights, source.bits)
@@ -169,13 +170,30 @@ def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_b
     )
 
 
+def _rounded(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int8]:
+    codes = np.empty(weights.shape, np.int8)
+    step = ceil_div(_BLOCK_VALUES, weights[0].size)
+    for first in range(0, len(weights), step):
+        block = slice(first, first + step)
+        codes[block] = np.clip(
+            np.rint(weights[block] / scales[block, None, None, None]), -largest_code, largest_code
+        )
+    return codes
+
+
+def _response(weights: Tensor, tap_means: Reals) -> Reals:
+    """The mean sum of each output channel."""
+    by_group = weights.reshape(len(tap_means), -1, tap_means.shape[1])
+    return np.asarray(np.einsum("gmk,gk->gm", by_group, tap_means)).ravel()
+
+
 def _tap_means(node: Conv, means: Reals, fill: Reals) -> Reals:
-    """The mean value that each weight meets, padding included."""
+    """For each group, the mean value that each weight of a channel meets, padding included."""
     sweeps = zip(node.window, node.input_shape[:2], strict=True)
     rows, columns = (sweep.inside(size).mean(axis=0) for sweep, size in sweeps)
     inside = np.outer(rows, columns)[..., None]
     by_group = (inside * means + (1 - inside) * fill).reshape(len(rows), len(columns), node.groups, -1)
-    return np.repeat(by_group.transpose(2, 0, 1, 3), len(node.weights) // node.groups, axis=0)
+    return by_group.transpose(2, 0, 1, 3).reshape(node.groups, -1)
 
 
 def _table(values: Tensor) -> Integers:

@@ -7,6 +7,7 @@
 Values are ONNX names. Maps are NCHW, or NCW in one dimension.
 """
 
+import functools
 import math
 from collections import Counter
 
@@ -104,6 +105,35 @@ class Net:
     def add(self, *branches, **more):
         return self.op("Add" if len(branches) == 2 else "Sum", *branches, **more)
 
+    def multiply(self, *branches):
+        return functools.reduce(functools.partial(self.op, "Mul"), branches)
+
+    def maximum(self, *branches, **more):
+        return self.op("Max", *branches, **more)
+
+    def concat(self, *branches, axis=1, **more):
+        return self.op("Concat", *branches, axis=axis, **more)
+
+    def split(self, x, *sizes, axis=1):
+        """A name for each part."""
+        self._counts["Split"] += 1
+        name = f"split{self._counts['Split']}"
+        parts = [f"{name}_out{place}" for place in range(len(sizes))]
+        if self.opset < 13:
+            self.nodes.append(helper.make_node("Split", [x], parts, name, axis=axis, split=sizes))
+        else:
+            self.nodes.append(helper.make_node("Split", [x, self.constant(sizes)], parts, name, axis=axis))
+        for part, size in zip(parts, sizes, strict=True):
+            shape = list(self.shape(x))
+            shape[axis] = size
+            self._types[part] = _type(onnx.TensorProto.FLOAT, shape)
+        return parts
+
+    def shuffle(self, x, groups=2):
+        _, channels, height, width = self.shape(x)
+        grouped = self.reshape(x, 1, groups, channels // groups, height, width)
+        return self.reshape(self.transpose(grouped, 0, 2, 1, 3, 4), 1, channels, height, width)
+
     def max_pool(self, x, kernel=2, *, stride=None, dilation=1, pads=None, **more):
         return self.op("MaxPool", x, **self._window(x, kernel, stride or kernel, dilation, pads), **more)
 
@@ -160,23 +190,28 @@ def _type(element, shape):
     return helper.make_tensor_type_proto(element, shape)
 
 
-def random_network(seed):
-    """A small Net with one output, in which no tensor has more than four readers. Save it to use it."""
+def random_network(seed, *, joins=False):
+    """A small Net with one output, in which no tensor has more than four readers. Save it to use it.
+
+    With `joins` it also has some of Concat, Split, channel shuffle, and products and maxima of branches.
+    """
     random = np.random.default_rng([seed, 1])
     while True:
         # A narrow ReLU can die, and a stride can meet only padding: such a net would test nothing.
-        net = _draw_network(random)
+        net = _draw_network(random, joins)
         samples = random.standard_normal((4, *net.shape(net.input)))
         results = run_onnx(net.model().SerializeToString(), {net.input: samples})[net.last]
         if results.std(axis=0).max() > 0.05:
             return net
 
 
-def _draw_network(random):
+def _draw_network(random, joins):
     net = Net((1, _pick(random, 1, 2, 3, 4), *random.integers(5, 13, 2).tolist()), random.integers(1 << 32))
     x = _random_conv(net, net.input)
     for _ in range(random.integers(2, 6)):
         x = _pick(random, _random_conv, _random_pool, _random_fork, _random_fork, _random_move)(net, x)
+        if joins:
+            x = _pick(random, _random_concat, _random_shuffle_unit, _random_gate)(net, x)
     if head := _pick(random, None, net.flatten, lambda x: net.flatten(net.global_average_pool(x))):
         net.dense(head(x), _pick(random, 3, 10))
     return net
@@ -223,6 +258,32 @@ def _random_fork(net, x):
     kinds = (lambda x: x, conv, lambda x: conv(conv(x)), pool, net.batch_norm)
     branches = [conv(x), *(_pick(net.random, *kinds)(x) for _ in range(net.random.integers(1, 4)))]
     return _random_activation(net, net.add(*branches))
+
+
+def _random_concat(net, x):
+    def conv(x):
+        return _random_activation(net, net.conv(x, int(net.random.integers(1, 6)), _pick(net.random, 1, 3)))
+
+    kinds = (lambda x: x, conv, conv, lambda x: net.max_pool(x, 3, stride=1, pads=1))
+    branches = [_pick(net.random, *kinds)(x) for _ in range(net.random.integers(2, 5))]
+    return _random_conv(net, net.concat(*branches))
+
+
+def _random_shuffle_unit(net, x):
+    half = int(net.random.integers(2, 6))
+    x = net.relu(net.conv(x, 2 * half, 1))
+    for _ in range(net.random.integers(1, 3)):
+        kept, changed = net.split(x, half, half)
+        x = net.shuffle(net.concat(kept, _random_conv(net, changed, keep_shape=True)))
+    return _random_conv(net, x)
+
+
+def _random_gate(net, x):
+    """A product's factors are clipped, or a few values would take up all of its range."""
+    count = net.random.integers(1, 4)
+    if net.random.random() < 0.5:
+        return net.maximum(x, *(_random_conv(net, x, keep_shape=True) for _ in range(count)))
+    return net.multiply(x, *(net.clip(net.conv(x, net.shape(x)[1], 1), -1, 1) for _ in range(count)))
 
 
 def _random_move(net, x):

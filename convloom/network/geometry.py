@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 Tensor = NDArray[Any]
@@ -65,11 +66,6 @@ class Sweep:
         positions = starts[:, None] + np.arange(self.kernel) * self.dilation
         return (positions >= 0) & (positions < size)
 
-    def tap(self, index: int) -> slice:
-        """What one tap sees of the `span`."""
-        first = index * self.dilation
-        return slice(first, first + (self.outputs - 1) * self.stride + 1, self.stride)
-
 
 class Window(NamedTuple):
     rows: Sweep
@@ -92,8 +88,27 @@ class Window(NamedTuple):
             sweep.pad > 0 or sweep.pad_after(size) > 0 for sweep, size in zip(self, shape[:2], strict=True)
         )
 
+    def patches(self, batch: Tensor, fill: ArrayLike) -> Tensor:
+        """A read-only view: sample, output row, output column, kernel row, kernel column, channel."""
+        rows, columns = self
+        padded = (
+            self._padded(batch, fill)
+            if self.is_padded(Shape(*batch.shape[1:])) or rows.pad or columns.pad
+            else batch
+        )
+        windows = sliding_window_view(
+            padded[:, : rows.span, : columns.span], (rows.extent, columns.extent), (1, 2)
+        )
+        taps = windows[:, :: rows.stride, :: columns.stride, :, :: rows.dilation, :: columns.dilation]
+        return np.moveaxis(taps, 3, 5)
+
     def views(self, batch: Tensor, fill: ArrayLike) -> Iterator[Tensor]:
         """For each tap, row by row, the values that it sees at every output pixel."""
+        patches = self.patches(batch, fill)
+        for row, column in np.ndindex(self.rows.kernel, self.columns.kernel):
+            yield patches[:, :, :, row, column]
+
+    def _padded(self, batch: Tensor, fill: ArrayLike) -> Tensor:
         padded = np.empty((len(batch), self.rows.span, self.columns.span, batch.shape[3]), batch.dtype)
         padded[...] = fill
         source, target = [], []
@@ -103,6 +118,4 @@ class Window(NamedTuple):
             target.append(slice(first, last))
             source.append(slice(first - sweep.pad, last - sweep.pad))
         padded[:, target[0], target[1]] = batch[:, source[0], source[1]]
-        for row in range(self.rows.kernel):
-            for column in range(self.columns.kernel):
-                yield padded[:, self.rows.tap(row), self.columns.tap(column)]
+        return padded

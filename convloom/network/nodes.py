@@ -56,20 +56,33 @@ class Clipped(Node):
         return values if self.clip == UNBOUNDED else np.clip(values, *self.clip)
 
 
-def convolve(batch: Tensor, weights: Tensor, window: Window, fill: Tensor) -> Tensor:
-    """Sums of products, in the batch's own type. The groups follow from the shapes."""
+def convolve(batch: Tensor, weights: Tensor, window: Window, fill: Tensor, run: int | None = None) -> Tensor:
+    """Sums of products, in the batch's own type. The groups follow from the shapes.
+
+    With `run`, only that many products are summed in the batch's type, and those sums in float64.
+    """
     outputs, _, _, group_inputs = weights.shape
     groups = batch.shape[3] // group_inputs
-    # tap, group, input channel, output channel
-    taps = weights.astype(batch.dtype).reshape(groups, -1, window.taps, group_inputs).transpose(2, 0, 3, 1)
     shape = (len(batch), *window.output(outputs))
-    views = window.views(batch, fill)
-    if group_inputs == 1 and groups > 1:
-        terms = (view[..., None] * tap[:, 0] for view, tap in zip(views, taps, strict=True))
-        return np.asarray(functools.reduce(np.add, terms)).reshape(shape)
-    patches = np.stack([view.reshape(*shape[:3], groups, group_inputs) for view in views], axis=4)
-    rows = patches.reshape(-1, groups, window.taps * group_inputs).transpose(1, 0, 2)
-    sums = rows @ taps.transpose(1, 0, 2, 3).reshape(groups, window.taps * group_inputs, -1)
+    if group_inputs == 1 and groups > 1 and run is None:
+        if outputs > groups:
+            batch = batch.repeat(outputs // groups, axis=3)
+            fill = np.broadcast_to(fill, groups).repeat(outputs // groups)
+        taps = np.ascontiguousarray(weights[..., 0].transpose(1, 2, 0), batch.dtype)
+        return np.asarray(np.einsum("nyxrkc,rkc->nyxc", window.patches(batch, fill), taps))
+    patches = window.patches(batch, fill).reshape(*shape[:3], *weights.shape[1:3], groups, group_inputs)
+    rows = np.moveaxis(patches, 5, 0).reshape(groups, -1, window.taps * group_inputs)
+    columns = weights.reshape(groups, -1, rows.shape[2])
+
+    def part(terms: slice) -> Tensor:
+        return rows[..., terms] @ columns[..., terms].astype(batch.dtype, copy=False).transpose(0, 2, 1)
+
+    if run is None:
+        sums = part(slice(None))
+    else:
+        sums = np.zeros((*rows.shape[:2], outputs // groups))
+        for first in range(0, rows.shape[2], run):
+            sums += part(slice(first, first + run))
     return np.asarray(sums.transpose(1, 0, 2)).reshape(shape)
 
 
@@ -89,9 +102,14 @@ class Conv(Windowed, Clipped):
     def shape(self) -> Shape:
         return self.window.output(len(self.weights))
 
+    @functools.cached_property
+    def _single_weights(self) -> NDArray[np.float32]:
+        return self.weights.astype(np.float32)
+
     def reference(self, *inputs: Tensor) -> Tensor:
         fill = np.zeros(1) if self.fill is None else self.fill
-        sums = convolve(inputs[0], self.weights, self.window, fill)
+        weights = self._single_weights if inputs[0].dtype == np.float32 else self.weights
+        sums = convolve(inputs[0], weights, self.window, fill)
         return self._clipped(sums + self.bias.astype(sums.dtype))
 
 
@@ -192,3 +210,6 @@ class Reshape(Node):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         return inputs[0].reshape(len(inputs[0]), *self.target)
+
+
+MOVES = (MaxPool, Resample, Channels, Concat, Reshape)  # the nodes whose codes are their inputs' codes

@@ -16,6 +16,7 @@ Integers = NDArray[np.int64]
 REQUANTIZER_INPUT_BITS = 25
 MULTIPLIER_BITS = 16  # unsigned, so that a table of them is a ROM of native words
 PRODUCT_BITS = 16  # signed: a product of branches, from its multiplier to the last branch but one
+_FLOAT32_BITS = 25  # float32 holds every signed integer of this width
 
 
 def signed_bits(low: int, high: int) -> int:
@@ -53,7 +54,9 @@ class Rounding:
     high: int
 
     def __call__(self, scaled: Integers) -> Tensor:
-        return np.asarray(np.clip((scaled + self.offset) >> self.shift, self.low, self.high), np.int32)
+        codes = np.asarray(scaled + self.offset)
+        codes >>= self.shift
+        return np.asarray(np.clip(codes, self.low, self.high, out=codes), np.int32)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,7 +74,12 @@ class Requantizer:
         return max(0, self.biased_bits - REQUANTIZER_INPUT_BITS)
 
     def __call__(self, sums: Tensor) -> Tensor:
-        return self.rounding(((sums.astype(np.int64) + self.bias) >> self.drop_bits) * self.multiplier)
+        scaled = sums.astype(np.int64)
+        scaled += self.bias
+        if self.drop_bits:
+            scaled >>= self.drop_bits
+        scaled *= self.multiplier
+        return self.rounding(scaled)
 
 
 def sum_range(weights: Tensor, input_bits: int) -> tuple[Integers, Integers]:
@@ -107,8 +115,13 @@ class QuantizedConv(Windowed):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         # Floats are exact while every partial sum fits the significand, and BLAS is fast.
-        exact = np.float32 if self.sum_bits <= 25 else np.float64
-        return self.requantizer(convolve(inputs[0].astype(exact), self.weights, self.window, self.fill))
+        exact: type = np.float32
+        run = None
+        if self.sum_bits > _FLOAT32_BITS and self.input_bits > 8:
+            exact = np.float64
+        elif self.sum_bits > _FLOAT32_BITS:
+            run = 1 << (_FLOAT32_BITS + 1 - self.input_bits - self.weight_bits)
+        return self.requantizer(convolve(inputs[0].astype(exact), self.weights, self.window, self.fill, run))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

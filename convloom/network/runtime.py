@@ -18,6 +18,7 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = 1  # the order of sums then does not depend on the machine's cores
+    options.enable_cpu_mem_arena = False  # it would keep twice the largest constant that was computed
     # An oracle must compute what the file says: fusions change rounding, and some change padding.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=0)

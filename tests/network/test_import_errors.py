@@ -26,12 +26,12 @@ def path(tmp_path):
 
 def test_every_node_at_fault_is_named_at_once_and_the_fix_works(net, path):
     x = net.conv(net.op("Erf", net.conv(net.input, 4)), 4)
-    x = net.op("Pad", net.op("Mul", net.op("Erf", x), x), [0, 0, 1, 1] * 2, mode="reflect")
+    x = net.op("Pad", net.op("Sub", net.op("Erf", x), x), [0, 0, 1, 1] * 2, mode="reflect")
     net.softmax(net.op("ConvTranspose", x, net.weights(4, 2, 2, 2, fan_in=4)))
     assert refusal(net.save(path)) == (
         "net.onnx: 5 nodes cannot be built\n"
         "  cause: Erf 'erf1', 'erf2': this operator has no hardware\n"
-        "         Mul 'mul1': one of its operands must be constant\n"
+        "         Sub 'sub1': one of its operands must be constant\n"
         "         Pad 'pad1': its mode is 'reflect', and only 'constant' is supported\n"
         "         ConvTranspose 'convtranspose1': this operator has no hardware\n"
         "  fix:   use the operators in docs/operators.md: others run on the host, "
@@ -41,12 +41,15 @@ def test_every_node_at_fault_is_named_at_once_and_the_fix_works(net, path):
     assert kinds(import_model(path, Input(), ["conv1_out"])) == ["Conv"]
 
 
-def shuffled(net, x):
-    return net.reshape(net.transpose(net.reshape(x, 1, 2, 2, 6, 6), 0, 2, 1, 3, 4), 1, 4, 6, 6)
-
-
 BEFORE_A_LAYER = {
-    "reads a 6x6x4 tensor as 6x6x4 in another order": shuffled,
+    "reads a 6x6x4 tensor as 6x6x4 in another order": lambda net, x: net.transpose(x, 0, 1, 3, 2),
+    "joins rows or columns": lambda net, x: net.concat(x, x, axis=2),
+    "joins a constant": lambda net, x: net.concat(x, np.ones((1, 1, 6, 6))),
+    "does not take whole channels": lambda net, x: net.op("Gather", x, [0, 2], axis=2),
+    "each at most once": lambda net, x: net.op("Gather", x, [1, 1], axis=1),
+    "indices do not suit an axis of 4": lambda net, x: net.op("Gather", x, [0, 4], axis=1),
+    "its constant is not one number": lambda net, x: net.maximum(x, np.arange(4.0).reshape(4, 1, 1)),
+    "broadcasts a tensor": lambda net, x: net.multiply(x, net.global_average_pool(x)),
     "hold their values in different orders": lambda net, x: net.add(x, net.transpose(x, 0, 1, 3, 2)),
     "broadcasts a tensor that is not constant": lambda net, x: net.add(x, net.global_average_pool(x)),
     "varies over rows or columns": lambda net, x: net.add(x, np.arange(6.0)),

@@ -1,9 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+import convloom
+from convloom.datasets import read_dataset
 from convloom.evaluation import energies, sqnr_db
+from convloom.network.importer import import_model
 from convloom.network.nodes import convolve
 from convloom.network.quantized import signed_bits
+from convloom.planner.quantization import quantize
 from tests.onnx_models import Net, random_network
 
 
@@ -55,6 +61,18 @@ def test_a_long_sum_drops_low_bits_to_fit_one_dsp(quantized):
     assert accuracy_db(model, samples) > 30
 
 
+@pytest.mark.parametrize(("bits", "groups"), [(8, 1), (8, 2), (16, 1)])
+def test_sums_too_long_for_float32_are_exact(quantized, bits, groups):
+    net = Net((1, 1001 * groups, 3, 3))
+    net.conv(net.input, 2, pads=0, groups=groups)
+    (node,) = quantized(net, {"quantization.activation_bits": bits})[0].graph.nodes
+    signs = np.sign(np.concatenate(node.weights[:groups], axis=2), dtype=np.int64)
+    codes = signs * np.random.default_rng(0).integers(3 << bits - 3, 1 << bits - 1, (32, *signs.shape))
+    sums = convolve(codes, node.weights, node.window, node.fill)
+    assert sums.max() > 1 << 24
+    np.testing.assert_array_equal(replace(node, requantizer=np.asarray).reference(codes), sums)
+
+
 def test_only_the_last_layer_keeps_16_bits(quantized):
     net = Net((1, 2, 6, 6))
     net.softmax(net.flatten(net.max_pool(net.conv(net.relu(net.conv(net.input, 4)), 3), 2)))
@@ -94,3 +112,15 @@ def test_an_outlier_does_not_set_the_range(quantized):
     samples[0, 0, 0, 0] = 30
     model, _ = quantized(net, {"calibration": samples})
     assert model.encodings[model.graph.input.tensor].scale * 255 < 25
+
+
+@pytest.mark.parametrize(("name", "least_db"), [("mobilenetv2", 13.9), ("shufflenetv2", 18.3)])
+def test_imagenet_models_are_as_close_to_float_as_onnxruntimes_quantizer(shared, name, least_db):
+    project = convloom.load(shared / "cases" / f"{name}.yaml")
+    settings = project.settings
+    model = import_model(settings.model, settings.input, None)
+    calibration, evaluation = (
+        read_dataset(data, model.graph.input, settings.input).samples
+        for data in (project.calibration, project.evaluation)
+    )
+    assert accuracy_db(quantize(model, calibration, settings), evaluation) > least_db

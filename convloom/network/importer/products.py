@@ -48,7 +48,7 @@ def gemm(call: Call, builder: Builder) -> View:
     if bias.size not in (1, *bias.shape[-1:]) or bias.size not in (1, *matrix.shape[-1:]):
         raise UnsupportedError(f"its bias, {list(bias.shape)}, is not one value per output")
     alpha, beta = finite(np.array([call.attribute("alpha", 1.0), call.attribute("beta", 1.0)]))
-    return _dense(call, builder, alpha * matrix, beta * bias.ravel())
+    return _dense(call, builder, matrix if alpha == 1 else alpha * matrix, beta * bias.ravel())
 
 
 def matmul(call: Call, builder: Builder) -> View:
@@ -79,7 +79,7 @@ def _dense(call: Call, builder: Builder, matrix: Reals, bias: Reals) -> View:
         inputs=(image.tensor,),
         input_shape=shape,
         window=Window.pointwise(shape),
-        weights=np.ascontiguousarray(matrix[np.argsort(channels[0])].T).reshape(outputs, 1, 1, inputs),
+        weights=matrix.T.take(np.argsort(channels[0]), axis=1).reshape(outputs, 1, 1, inputs),
         bias=bias + np.zeros(outputs),
     )
     result = builder.add(node)
