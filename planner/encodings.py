@@ -88,7 +88,7 @@ def choose_encodings(
     families = _Families(graph)
     for node in graph.nodes:
         families.add(node)
-    encodings = {}
+    encodings: dict[str, Encoding] = {}
     for family in families:
         members = [makers[tensor] for tensor in family if tensor in makers]
         fills = [0.0, *(node.fill for node in members if isinstance(node, Resample | Channels))]

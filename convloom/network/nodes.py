@@ -75,7 +75,8 @@ def convolve(batch: Tensor, weights: Tensor, window: Window, fill: Tensor, run: 
     columns = weights.reshape(groups, -1, rows.shape[2])
 
     def part(terms: slice) -> Tensor:
-        return rows[..., terms] @ columns[..., terms].astype(batch.dtype, copy=False).transpose(0, 2, 1)
+        factors = columns[..., terms].astype(batch.dtype, copy=False)
+        return np.asarray(rows[..., terms] @ factors.transpose(0, 2, 1))
 
     if run is None:
         sums = part(slice(None))
