@@ -19,7 +19,7 @@ from tests.designs import make_csim
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 HEADINGS = (
-    "Case | Cycles | Latency | DSP | BRAM18 | LUT | LUT floor | Fabric multipliers | FIFO bits over least "
+    "Case | Cycles | Latency | DSP | BRAM18 | URAM | LUT | LUT floor | Fabric multipliers | FIFO bits over least "
     "| serial-fallback cycles | Top-1 | Float | SQNR dB | Problems"
 )
 
@@ -44,13 +44,15 @@ def measure(case: Case, scratch: Path, amd_headers: str) -> tuple[list[str], lis
         if make_csim(design.folder, *variables).returncode:
             problems.append(" ".join(["make csim", *variables, "fails"]))
 
+    assert recording.timetable
     least = least_depths(recording.timetable, doubled)
     waste = sum(fifo.bits * fifo.depth for fifo in audit.fifos) / sum(
         f.bits * least[f.name] for f in audit.fifos
     )
     simple = convloom.plan(Case(case.project, case.overrides | {"unroll": "serial-fallback"}).load(SHARED))
-    counts = audit.cycles_per_frame, audit.latency_cycles, audit.resources.dsp, audit.resources.bram18
-    counts += design.plan["resources"]["lut"], audit.resources.lut, audit.fabric_multipliers
+    *blocks, lut_floor = audit.resources
+    counts = [audit.cycles_per_frame, audit.latency_cycles, *blocks]
+    counts += design.plan["resources"]["lut"], lut_floor, audit.fabric_multipliers
     shares = ["" if share is None else f"{share:.2%}" for share in (result.top1, result.float_top1)]
     cells = [*(f"{count:,}" for count in counts), f"{waste:.2f}", f"{simple.cycles_per_frame:,}", *shares]
     return [*cells, f"{result.sqnr_db:.1f}"], problems

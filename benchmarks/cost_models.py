@@ -8,19 +8,24 @@ docs/cost-models.md describes them.
 
 import argparse
 import csv
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from convloom.host.audit.interface import DspShape
+from convloom.host.audit.multipliers import dsp_count
 from convloom.planner.memories import Memory, Place, adapter_cost, memory_cost
-from convloom.planner.multipliers import multiplier_cost
+from convloom.planner.multipliers import fabric_multiplier_luts
 
 _FIRST_VITIS_RELEASE = "2020.2"
 _FIRST_STABLE_MULTIPLIERS = "2021.2"
 _IMPOSSIBLE_SOURCE = "boyiwei/Sort-Acceleration"  # it reports 16 blocks for a memory of any size
-_WIDEST_DSP_OPERANDS = (27, 18)
+# The tool builds a lone multiply from LUTs if either operand is this narrow, or both are the second.
+_ONE_FABRIC_BITS = 4
+_BOTH_FABRIC_BITS = 9
 
 _KINDS: dict[str, tuple[Literal["rom", "ram"], str]] = {
     "rom_1p|rom_auto": ("rom", "ROM"),
@@ -41,18 +46,19 @@ class Error(NamedTuple):
     low: int
     most_high: int
     most_low: int
-    ratio: float  # of the model's total to the reports'
+    ratio: float  # of the model's total to the reports'; infinite if theirs is zero
 
 
 def error_of(samples: set[Sample]) -> Error:
     excess = [sample.modelled - sample.reported for sample in samples]
+    reported = sum(sample.reported for sample in samples)
     return Error(
         exact=excess.count(0),
         high=sum(each > 0 for each in excess),
         low=sum(each < 0 for each in excess),
         most_high=max(0, *excess),
         most_low=-min(0, *excess),
-        ratio=sum(sample.modelled for sample in samples) / sum(sample.reported for sample in samples),
+        ratio=sum(sample.modelled for sample in samples) / reported if reported else math.inf,
     )
 
 
@@ -125,16 +131,19 @@ def _multipliers(reports: Path) -> Iterator[tuple[str, Sample]]:
         if match is None or row["tool_version"] < _FIRST_STABLE_MULTIPLIERS:
             continue
         left, right, result = map(int, match.groups()[1:])
-        fused = match[1] == "mac_muladd"
-        operand_bits = 25 if row["part"].startswith("xc7") else 27
-        cost = multiplier_cost(left, right, operand_bits, result_bits=result, fused=fused)
+        dsp_shape = DspShape(wide_bits=25 if row["part"].startswith("xc7") else 27, narrow_bits=18)
         dsp, lut = int(row["dsp"]), int(row["lut"])
-        fits = max(left, right) <= _WIDEST_DSP_OPERANDS[0] and min(left, right) <= _WIDEST_DSP_OPERANDS[1]
-        label = "fused with an add" if fused else "lone, up to 27x18" if fits else "lone, wider"
-        shape = f"{left}x{right} to {result} bits, port of {operand_bits}"
-        yield f"DSPs: {label}", Sample(shape, cost.dsp, dsp)
-        if not fused:
-            yield f"LUTs: multiplier in {'DSPs' if dsp else 'fabric'}", Sample(shape, cost.lut, lut)
+        shape = f"{left}x{right} to {result} bits, port of {dsp_shape.wide_bits}"
+        if not dsp:
+            yield "LUTs: multiplier in fabric", Sample(shape, fabric_multiplier_luts(left, right), lut)
+        if match[1] == "mac_muladd":
+            label = "fused with an add"
+        elif min(left, right) <= _ONE_FABRIC_BITS or max(left, right) <= _BOTH_FABRIC_BITS:
+            label = "lone, narrow"
+        else:
+            fits = max(left, right) <= dsp_shape.wide_bits and min(left, right) <= dsp_shape.narrow_bits
+            label = "lone, within one DSP" if fits else "lone, wider"
+        yield f"DSPs: {label}", Sample(shape, dsp_count(left, right, dsp_shape), dsp)
 
 
 def table(groups: dict[str, set[Sample]]) -> str:
@@ -144,7 +153,8 @@ def table(groups: dict[str, set[Sample]]) -> str:
     ]
     for group, samples in groups.items():
         *counts, ratio = error_of(samples)
-        lines.append(f"| {group} | {' | '.join(map(str, counts))} | {ratio:.2f} |")
+        total = f"{ratio:.2f}" if math.isfinite(ratio) else ""
+        lines.append(f"| {group} | {' | '.join(map(str, counts))} | {total} |")
     return "\n".join(lines)
 
 

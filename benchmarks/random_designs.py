@@ -18,7 +18,7 @@ def problems_of(seed: int) -> list[str]:
     warnings.filterwarnings("ignore", "accuracy has collapsed")
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            return check_design(random_project(seed, Path(scratch)), Path(scratch, "built"))
+            return list(check_design(random_project(seed, Path(scratch)), Path(scratch, "built")))
         except ConvloomError as error:
             return [str(error)]
 

@@ -18,6 +18,7 @@ from tests.onnx_models import Net
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 RUNS = 3
+STREAM = "--set", "architecture=stream"
 
 
 def command(*arguments: object, cache: Path | None = None) -> tuple[float, float]:
@@ -57,15 +58,18 @@ def wide_dense_model(folder: Path) -> list[object]:
     net.dense(x, 10)
     net.save(folder / "dense.onnx")
     np.save(folder / "dense.npy", samples_for(net, 64))
-    return [folder / "dense.onnx", "--board", "zcu102", "--calibration", folder / "dense.npy"]
+    return [folder / "dense.onnx", *STREAM, "--board", "zcu102", "--calibration", folder / "dense.npy"]
 
 
 def main(scratch: Path) -> int:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    resnet8 = SHARED / "cases/resnet8.yaml", "--set", "budget.dsp=1100"
-    resnet20 = SHARED / "cases/resnet20.yaml", "--set", "budget.dsp=636"
+    resnet8 = SHARED / "cases/resnet8.yaml", *STREAM, "--set", "budget.dsp=1100"
+    resnet20 = SHARED / "cases/resnet20.yaml", *STREAM, "--set", "budget.dsp=636"
     print("| Measure | Figure | Limit |\n|---|---|---|")
     met = [report("ResNet-8 `plan`, s", median("plan", *resnet8)[0], most=5)]
+    for label, name in (("ResNet-8", "resnet8"), ("ResNet-20", "resnet20")):
+        seconds, _ = median("plan", SHARED / f"cases/{name}.yaml", *STREAM)
+        report(f"{label} `plan` with the default budget, s", seconds)
 
     seconds, megabytes = median("build", *resnet8, "-o", scratch / "resnet8")
     met += [

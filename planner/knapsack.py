@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 
+import highspy
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
 
 from convloom.planner.resources import Resources, total
 
 Prices = tuple[float, float, float, float]
 
-# Work is bounded in nodes, not seconds, so that the same inputs always give the same plan.
-_MOST_NODES = 20_000
+_SOLVER_OPTIONS: dict[str, int] = {
+    # Work is bounded in nodes, not seconds, so that the same inputs always give the same plan.
+    "mip_max_nodes": 20_000,
+    # On programs this small, these two take longer than the search that they shorten.
+    "mip_detect_symmetry": False,
+    "mip_heuristic_run_feasibility_jump": False,
+}
 _COST_GAP = 0.003
 
 
@@ -45,18 +50,38 @@ def choose(
 
     costs = np.concatenate(tables)
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    one_each = csr_array((np.ones(len(costs)), (owners, np.arange(len(costs)))))
-    result = milp(
-        costs @ prices / max(prices),
-        integrality=np.ones(len(costs), np.int64),
-        bounds=Bounds(0, 1),
-        constraints=[LinearConstraint(one_each, 1, 1), LinearConstraint(costs.T, ub=np.array(budget))],
-        options={"mip_rel_gap": _COST_GAP if cheapest else 1.0, "node_limit": _MOST_NODES},
-    )
-    if result.x is None:
+    chosen = _solve(costs, owners, budget, costs @ prices / max(prices), _COST_GAP if cheapest else 1.0)
+    if chosen is None:
         return None
-    picks = [int(result.x[owners == group].argmax()) for group in range(len(groups))]
+    picks = [int(chosen[owners == group].argmax()) for group in range(len(groups))]
     return picks if _fits(groups, picks, budget) else None
+
+
+def _solve(
+    costs: NDArray[np.int64],
+    owners: NDArray[np.int64],
+    budget: Resources,
+    objective: NDArray[np.float64],
+    gap: float,
+) -> NDArray[np.float64] | None:
+    """One 0-or-1 variable for each row of `costs`. The constraints are the four budgets, then one per owner."""
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    solver.silent()
+    for name, value in _SOLVER_OPTIONS.items():
+        solver.setOptionValue(name, value)
+    solver.setOptionValue("mip_rel_gap", gap)
+    count = len(costs)
+    every = np.arange(count, dtype=np.int32)
+    solver.addVars(count, np.zeros(count), np.ones(count))
+    solver.changeColsCost(count, every, objective)
+    solver.changeColsIntegrality(count, every, np.full(count, highspy.HighsVarType.kInteger, np.uint8))
+    for column, most in zip(costs.T, budget, strict=True):
+        solver.addRow(-highspy.kHighsInf, most, count, every, column.astype(np.float64))
+    for members in np.split(every, np.flatnonzero(np.diff(owners)) + 1):
+        solver.addRow(1, 1, len(members), members, np.ones(len(members)))
+    solver.run()
+    solution = solver.getSolution()
+    return np.array(solution.col_value) if solution.value_valid else None
 
 
 def _fits(groups: Sequence[Sequence[Resources]], picks: Sequence[int], budget: Resources) -> bool:

@@ -12,6 +12,10 @@ WIDEST_WORD_BITS = 4096
 # A RAM needs a few cycles between a write and the read that depends on it. Shallower ones are registers.
 _FEWEST_LUTRAM_WORDS = 4
 _FEWEST_BLOCK_WORDS = 16
+_FEWEST_URAM_WORDS = 128
+_BRAM18_BITS = 18 * 1024
+_LUT_WORDS = 64
+_SHIFT_REGISTER_WORDS = 32
 _FIFO_CONTROL_LUTS = 20
 _BLOCK_FIFO_LUTS_PER_ADDRESS_BIT = 8
 
@@ -69,9 +73,9 @@ def memory_cost(memory: Memory, place: Place) -> Resources:
             return Resources(bram18=banks * bram18_blocks(words, bits, fifo=kind != "rom"), lut=control)
         case Place.URAM:
             return Resources(uram=banks * uram_blocks(words, bits), lut=control)
-    lut_words = 32 if kind == "fifo" else 64
-    if kind != "ram" and 2 * words <= lut_words:
-        # A LUT has two outputs at half its depth: two 32-word ROMs, or two 16-stage shift registers (UG474).
+    lut_words = _SHIFT_REGISTER_WORDS if kind == "fifo" else _LUT_WORDS
+    if kind == "rom" and 2 * words <= lut_words:
+        # A LUT has two outputs at half its depth. No report shows shift registers paired so, hence ROMs only.
         return Resources(lut=banks * ceil_div(bits, 2) + control)
     columns = ceil_div(words, lut_words)
     # A slice's own multiplexers join four LUTs for nothing.
@@ -87,9 +91,14 @@ def placements(memory: Memory) -> dict[Place, Resources]:
         places = [Place.LUTS]
     else:
         places = [Place.LUTS, Place.BRAM]
-        if memory.kind != "rom" and memory.words > 512:
+        if memory.kind != "rom" and memory.words >= _FEWEST_URAM_WORDS:
             places.append(Place.URAM)
     return {place: memory_cost(memory, place) for place in places}
+
+
+def most_rom_bits(budget: Resources) -> int:
+    """What a budget would hold if it went to ROMs alone, and wasted nothing."""
+    return budget.bram18 * _BRAM18_BITS + budget.lut * _LUT_WORDS
 
 
 def adapter_cost(bus_bits: int) -> Resources:

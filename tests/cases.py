@@ -15,7 +15,9 @@ class Case:
     most_top1_loss: float = 0.01
 
     def load(self, shared):
-        return convloom.load(shared / "cases" / f"{self.project}.yaml", self.overrides)
+        return convloom.load(
+            shared / "cases" / f"{self.project}.yaml", {"architecture": "stream"} | self.overrides
+        )
 
     def misses(self, cycles, result):
         reached = {"cycles": cycles <= self.most_cycles, "SQNR": result.sqnr_db > 20}

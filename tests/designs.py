@@ -22,11 +22,12 @@ def samples_for(net, count=8, seed=0, *, pictures=False):
 
 
 def project_for(net, folder, overrides=None, *, outputs=None):
-    """`net` on a KV260, calibrated on random samples."""
+    """`net` as a stream design on a KV260, calibrated on random samples."""
     overrides = overrides or {}
     calibration = samples_for(net, pictures="pixels" in overrides.get("input", {}))
     net.save(folder / "model.onnx", outputs)
-    return convloom.load(folder / "model.onnx", {"board": "kv260", "calibration": calibration} | overrides)
+    defaults = {"board": "kv260", "architecture": "stream", "calibration": calibration}
+    return convloom.load(folder / "model.onnx", defaults | overrides)
 
 
 def every_kernel(folder):

@@ -1,5 +1,7 @@
 """Every choice of lanes for a convolution, with its cycles and lower bounds on its cost, as arrays."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,8 +10,8 @@ from convloom.network.geometry import Window
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.memories import WIDEST_WORD_BITS, Place, placements
+from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
 from convloom.planner.packing import output_packing, pixel_packing
-from convloom.planner.stream.convolve import LUTS_PER_PACKED_DSP
 from convloom.planner.stream.stage import control_luts, rom
 from convloom.settings import LanePins
 
@@ -18,7 +20,7 @@ Counts = NDArray[np.int64]
 _MOST_PIXEL_LANES = 64
 
 
-def _choices(node: QuantizedConv, window: Window, pins: LanePins) -> list[list[int]]:
+def lane_choices(node: QuantizedConv, window: Window, pins: LanePins) -> list[list[int]]:
     """The window, input, output and pixel lanes to try."""
     outputs, _, _, inputs = node.weights.shape
     group_outputs, width = outputs // node.groups, window.columns.outputs
@@ -52,9 +54,10 @@ def _ceil_div(dividend: Counts | int, divisor: Counts | int) -> Counts:
 class LaneGrid:
     """Rows are in order of DSPs. Those whose sums or window cannot fit a word are left out."""
 
-    def __init__(self, node: QuantizedConv, window: Window, pins: LanePins, operand_bits: int) -> None:
-        self._node = node
-        lanes = np.stack(np.meshgrid(*_choices(node, window, pins)), axis=-1).reshape(-1, 4)
+    def __init__(
+        self, node: QuantizedConv, window: Window, choices: list[list[int]], operand_bits: int
+    ) -> None:
+        lanes = np.stack(np.meshgrid(*choices), axis=-1).reshape(-1, 4)
         widest = np.maximum(
             lanes[:, 2] * lanes[:, 3] * node.sum_bits, lanes[:, 1] * window.taps * node.input_bits
         )
@@ -83,18 +86,21 @@ class LaneGrid:
         self.lanes: Counts = lanes[order]
         self.cycles: Counts = cycles[order]
         self.dsp: Counts = ((pairs + lone) * length)[order]
-        self._lut = lut[order]
-        self._weight_shapes = np.stack([steps, outputs * length], axis=1)[order]
+        # Row x place of the weights (LUTs, BRAM) x resource: what the multiplier array takes at least.
+        self.least_costs = _weight_costs(node, steps[order], (outputs * length)[order])
+        self.least_costs[..., 0] += self.dsp[:, None]
+        self.least_costs[..., 3] += lut[order, None]
 
-    def least_costs(self, rows: Counts) -> Counts:
-        """Row x place of the weights (LUTs, BRAM) x resource: what the multiplier array takes at least."""
-        shapes, shape_of = np.unique(self._weight_shapes[rows], axis=0, return_inverse=True)
-        weights = []
-        for steps, lanes in shapes.tolist():
-            places = placements(rom(steps, lanes, self._node.weight_bits))
-            nearest = next(iter(places.values()))
-            weights.append([nearest, places.get(Place.BRAM, nearest)])
-        costs = np.array(weights, np.int64).reshape(-1, 2, 4)[shape_of.ravel()]
-        costs[..., 0] += self.dsp[rows, None]
-        costs[..., 3] += self._lut[rows, None]
-        return costs
+
+def _weight_costs(node: QuantizedConv, steps: Counts, lanes: Counts) -> Counts:
+    _, firsts, shape_of = np.unique(steps << 32 | lanes, return_index=True, return_inverse=True)
+    shapes = zip(steps[firsts].tolist(), lanes[firsts].tolist(), strict=True)
+    costs = [_rom_costs(*shape, node.weight_bits) for shape in shapes]
+    return np.array(costs, np.int64).reshape(-1, 2, 4)[shape_of]
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _rom_costs(rows: int, lanes: int, bits: int) -> tuple[int, ...]:
+    places = placements(rom(rows, lanes, bits))
+    nearest = next(iter(places.values()))
+    return *nearest, *places.get(Place.BRAM, nearest)

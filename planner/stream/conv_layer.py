@@ -5,12 +5,14 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from convloom.network.geometry import Shape, Window, ceil_div
 from convloom.network.quantized import QuantizedConv
+from convloom.planner.knapsack import pareto
 from convloom.planner.lanes import Lanes
 from convloom.planner.resources import Resources
-from convloom.planner.stream.conv_grid import Counts, LaneGrid
+from convloom.planner.stream.conv_grid import Counts, LaneGrid, lane_choices
 from convloom.planner.stream.convolve import Convolve, Folding
 from convloom.planner.stream.ends import Front, Sums, WindowNeed, requantizing_backs, window_fronts
 from convloom.planner.stream.options import (
@@ -26,6 +28,10 @@ from convloom.planner.stream.options import (
 )
 from convloom.settings import LanePins
 
+Flags = NDArray[np.bool_]
+
+_FIRST_BATCH_ROWS = 16
+
 
 class ConvLayer(Layer):
     def __init__(self, node: QuantizedConv, pins: LanePins, operand_bits: int) -> None:
@@ -37,35 +43,63 @@ class ConvLayer(Layer):
         self._fill = tuple(map(int, node.fill if len(set(node.fill)) > 1 else node.fill[:1]))
         self._folding = functools.cache(lambda lanes: Folding(node, lanes, operand_bits))
         self._option = functools.cache(self._build)
-        self.grid = LaneGrid(node, self._window, pins, operand_bits)
+        self._choices = lane_choices(node, self._window, pins)
+        self._operand_bits = operand_bits
+
+    @functools.cached_property
+    def grid(self) -> LaneGrid:
+        return LaneGrid(self.node, self._window, self._choices, self._operand_bits)
 
     def least(self, demand: Demand) -> Resources | None:
         fast_enough = self.grid.dsp[self.grid.cycles <= demand.cycles]
         return Resources(dsp=int(fast_enough[0]) + self._requantizers(demand)) if len(fast_enough) else None
 
     def options(self, demand: Demand, room: Resources) -> list[Option]:
-        """Builds lanes in order of DSPs, and passes over those whose lower bounds are already beaten."""
-        grid = self.grid
-        rows = np.flatnonzero(
-            (grid.cycles <= demand.cycles) & (grid.dsp <= room.dsp - self._requantizers(demand))
-        )
-        lanes = grid.lanes[rows]
-        # A front depends on the input and pixel lanes, and on the groups; a back on the output and pixel lanes.
-        front_keys = lanes[:, 1:] if self.node.groups > 1 else lanes[:, 1::2]
-        ends = _by_key(front_keys, lanes, lambda one: self._least_front(one, demand))
-        ends += _by_key(lanes[:, 2:], lanes, lambda one: self._least_back(one, demand))
-        bounds = grid.least_costs(rows) + ends[:, None]
-        hopeful = np.asarray((bounds <= room).all(axis=2))
+        """Builds lanes in order of DSPs, and passes over those whose lower bounds are already beaten.
 
+        The first options beat most rows by the array's cost alone, so the ends are priced a batch at a time.
+        """
+        grid = self.grid
+        rows = np.flatnonzero(grid.cycles <= demand.cycles)
+        bounds = grid.least_costs[rows] + Resources(dsp=self._requantizers(demand))
+        rows, bounds = _hopeful(rows, bounds, _beyond(bounds, room))
+        least_ends = self._end_bounds(demand)
         options: list[Option] = []
-        while (left := hopeful.any(axis=1)).any():
-            lanes, bounds, hopeful = lanes[left], bounds[left], hopeful[left]
-            hopeful[0] = False
-            for option in self.with_lanes(Lanes(*lanes[0].tolist()), demand):
-                options.append(option)
-                costs = np.array(option.costs).reshape(-1, 1, 1, 4)
-                hopeful &= ~(costs <= bounds).all(axis=3).any(axis=0)
+        front = np.empty((0, 4), np.int64)
+        size = _FIRST_BATCH_ROWS
+        while len(rows):
+            batch, rows, bounds = rows[:size], rows[size:], bounds[size:]
+            ends = np.array([least_ends(Lanes(*lanes)) for lanes in grid.lanes[batch].tolist()])
+            whole = grid.least_costs[batch] + ends[:, None]
+            batch, whole = _hopeful(batch, whole, _beyond(whole, room) | _beaten(whole, front))
+            found: list[Resources] = []
+            while len(batch):
+                built = self.with_lanes(Lanes(*grid.lanes[batch[0]].tolist()), demand)
+                costs = [cost for option in built for cost in option.costs]
+                options += built
+                found += costs
+                batch, whole = _hopeful(batch[1:], whole[1:], _beaten(whole[1:], np.array(costs)))
+            fresh = np.array([found[index] for index in pareto(found)], np.int64).reshape(-1, 4)
+            rows, bounds = _hopeful(rows, bounds, _beaten(bounds, fresh))
+            front = np.concatenate([front, fresh])
+            size *= 2
         return options
+
+    def _end_bounds(self, demand: Demand) -> Callable[[Lanes], Resources]:
+        """What the front and the back take at least. Each depends on only some of the lanes."""
+        fronts: dict[tuple[int, int], Resources] = {}
+        backs: dict[tuple[int, int], Resources] = {}
+
+        def bound(lanes: Lanes) -> Resources:
+            folding = self._folding(lanes)
+            front, back = (folding.slice_lanes, lanes.pixels), (lanes.outputs, lanes.pixels)
+            if front not in fronts:
+                fronts[front] = _least_chain([front.stages for front in self._fronts(lanes, demand)])
+            if back not in backs:
+                backs[back] = _least_chain(self._backs(lanes, demand)).plus(shallow_fifo_cost(folding.sums))
+            return fronts[front].plus(backs[back])
+
+        return bound
 
     def with_lanes(self, lanes: Lanes, demand: Demand) -> list[Option]:
         """The options with these lanes that keep the rate."""
@@ -84,12 +118,6 @@ class ConvLayer(Layer):
         sums = Sums(self.node.requantizer, self.node.sum_bits, lanes.pixels, lanes.outputs)
         return requantizing_backs(sums, self._flow(demand, self.name), demand.cycles)
 
-    def _least_front(self, lanes: Lanes, demand: Demand) -> Resources:
-        return _least_chain([front.stages for front in self._fronts(lanes, demand)])
-
-    def _least_back(self, lanes: Lanes, demand: Demand) -> Resources:
-        return _least_chain(self._backs(lanes, demand)).plus(shallow_fifo_cost(self._folding(lanes).sums))
-
     def _viewed(self, shape: Shape) -> Shape:
         return Shape(1, shape.pixels, shape.channels) if self._one_row else shape
 
@@ -106,8 +134,20 @@ def _least_chain(chains: Sequence[Chain]) -> Resources:
     return least_of([cost for chain in chains for cost in chain_costs(chain)]) or UNLIMITED.plus(UNLIMITED)
 
 
-def _by_key(keys: Counts, lanes: Counts, bound: Callable[[Lanes], Resources]) -> Counts:
-    """`bound` for every row of `lanes`, worked out once for all rows with the same key."""
-    _, firsts, group_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    bounds = [bound(Lanes(*row)) for row in lanes[firsts].tolist()]
-    return np.array(bounds, np.int64).reshape(-1, 4)[group_of.ravel()]
+def _beyond(bounds: Counts, room: Resources) -> Flags:
+    return np.asarray((bounds > room).any(axis=2))
+
+
+def _beaten(bounds: Counts, costs: Counts) -> Flags:
+    """Where some cost is no more than the bound in every resource."""
+    costs = costs.reshape(-1, 4, 1, 1)
+    beaten = costs[:, 0] <= bounds[..., 0]
+    for resource in (1, 2, 3):
+        beaten &= costs[:, resource] <= bounds[..., resource]
+    return np.asarray(beaten.any(axis=0))
+
+
+def _hopeful(rows: Counts, bounds: Counts, hopeless: Flags) -> tuple[Counts, Counts]:
+    """The rows that have a place for their weights left, with the other place's bound put out of reach."""
+    kept = ~hopeless.all(axis=1)
+    return rows[kept], np.where(hopeless[kept, :, None], UNLIMITED.lut + 1, bounds[kept])

@@ -9,12 +9,11 @@ from convloom.network.geometry import ceil_div
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import Lanes
 from convloom.planner.memories import Memory, multiplexer_luts
+from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
 from convloom.planner.packing import Packing, output_packing, pixel_packing
 from convloom.planner.resources import Resources
 from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, control_luts, repeated, rom
 from convloom.planner.stream.window import WindowBeat
-
-LUTS_PER_PACKED_DSP = 45  # packing the operands, splitting the sums and their share of the wiring
 
 
 @dataclass(frozen=True, eq=False)

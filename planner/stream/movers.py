@@ -9,6 +9,7 @@ import numpy as np
 
 from convloom.network.geometry import Shape, ceil_div
 from convloom.planner.memories import Memory, adapter_cost, multiplexer_luts
+from convloom.planner.multipliers import fabric_multiplier_luts
 from convloom.planner.resources import Resources
 from convloom.planner.stream.stage import Beat, Events, Stage, Steps, control_luts, repeated, rom, scalar_bits
 
@@ -51,7 +52,7 @@ class BusStage(Stage):
 
     @property
     def logic(self) -> Resources:
-        counting = 2 * FRAME_COUNT_BITS * (self.cycles.bit_length() + 1)
+        counting = fabric_multiplier_luts(FRAME_COUNT_BITS, self.cycles.bit_length() + 1)
         return adapter_cost(self.bus_bits).plus(Resources(lut=control_luts() + counting + 2 * self.bus_bits))
 
     def constants(self) -> dict[str, int]:

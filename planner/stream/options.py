@@ -22,9 +22,7 @@ from convloom.planner.stream.stage import Beat, Stage
 T = TypeVar("T")
 Chain = tuple[Stage, ...]
 
-SHALLOW_FIFO_BEATS = (
-    16  # the shortest shift register: what an option pays for each FIFO before they are sized
-)
+SHALLOW_FIFO_BEATS = 32  # one LUT's shift register: what an option pays for each FIFO before they are sized
 
 
 def shallow_fifo_cost(beat: Beat) -> Resources:
@@ -58,7 +56,9 @@ def _sums(groups: Iterable[Collection[Resources]]) -> list[Resources]:
     costs = [Resources()]
     for group in groups:
         costs = [cost.plus(extra) for cost in costs for extra in group]
-    return [costs[index] for index in pareto(costs)]
+        if len(costs) > len(group) > 1:
+            costs = [costs[index] for index in pareto(costs)]
+    return costs
 
 
 @functools.lru_cache(maxsize=1 << 15)

@@ -14,7 +14,7 @@ from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.boards import Board
 from convloom.planner.knapsack import Prices, choose, pareto
-from convloom.planner.memories import Memory, placements
+from convloom.planner.memories import Memory, most_rom_bits, placements
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.conv_layer import ConvLayer
 from convloom.planner.stream.layers import InputLayer, NodeLayer, OutputLayer
@@ -30,7 +30,7 @@ from convloom.planner.stream.options import (
     shallow_fifo_cost,
 )
 from convloom.planner.stream.pipeline import CONTROL_COST, Pipeline, Wiring, fork_for
-from convloom.planner.stream.stage import Beat
+from convloom.planner.stream.stage import Beat, scalar_bits
 from convloom.settings import LanePins
 
 ANY_RATE = 1 << 40
@@ -69,6 +69,11 @@ class Search:
                 self.layers.append(NodeLayer(node))
         for index, port in enumerate(graph.outputs):
             self.layers.append(OutputLayer(port.tensor, port.tensor, f"result{index}", board.bus_bits))
+        self.weight_rom_bits = sum(
+            node.weights.size * scalar_bits(node.weight_bits)
+            for node in graph.nodes
+            if isinstance(node, QuantizedConv)
+        )
         self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
         self._tensors = {
             tensor: (shape, model.encodings[tensor].bits) for tensor, shape in graph.shapes.items()
@@ -121,6 +126,8 @@ class Search:
         prices: Prices | None = None,
     ) -> Choice | None:
         """Options that keep the rate within the budget: the cheapest at these `prices`, or without them any."""
+        if self.weight_rom_bits > most_rom_bits(budget):
+            return None
         demand = self.demand(cycles)
         least = demand and self._least(demand)
         if not demand or not least:
@@ -162,21 +169,30 @@ class Search:
     ) -> int | None:
         """Between two breaks the links stay as they are, and more cycles only add options. So the first
         such stretch whose end fits holds the answer, and bisection finds it."""
+        if lowest > slowest:
+            return None
+        ends = {cycles - 1 for cycles in self._breaks if lowest < cycles <= slowest} | {slowest}
+        # Most often the DSPs bind, and the answer is close above their bound. A tight probe is quick too.
+        near = {min(lowest + lowest // share, slowest) for share in (50, 8, 1)}
         low = lowest
-        for end in (*(cycles for cycles in self._breaks if lowest < cycles <= slowest), slowest + 1):
-            # Most often the DSPs bind, and the answer is close above their bound.
-            for probe in sorted({min(low + low // share, end - 1) for share in (50, 8, 1)} | {end - 1}):
-                if choice := self.choose(probe, budget, deep_fifos):
-                    high = max(choice.cycles, low)
-                    while low < high:
-                        middle = (low + high) // 2
-                        if choice := self.choose(middle, budget, deep_fifos):
-                            high = max(choice.cycles, low)
-                        else:
-                            low = middle + 1
-                    return high
-                low = probe + 1
+        for probe in sorted(ends | near):
+            if choice := self.choose(probe, budget, deep_fifos):
+                return self._descend(budget, deep_fifos, low, choice.cycles)
+            low = probe + 1
         return None
+
+    def _descend(self, budget: Resources, deep_fifos: Sequence[Memory], low: int, high: int) -> int:
+        """Bisection, from a design of `high` cycles. Designs lie far apart, so every other probe asks
+        whether anything at all beats the best so far."""
+        halve = False
+        while low < high:
+            probe = (low + high) // 2 if halve else high - 1
+            if choice := self.choose(probe, budget, deep_fifos):
+                high = choice.cycles
+            else:
+                low = probe + 1
+            halve = not halve
+        return low
 
     def _wire(self, choice: Choice) -> Wiring:
         return Wiring(list(zip(self.layers, choice.options, strict=True)), choice.demand.flows, self._readers)
@@ -194,12 +210,15 @@ class Search:
             deep = _deep(wiring)
         return None
 
-    def fastest(self, budget: Resources, floor_cycles: int = 1) -> Outcome | None:
-        """`floor_cycles` is what the memory's bandwidth allows: nothing is spent on going faster."""
+    def fastest(
+        self, budget: Resources, floor_cycles: int = 1, most_cycles: int = ANY_RATE
+    ) -> Outcome | None:
+        """`floor_cycles` is what the memory's bandwidth allows: nothing is spent on going faster.
+        Nothing slower than `most_cycles` is sought."""
         slowest = self.choose(ANY_RATE, budget)
         if slowest is None:
             return None
-        limit = max(slowest.cycles, floor_cycles, self._breaks[-1])
+        limit = min(most_cycles, max(slowest.cycles, floor_cycles, self._breaks[-1]))
         bound = cycles = self.fewest_cycles(
             budget, (), max(floor_cycles, self._dsp_bound(budget, limit)), limit
         )
@@ -216,7 +235,7 @@ class Search:
             deep = _deep(wiring)
             room = budget.minus(Resources(lut=budget.lut * attempt**2 // 400))
             cycles = self.fewest_cycles(room, deep, cycles, limit)
-        pipeline = self.smallest(budget)
+        pipeline = self.smallest(budget) if slowest.cycles <= most_cycles else None
         return Outcome(pipeline, bound or pipeline.cycles) if pipeline else None
 
     def unbuildable_layer(self) -> str:

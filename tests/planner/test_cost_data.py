@@ -1,10 +1,11 @@
 """The cost models against real synthesis reports. docs/cost-models.md explains each miss allowed here."""
 
+import itertools
+
 import pytest
 
 from benchmarks.cost_models import Sample, compare, error_of, table
-from convloom.planner.multipliers import multiplier_cost
-from convloom.planner.resources import Resources
+from convloom.planner.memories import Memory, Place, placements
 from tests.conftest import ROOT
 
 
@@ -25,7 +26,7 @@ def low(samples):
         ("BRAM18: bus adapter", 2),
         ("URAM", 4),
         ("DSPs: fused with an add", 35),
-        ("DSPs: lone, up to 27x18", 45),
+        ("DSPs: lone, within one DSP", 20),
     ],
 )
 def test_the_shapes_that_are_generated_are_exact(groups, group, fewest):
@@ -44,7 +45,6 @@ def test_roms_are_exact_but_for_one_that_the_tool_copied(groups):
     [
         ("BRAM18: yosys", 1.25),
         ("URAM: yosys", 1.35),
-        ("DSPs: lone, wider", 1.15),
         ("LUTs: ROM", 1.15),
         ("LUTs: FIFO in BRAM", 1.5),
         ("LUTs: multiplier in fabric", 3.5),
@@ -59,17 +59,17 @@ def test_small_lut_memories_are_low_by_little(groups):
     assert error_of(groups["LUTs: RAM"]).most_low <= 24
     assert 1 <= error_of(groups["LUTs: RAM"]).ratio <= 1.5
     fifos = {sample for sample in groups["LUTs: FIFO in shift registers"] if sample.shape != "100x1"}
-    assert error_of(fifos).most_low <= 12
-    assert error_of(fifos).most_high <= 6
+    assert low(fifos) == set()
+    assert error_of(fifos).most_high <= 8
 
 
 def test_the_published_table_is_current(groups):
     assert table(groups) in (ROOT / "docs/cost-models.md").read_text()
 
 
-def test_a_binding_or_an_adder_decides_where_a_narrow_multiply_goes():
-    assert multiplier_cost(27, 4, 27) == Resources(lut=2 * 27 * 4)
-    assert multiplier_cost(27, 4, 27, fused=True) == Resources(dsp=1)
-    assert multiplier_cost(27, 4, 27, bound="dsp").dsp == 1
-    assert multiplier_cost(16, 16, 27, bound="fabric").dsp == 0
-    assert multiplier_cost(27, 8, 25).dsp == 2
+@pytest.mark.parametrize(("kind", "bits_per_lut"), [("rom", 64), ("ram", 64), ("fifo", 32)])
+def test_no_memory_in_luts_costs_less_than_its_bits(kind, bits_per_lut):
+    for words, bits in itertools.product((4, 15, 16, 17, 32, 33, 64, 65, 1000), (1, 8, 333)):
+        cost = placements(Memory(kind, words, bits))[Place.LUTS]
+        assert cost.lut * bits_per_lut >= words * bits
+        assert kind == "rom" or cost.lut >= bits

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from convloom.planner.boards import find_board
 from convloom.planner.knapsack import choose, pareto
 from convloom.planner.lanes import Lanes, lane_counts
+from convloom.planner.memories import most_rom_bits
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.conv_layer import ConvLayer
 from convloom.planner.stream.options import UNLIMITED
@@ -84,6 +85,26 @@ def test_the_search_equals_brute_force(quantized, seed):
     assert outcome.bound_cycles == brute_force(search, budget)
     assert outcome.pipeline.resources.within(budget)
     assert outcome.pipeline.cycles >= outcome.bound_cycles
+
+
+def test_nothing_slower_than_a_given_rate_is_sought(quantized):
+    search = Search(quantized(random_network(1))[0], find_board("kv260"), {})
+    budget = Resources(dsp=60, bram18=200, uram=0, lut=80_000)
+    cycles = search.fastest(budget).pipeline.cycles
+    assert search.fastest(budget, most_cycles=cycles).pipeline.cycles == cycles
+    assert search.fastest(budget, most_cycles=cycles - 1) is None
+
+
+def test_weights_beyond_the_budget_are_refused_before_any_lanes_are_tried(quantized, monkeypatch):
+    net = Net((1, 512))
+    net.dense(net.input, 512)
+    search = Search(quantized(net)[0], find_board("kv260"), {})
+    needed = search.smallest(UNLIMITED).resources
+    assert search.weight_rom_bits == 8 * 512 * 512 <= most_rom_bits(needed) < 1.5 * 8 * 512 * 512
+
+    monkeypatch.delattr(ConvLayer, "least")
+    monkeypatch.delattr(ConvLayer, "options")
+    assert search.fastest(Resources(dsp=1000, bram18=70, uram=64, lut=10_000)) is None
 
 
 @pytest.mark.parametrize("seed", range(6))
