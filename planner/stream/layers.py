@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.network.nodes import Channels, MaxPool, Node, Resample, Reshape
-from convloom.network.quantized import QuantizedAveragePool, QuantizedEltwise
+from convloom.network.quantized import QuantizedAveragePool, QuantizedConv, QuantizedEltwise
 from convloom.planner.lanes import divisors
 from convloom.planner.resources import Resources
 from convloom.planner.stream.ends import (
@@ -34,6 +34,11 @@ from convloom.planner.stream.pools import PoolTiles, PoolWindows, is_tiled
 from convloom.planner.stream.scaling import AddBranches
 
 _NARROWEST_BUS_BITS = 32
+
+
+def has_kernel(node: Node) -> bool:
+    kinds = QuantizedConv, QuantizedEltwise, MaxPool, QuantizedAveragePool, Resample, Channels, Reshape
+    return isinstance(node, kinds)
 
 
 class ListedLayer(Layer):
