@@ -3,7 +3,7 @@
 from convloom.host.audit.depths import least_depth, least_depths
 from convloom.host.audit.findings import Finding
 from convloom.host.audit.replay import UNBOUNDED, Conditions, Timing, replay
-from convloom.host.audit.report import Audit, FifoAudit, MemoryUse, ProcessAudit
+from convloom.host.audit.report import Audit, FifoAudit, MemoryUse, PortAudit, ProcessAudit
 from convloom.host.audit.verdict import Recording, audit, judge, record
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "FifoAudit",
     "Finding",
     "MemoryUse",
+    "PortAudit",
     "ProcessAudit",
     "Recording",
     "Timing",

@@ -7,21 +7,22 @@ from convloom.host.audit.findings import Finding
 from convloom.host.audit.log import MemoryRecord
 from convloom.host.audit.memory_rules import is_used, memory_name
 from convloom.host.audit.multipliers import multiplier_cost
-from convloom.host.audit.report import Audit, FifoAudit, MemoryUse, ProcessAudit
-from convloom.host.audit.run import FRAMES, Run
+from convloom.host.audit.paces import Pace
+from convloom.host.audit.report import Audit, FifoAudit, MemoryUse, PortAudit, ProcessAudit
+from convloom.host.audit.run import Run
 from convloom.host.audit.storage import fifo_cost, memory_cost, memory_place
-from convloom.host.audit.timetable import Pace
+from convloom.network.geometry import ceil_div
 from convloom.planner.memories import adapter_cost
 from convloom.planner.resources import Resources, total
 
 
 def count(run: Run, channels: Sequence[Channel], paces: Sequence[Pace], findings: Sequence[Finding]) -> Audit:
     ports = channels[: len(run.log.ports)]
+    traffic = tuple(_port(run, port) for port in ports)
     return Audit(
         findings=tuple(findings),
-        ddr_bytes_per_frame=sum(len(end.steps) * port.bits // 8 for port in ports for end in port.ends)
-        // FRAMES,
-        fabric_multipliers=sum(one.copies for one in run.log.multipliers if one.in_fabric),
+        ddr_bytes_per_frame=sum(port.bytes_read + port.bytes_written for port in traffic),
+        fabric_multipliers=sum(one.in_fabric for one in run.log.multipliers),
         resources=_resources(run, ports),
         processes=tuple(_process(run, channels, number, pace) for number, pace in enumerate(paces)),
         fifos=tuple(
@@ -29,14 +30,35 @@ def count(run: Run, channels: Sequence[Channel], paces: Sequence[Pace], findings
             for channel in channels
             if channel.stream
         ),
+        ports=traffic,
+    )
+
+
+def _port(run: Run, port: Channel) -> PortAudit:
+    read, written = (sum(len(end.steps) for end in ends) for ends in (port.readers, port.writers))
+    return PortAudit(
+        name=port.name,
+        bits=port.bits,
+        bytes_read=read * port.bits // 8 // run.frames,
+        bytes_written=written * port.bits // 8 // run.frames,
+        bursts=ceil_div(sum(len(end.bursts) for end in port.ends), run.frames),
+    )
+
+
+def _adder_bits(run: Run) -> int:
+    """A process's loops never run together, so the tool may share their adders."""
+    return sum(
+        max([process.adder_bits, *(loop.adder_bits for loop in run.pipelines_of(number))])
+        for number, process in enumerate(run.log.processes)
     )
 
 
 def _resources(run: Run, ports: Sequence[Channel]) -> Resources:
-    adapters: dict[
-        tuple[str, bool], int
-    ] = {}  # one for each direction of a bundle, as wide as its widest port
+    # One for each direction of a bundle, as wide as its widest port.
+    adapters: dict[tuple[str, bool], int] = {}
     for port, channel in zip(run.ports, ports, strict=False):
+        if port.bundle is None:
+            continue
         for end in channel.ends:
             adapters[port.bundle, end.is_write] = max(
                 channel.bits, adapters.get((port.bundle, end.is_write), 0)
@@ -44,7 +66,7 @@ def _resources(run: Run, ports: Sequence[Channel]) -> Resources:
     return total(
         [
             multiplier_cost(run.log.multipliers, run.dsp_shape),
-            Resources(lut=sum(process.adder_bits for process in run.log.processes)),
+            Resources(lut=_adder_bits(run)),
             *(memory_cost(memory, run.sources) for memory in filter(is_used, run.log.memories)),
             *(fifo_cost(stream, run.sources) for stream in run.log.streams),
             *(Resources(bram18=adapter_cost(bits).bram18) for bits in adapters.values()),
@@ -54,9 +76,9 @@ def _resources(run: Run, ports: Sequence[Channel]) -> Resources:
 
 def _process(run: Run, channels: Sequence[Channel], number: int, pace: Pace) -> ProcessAudit:
     record = run.log.processes[number]
-    ends = [end for end in run.log.ends if end.process == number]
+    ends = run.ends_of(number)
     beats = [
-        {channels[end.channel].name: len(end.steps) // FRAMES for end in ends if end.is_write == is_write}
+        {channels[end.channel].name: len(end.steps) // run.frames for end in ends if end.is_write == is_write}
         for is_write in (False, True)
     ]
     return ProcessAudit(
@@ -64,8 +86,9 @@ def _process(run: Run, channels: Sequence[Channel], number: int, pace: Pace) -> 
         kernel=run.sources.calls[record.site].function,
         iterations_per_frame=pace.iterations_per_frame,
         extra_iterations=pace.extra_iterations,
+        loop_entries=sum(len(loop.entries) // 2 for loop in run.pipelines_of(number)),
         interval=pace.interval,
-        pipeline_depth=record.depth,
+        pipeline_depth=run.depth_of(number),
         dsp=multiplier_cost((one for one in run.log.multipliers if one.process == number), run.dsp_shape).dsp,
         beats_read=beats[False],
         beats_written=beats[True],

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from convloom.host.audit.channels import Channel
 from convloom.host.audit.findings import Finding
 from convloom.host.audit.log import NO_PROCESS
-from convloom.host.audit.run import FRAMES, Run
+from convloom.host.audit.run import Run
 from convloom.planner.memories import WIDEST_WORD_BITS
 
-_EQUAL_COUNTS = "make its writer and its reader move the same number of beats in each frame"
+_EQUAL_COUNTS = "make its writer and its reader move the same number of beats"
 
 
 def check_wiring(run: Run, channels: Sequence[Channel]) -> Iterator[Finding]:
@@ -38,14 +38,12 @@ def _check_stream(run: Run, channel: Channel) -> Iterator[Finding]:
         reader = channel.readers[0]
         message = (
             f"{run.process_name(reader.process)} reads {channel.stream.missed} beat(s) too many "
-            f"from stream {channel.name} in {FRAMES} frames, and would wait for ever"
+            f"from stream {channel.name} in {run.frames} frame(s), and would wait for ever"
         )
         remedy = f"{_EQUAL_COUNTS}, and call the writer first"
         yield run.sources.blame(reader.trail).finding("empty-read", message, remedy)
     elif channel.stream.left_over:
-        message = (
-            f"{channel.stream.left_over} beat(s) are left in stream {channel.name} after {FRAMES} frames"
-        )
+        message = f"{channel.stream.left_over} beat(s) are left in stream {channel.name} when its region ends"
         yield run.sources.locate(channel.stream.site).finding("left-over", message, _EQUAL_COUNTS)
     elif channel.stream.depth < 1:
         message = f"stream {channel.name} has depth {channel.stream.depth}, so nothing can pass"
@@ -55,12 +53,13 @@ def _check_stream(run: Run, channel: Channel) -> Iterator[Finding]:
 def _check_bundles(run: Run, channels: Sequence[Channel]) -> Iterator[Finding]:
     first_users: dict[tuple[str, bool], int] = {}
     for port, channel in zip(run.ports, channels, strict=False):
+        bus = f"bundle {port.bundle}" if port.bundle else f"port {port.name}"
         for end in channel.ends:
-            first = first_users.setdefault((port.bundle, end.is_write), end.process)
+            first = first_users.setdefault((bus, end.is_write), end.process)
             if first != end.process:
                 message = (
                     f"{run.process_name(first)} and {run.process_name(end.process)} both "
-                    f"{'write' if end.is_write else 'read'} bundle {port.bundle}"
+                    f"{'write' if end.is_write else 'read'} {bus}"
                 )
                 remedy = "give each process a port and a bundle of its own"
                 yield port.location.finding("shared-bundle", message, remedy)
@@ -111,15 +110,11 @@ def check_accesses(run: Run, channels: Sequence[Channel]) -> Iterator[Finding]:
         for end in channel.ends:
             if end.process == NO_PROCESS:
                 continue
-            process, name = run.log.processes[end.process], run.process_name(end.process)
-            if end.most_at_once > process.interval:
+            name = run.process_name(end.process)
+            if end.most_at_once > run.interval_of(end.process):
                 message = (
                     f"{name} {'writes' if end.is_write else 'reads'} {kind} {channel.name} "
                     f"{end.most_at_once} times in one iteration, so II={end.most_at_once}"
                 )
                 remedy = "widen the beat, or use several streams"
                 yield run.sources.blame(end.second_trail).finding("stream-accesses", message, remedy)
-            if process.rolled_loop and not process.loop:
-                location = run.sources.locate(process.rolled_loop)
-                remedy = "open its loop with `#pragma HLS pipeline II=1 style=flp`"
-                yield location.finding("unpipelined", f"{name} has no pipelined loop", remedy)

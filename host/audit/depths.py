@@ -1,8 +1,8 @@
 """Searches over replays for the FIFO depths that keep a design's rate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from convloom.host.audit.replay import NOMINAL, UNBOUNDED, Conditions, Timing, replay
+from convloom.host.audit.replay import NOMINAL, UNBOUNDED, Conditions, Timing, replay, replay_once
 from convloom.host.audit.timetable import Timetable
 
 _TOLERANCE = 1.01
@@ -25,11 +25,30 @@ def least_depth(
     ample = timing_at(UNBOUNDED)
     if not keeps_rate(timetable, ample):
         return None
-    too_few, enough = 0, max(1, ample.peaks[fifo])
+    return _least(lambda depth: keeps_rate(timetable, timing_at(depth)), 0, max(1, ample.peaks[fifo]))
+
+
+def least_live_depth(regions: Sequence[Timetable], fifo: str, conditions: Conditions) -> int | None:
+    """The least depth of one FIFO with which none of these runs hangs. None if there is none."""
+    depth = regions[0].depths[fifo]
+    for region in regions:
+
+        def ends(trial: int, region: Timetable = region) -> bool:
+            return not replay_once(region, {fifo: trial}, conditions).deadlock
+
+        if not ends(depth):
+            ample = replay_once(region, {fifo: UNBOUNDED}, conditions)
+            if ample.deadlock:
+                return None
+            depth = _least(ends, depth, ample.peaks[fifo])
+    return depth
+
+
+def _least(suffices: Callable[[int], bool], too_few: int, enough: int) -> int:
     while enough - too_few > 1:
         # Doubling from below first, since most FIFOs need only a few beats.
         depth = min((too_few + enough) // 2, 2 * too_few + 2)
-        too_few, enough = (too_few, depth) if keeps_rate(timetable, timing_at(depth)) else (depth, enough)
+        too_few, enough = (too_few, depth) if suffices(depth) else (depth, enough)
     return enough
 
 

@@ -1,20 +1,25 @@
 """The top function's ports and the chip, as the files in hls/ state them."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from convloom.errors import CheckError
+from convloom.errors import CheckError, ProjectError
 from convloom.host.audit.sources import Location, Sources
+from convloom.planner import ports
 
-TOP_FILE = "accelerator.cpp"
+TOP_FUNCTION = "accelerator"
+TOP_FILE = f"{TOP_FUNCTION}.cpp"
 _DEFAULT_BUNDLE = "gmem"
 
 
 class Port(NamedTuple):
     name: str
-    words: int  # of one frame
-    bundle: str
+    size_bytes: int  # for all frames of the run
+    contents: Path | None  # None if it starts unwritten
+    owner: int  # the first port that has its memory
+    bundle: str | None  # None for an AXI-Stream
     location: Location  # of its interface pragma
 
 
@@ -33,30 +38,48 @@ def _code(path: Path) -> str:
     return re.sub(r"//[^\n]*|/\*.*?\*/", " ", read_text(path), flags=re.DOTALL)
 
 
-def read_ports(hls: Path, sources: Sources) -> list[Port]:
-    top = re.search(r"\bvoid\s+accelerator\s*\(([^)]*)\)\s*\{", _code(hls / TOP_FILE))
-    sizes = re.findall(r"\bk(\w+)Words\s*=\s*(\d+)\s*;", _code(hls / "accelerator.hpp"))
-    words = {name.lower(): int(count) for name, count in sizes}
-    masters = {
-        pragma.options.get("port"): pragma
-        for pragma in sources.pragmas.values()
-        if pragma.name == "interface" and pragma.options.get("mode") == "m_axi"
-    }
-    names = re.findall(r"\*\s*(\w+)", top[1]) if top else []
-    if not names or any(name.replace("_", "").lower() not in words for name in names):
+def read_ports(hls: Path, declared: Sequence[ports.Port], frames: int, sources: Sources) -> list[Port]:
+    names = [port.name for port in declared]
+    top = re.search(rf"\bvoid\s+{TOP_FUNCTION}\s*\(([^)]*)\)\s*\{{", _code(hls / TOP_FILE))
+    if not top or re.findall(r"[*&]\s*(\w+)", top[1]) != names:
         raise CheckError(
             "the audit cannot find the design's ports",
-            cause=f"hls/{TOP_FILE} must define `accelerator`, with a pointer to words for each port,\n"
-            "and hls/accelerator.hpp must give each a number k<Port>Words",
+            cause=f"hls/{TOP_FILE} must define `{TOP_FUNCTION}` with the ports of hls/ports.json, "
+            f"in their order: {', '.join(names)}",
             remedy="mend the edited file, or build the folder again",
         )
-    ports = []
-    for name in names:
-        pragma = masters.get(name)
-        bundle = pragma.options.get("bundle", _DEFAULT_BUNDLE) if pragma else _DEFAULT_BUNDLE
-        location = Location(pragma.file, pragma.line) if pragma else sources.locate(0)
-        ports.append(Port(name, words[name.replace("_", "").lower()], bundle, location))
-    return ports
+    buses = {
+        pragma.options.get("port"): pragma
+        for pragma in sources.pragmas.values()
+        if pragma.name == "interface" and pragma.options.get("mode") in ("m_axi", "axis")
+    }
+    found = []
+    for port in declared:
+        pragma = buses.get(port.name)
+        options = pragma.options if pragma else {}
+        found.append(
+            Port(
+                name=port.name,
+                size_bytes=port.size_bytes * (frames if port.role in ("input", "output") else 1),
+                contents=_contents(hls, port),
+                owner=names.index(port.shares if port.shares in names else port.name),
+                bundle=None if options.get("mode") == "axis" else options.get("bundle", _DEFAULT_BUNDLE),
+                location=Location(pragma.file, pragma.line) if pragma else sources.locate(0),
+            )
+        )
+    return found
+
+
+def _contents(hls: Path, port: ports.Port) -> Path | None:
+    name = f"vectors/{port.name}.bin" if port.role == "input" else port.file
+    if name is None:
+        return None
+    if not (hls / name).is_file() or (hls / name).stat().st_size < port.size_bytes:
+        raise ProjectError(
+            f"the contents of port {port.name} in hls/{name} are missing, or cut short",
+            remedy="restore the file, or build the folder again",
+        )
+    return hls / name
 
 
 def read_dsp_shape(hls: Path) -> DspShape:

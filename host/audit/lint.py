@@ -82,9 +82,13 @@ def _read_text(path: Path) -> str:
 
 
 def _read_design(folder: Path) -> Iterator[tuple[str, Source, Outline]]:
-    """The sources in hls/ and kernels/, and what they include: a vendor's project folder has stale copies."""
+    """The sources in hls/, kernels/ and engine/, and what they include: a vendor's project folder has stale copies."""
     hls = Path(os.path.normpath(folder.absolute() / "hls"))
-    waiting = [path for path in (*hls.glob("*"), *hls.glob("kernels/**/*")) if path.suffix in _SUFFIXES]
+    waiting = [
+        path
+        for path in (*hls.glob("*"), *hls.glob("kernels/**/*"), *hls.glob("engine/**/*"))
+        if path.suffix in _SUFFIXES
+    ]
     waiting.sort(reverse=True)
     seen = set()
     while waiting:

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_PROCESS = -1
+NO_LOOP = -1
+
+Series = NDArray[np.uint32]
 
 
 class FaultRecord(NamedTuple):
@@ -21,25 +24,50 @@ class FaultRecord(NamedTuple):
 
 class ProcessRecord(NamedTuple):
     site: int
-    loop: int  # the site of its last pipelined loop, or 0
-    rolled_loop: int
     steps: int
+    depth: int  # these two outside its pipelined loops
+    adder_bits: int
+    runs: Series  # for each run of its region: the run's number, and the step at which the process ends it
+
+
+class LoopRecord(NamedTuple):
+    process: int
+    site: int
+    is_pipelined: bool
+    turns: int
+    is_marked: bool
+    holds_loops: bool
+    # The rest are a pipelined loop's.
     interval: int  # as its pragma asks
     depth: int
     flushes: bool
     adder_bits: int
+    most_multiplies: int  # of one iteration
+    entries: Series  # for each: the step at which it begins, and ends
 
 
 class MultiplierRecord(NamedTuple):
     process: int
-    loop: int
-    copies: int
+    loop: int  # among Log.loops
     company: int  # the most multiplies of one iteration, up to and including this one
     left_bits: int
     right_bits: int
     packed: bool
     in_fabric: bool
     trail: list[int]
+
+
+class ClaimRecord(NamedTuple):
+    site: int
+    loop: int  # NO_LOOP for one that stands outside the pipelined loops, and so covers them all
+    distance: int
+
+
+class ReuseRecord(NamedTuple):
+    loop: int
+    # These two are for read after write, write after read, and write after write.
+    nearest: list[int]
+    within: list[int]
 
 
 class MemoryRecord(NamedTuple):
@@ -51,8 +79,8 @@ class MemoryRecord(NamedTuple):
     bits: int
     storage: int  # the site of its bind_storage, or 0
     read_cycles: int
-    claims: list[int]
-    claimed_distances: list[int]
+    claims: list[ClaimRecord]
+    reuses: list[ReuseRecord]
     readers: list[int]
     writers: list[int]
     # These three hold the most reads, writes, and both together, in one iteration.
@@ -60,14 +88,11 @@ class MemoryRecord(NamedTuple):
     per_bank: list[int]
     charged: list[int]  # with each access on every bank that it ever touched
     roaming_trail: list[int]
-    # These two are for read after write, write after read, and write after write.
-    nearest: list[int]
-    within: list[int]
 
 
 class PortRecord(NamedTuple):
     bits: int
-    burst_cycles: int
+    words: int
 
 
 class StreamRecord(NamedTuple):
@@ -87,7 +112,8 @@ class EndRecord(NamedTuple):
     most_at_once: int
     trail: list[int]
     second_trail: list[int]
-    steps: NDArray[np.uint32]  # of each beat
+    steps: Series  # of each beat
+    bursts: Series  # the step at which each starts
 
 
 class ChangeRecord(NamedTuple):
@@ -99,8 +125,10 @@ class ChangeRecord(NamedTuple):
 class Log:
     finished: bool
     starts: list[int]  # the site of each process that began
+    last_process: int  # that began or went on
     faults: list[FaultRecord]
     processes: list[ProcessRecord]
+    loops: list[LoopRecord]
     multipliers: list[MultiplierRecord]
     memories: list[MemoryRecord]
     ports: list[PortRecord]
@@ -109,31 +137,35 @@ class Log:
     changes: list[ChangeRecord]
 
 
-def read_log(text: str, steps: NDArray[np.uint32]) -> Log:
+def read_log(text: str, series: Series) -> Log:
+    def look_up(fields: dict[str, Any]) -> dict[str, Any] | Series:
+        return fields if "record" in fields else series[fields["first"] :][: fields["count"]]
+
     records: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for line in text.splitlines():
         try:
-            fields = json.loads(line)
+            fields = json.loads(line, object_hook=look_up)
         except ValueError:  # the run was stopped in the middle of it
             continue
-        records[fields.pop("record")].append(fields)
+        kind = fields.pop("record")
+        if kind == "memory":
+            fields["claims"] = [ClaimRecord(**claim) for claim in records.pop("claim", [])]
+            fields["reuses"] = [ReuseRecord(**reuse) for reuse in records.pop("reuse", [])]
+        records[kind].append(fields)
     finished = bool(records["finish"])
     if not finished:  # counts of half a run would mislead
-        records = defaultdict(list, start=records["start"], fault=records["fault"])
-    ends, first = [], 0
-    for fields in records["end"]:
-        beats = fields.pop("beats")
-        ends.append(EndRecord(**fields, steps=steps[first : first + beats]))
-        first += beats
+        records = defaultdict(list, {kind: records[kind] for kind in ("start", "resume", "fault")})
     return Log(
         finished=finished,
         starts=[fields["site"] for fields in records["start"]],
+        last_process=records["resume"][-1]["process"] if records["resume"] else NO_PROCESS,
         faults=[FaultRecord(**fields) for fields in records["fault"]],
         processes=[ProcessRecord(**fields) for fields in records["process"]],
+        loops=[LoopRecord(**fields) for fields in records["loop"]],
         multipliers=[MultiplierRecord(**fields) for fields in records["multiplier"]],
         memories=[MemoryRecord(**fields) for fields in records["memory"]],
         ports=[PortRecord(**fields) for fields in records["port"]],
         streams=[StreamRecord(**fields) for fields in records["stream"]],
-        ends=ends,
+        ends=[EndRecord(**fields) for fields in records["end"]],
         changes=[ChangeRecord(**fields) for fields in records["change"]],
     )

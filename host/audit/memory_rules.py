@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from convloom.host.audit.findings import Finding
-from convloom.host.audit.log import NO_PROCESS, MemoryRecord
+from convloom.host.audit.log import NO_LOOP, ClaimRecord, MemoryRecord, ReuseRecord
 from convloom.host.audit.run import Run
 from convloom.host.audit.storage import memory_place, storage_option
 from convloom.network.geometry import ceil_div
@@ -47,7 +47,7 @@ def check_memories(run: Run) -> Iterator[Finding]:
         yield run.sources.locate(array.site).finding("unpartitioned", message, remedy)
     for memory in filter(is_used, run.log.memories):
         name = f"{memory_name(run, memory)} of {run.process_name(memory.process)}"
-        interval = 1 if memory.process == NO_PROCESS else run.log.processes[memory.process].interval
+        interval = run.interval_of(memory.process)
         yield from _check_shape(run, memory, name)
         yield from _check_ports(run, memory, name, interval)
         yield from _check_claims(run, memory, name)
@@ -88,9 +88,15 @@ def _check_ports(run: Run, memory: MemoryRecord, name: str, interval: int) -> It
         yield run.sources.blame(memory.roaming_trail).finding("bank-choice", message, remedy)
 
 
+def _covers(claim: ClaimRecord, reuse: ReuseRecord) -> bool:
+    return claim.loop in (NO_LOOP, reuse.loop)
+
+
 def _reuse_distance(memory: MemoryRecord) -> int:
-    """The scheduler believes a claim that is nearer than the truth."""
-    return min([memory.nearest[0], *filter(None, memory.claimed_distances)])
+    """From a write to a read, or 0 if no loop has both. The scheduler believes a claim that is nearer."""
+    reuses = [reuse for reuse in memory.reuses if reuse.nearest[0]]
+    claimed = [claim.distance for claim in memory.claims if any(_covers(claim, reuse) for reuse in reuses)]
+    return min([*(reuse.nearest[0] for reuse in reuses), *filter(None, claimed)], default=0)
 
 
 def _reuse_cycles(memory: MemoryRecord) -> int:
@@ -99,7 +105,9 @@ def _reuse_cycles(memory: MemoryRecord) -> int:
 
 
 def _check_claims(run: Run, memory: MemoryRecord, name: str) -> Iterator[Finding]:
-    for site, claimed in zip(memory.claims, memory.claimed_distances, strict=True):
+    for claim in memory.claims:
+        site, claimed = claim.site, claim.distance
+        reuses = [reuse for reuse in memory.reuses if _covers(claim, reuse)]
         options = run.sources.pragmas[site].options
         denied = options.get("dependent", "true" if claimed else "false") == "false"
         # A denial without a direction covers all three. A distance is that of a read after a write.
@@ -108,18 +116,20 @@ def _check_claims(run: Run, memory: MemoryRecord, name: str) -> Iterator[Finding
         )
         for direction in directions:
             order = list(_ORDERS).index(direction)
-            nearest, fact = memory.nearest[order], f"an element of {name} is {_ORDERS[direction]}"
+            nearest = min(filter(None, (reuse.nearest[order] for reuse in reuses)), default=0)
+            fact = f"an element of {name} is {_ORDERS[direction]}"
             if options.get("type") == "intra":
-                broken = denied and memory.within[order]
+                broken = denied and any(reuse.within[order] for reuse in reuses)
                 fact, remedy = f"{fact} within one iteration", "remove the pragma"
             else:
                 broken = nearest > 0 and (denied or nearest < claimed)
-                fact, remedy = (
-                    f"{fact}, {nearest} iteration(s) apart",
-                    f"write `true distance={nearest}`",
+                fact = f"{fact}, {nearest} iteration(s) apart"
+                remedy = (
+                    f"write `#pragma HLS dependence variable={options['variable']} type=inter "
+                    f"direction={direction.upper()} dependent=true distance={nearest}`"
                 )
             if broken:
-                claim = "no dependence" if denied else f"a distance of {claimed}"
-                message = f"this claims {claim}, but {fact}"
+                belief = "no dependence" if denied else f"a distance of {claimed}"
+                message = f"this claims {belief}, but {fact}"
                 yield run.sources.locate(site).finding("dependence", message, remedy)
                 break

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from convloom.host.audit.findings import Finding
 from convloom.host.audit.interface import DspShape
-from convloom.host.audit.log import MultiplierRecord
+from convloom.host.audit.log import NO_LOOP, MultiplierRecord
 from convloom.host.audit.run import Run
 from convloom.network.geometry import ceil_div
 from convloom.planner.resources import Resources, total
@@ -31,9 +31,9 @@ def multiplier_cost(multipliers: Iterable[MultiplierRecord], shape: DspShape) ->
     costs = [Resources()]
     for one in multipliers:
         if one.in_fabric:
-            costs.append(Resources(lut=one.copies * _LUTS_PER_BIT_PRODUCT * one.left_bits * one.right_bits))
+            costs.append(Resources(lut=_LUTS_PER_BIT_PRODUCT * one.left_bits * one.right_bits))
         else:
-            dsp = one.copies * dsp_count(one.left_bits, one.right_bits, shape)
+            dsp = dsp_count(one.left_bits, one.right_bits, shape)
             costs.append(Resources(dsp=dsp, lut=dsp * _LUTS_PER_PACKED_DSP if one.packed else 0))
     return total(costs)
 
@@ -41,11 +41,10 @@ def multiplier_cost(multipliers: Iterable[MultiplierRecord], shape: DspShape) ->
 def check_multipliers(run: Run) -> Iterator[Finding]:
     loops = defaultdict(list)
     for multiplier in run.log.multipliers:
-        if multiplier.loop:
+        if multiplier.loop != NO_LOOP:
             loops[multiplier.process, multiplier.loop].append(multiplier)
-    for (process, _), multipliers in loops.items():
-        built = sum(one.copies for one in multipliers)
-        at_once = max(one.company for one in multipliers)
+    for (process, loop), multipliers in loops.items():
+        built, at_once = len(multipliers), run.log.loops[loop].most_multiplies
         if built > at_once:
             name = run.process_name(process)
             message = f"{name} has {built} multipliers, but no iteration uses more than {at_once}"
@@ -55,10 +54,8 @@ def check_multipliers(run: Run) -> Iterator[Finding]:
 
 def _second_array(multipliers: list[MultiplierRecord]) -> list[int]:
     """The trail to the call where the first multiplier that ran without all earlier ones parts from them."""
-    earlier = 0
     for index, multiplier in enumerate(multipliers):
-        earlier += multiplier.copies
-        if multiplier.company < earlier:
+        if multiplier.company <= index:
             outwards, before = multiplier.trail, multipliers[index - 1].trail
             for level, (site, other) in enumerate(zip(outwards[::-1], before[::-1], strict=False), 1):
                 if site != other:

@@ -5,6 +5,7 @@ Every line keeps its number, so that the compiler's messages still hold for the 
 
 import re
 from collections.abc import Container, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from convloom.host.audit.pragmas import Pragma, parse_pragma
@@ -22,6 +23,7 @@ _LEXEME = re.compile(
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MOST_NESTING = 7  # the unrolled loops that a frame in places.hpp can count
 _SCOPES = ("namespace", "struct", "class", "union", "enum")
+_LOOP_MARKS = ("pipeline", "unroll", "dataflow")
 _TOO_SMALL_FOR_A_RAM = ("", "1", "2")
 
 
@@ -57,6 +59,14 @@ def _partners(words: list[str]) -> dict[int, int]:
         elif opened and word == _CLOSERS[words[opened[-1]]]:
             partners[opened.pop()] = index
     return partners
+
+
+def _may_multiply(words: list[str]) -> bool:
+    """Whether there is a product or a call."""
+    return any(
+        word in ("*", "(") and (before.isidentifier() or before == ">" or (word == "*" and before in ")]"))
+        for before, word in pairwise(words)
+    )
 
 
 class _Planter:
@@ -98,11 +108,11 @@ class _Planter:
             return None
         return parse_pragma(self.words[index], self.file, line)
 
-    def _own_pragmas(self, brace: int) -> dict[str, Pragma]:
+    def _own_pragmas(self, brace: int, with_off: bool = False) -> dict[str, Pragma]:
         pragmas = {}
         index = brace + 1
         while self._word(brace) == "{" and self._word(index) != "}":
-            if (pragma := self._pragma(index)) and "off" not in pragma.options:
+            if (pragma := self._pragma(index)) and (with_off or "off" not in pragma.options):
                 pragmas[pragma.name] = pragma
             index = self._past(index)
         return pragmas
@@ -123,6 +133,8 @@ class _Planter:
                         index = self._past(index)
                         continue
                     self._after(index, macro("FUNCTION", self._site(index)))
+                    if "dataflow" in self._own_pragmas(index):
+                        self.sources.regions.add(head[head.index("(") - 1])
                     index = self._block(index, 0) - 1
             if word in ("{", "}", ";"):
                 start = index + 1
@@ -130,6 +142,8 @@ class _Planter:
 
     def _block(self, brace: int, nesting: int) -> int:
         is_region = "dataflow" in self._own_pragmas(brace)
+        if is_region:
+            self._after(brace, macro("REGION"))
         index = brace + 1
         while self._word(index) != "}":
             if not self.words[index].startswith("#"):
@@ -183,17 +197,18 @@ class _Planter:
 
     def _loop(self, keyword: int, body: int, nesting: int) -> int:
         if self._word(body) != "{":
-            self._after(min(body, len(self.words)) - 1, "{" + macro("ROLLED", self._site(keyword)))
+            self._after(min(body, len(self.words)) - 1, "{" + macro("ROLLED", self._site(keyword), False))
             end = self._statement(body, nesting)
             self._after(min(end, len(self.words)) - 1, "}")
             return end
         pragmas = self._own_pragmas(body)
         if pipeline := pragmas.get("pipeline"):
             flushes = pipeline.options.get("style") in ("flp", "frp")
-            self._before(keyword, macro("PIPELINE"))
-            self._after(body, macro("ITERATION", self._site(keyword), number(pipeline, "ii", 1), flushes))
+            self._before(keyword, macro("PIPELINE", self._site(keyword)))
+            self._after(body, macro("ITERATION", number(pipeline, "ii", 1), flushes))
         elif "unroll" not in pragmas or "factor" in pragmas["unroll"].options:
-            self._after(body, macro("ROLLED", self._site(keyword)))
+            is_marked = not self._own_pragmas(body, with_off=True).keys().isdisjoint(_LOOP_MARKS)
+            self._after(body, macro("ROLLED", self._site(keyword), is_marked))
         elif self.words[keyword + 4 : keyword + 5] == ["="] and nesting < _MOST_NESTING:  # `for (int i =`
             self._after(body, macro("UNROLLED", nesting, self.words[keyword + 3]))
             nesting += 1
@@ -203,6 +218,8 @@ class _Planter:
         site = self._site(first)
         terms = terms_of(self.words[first:end])
         heads = [term.text for term in terms]
+        if not {"=", "return"}.isdisjoint(heads) and not {"constexpr", "using"}.intersection(heads):
+            self._mark_arms(first, end)
         if names := declared_names(terms):
             self.sources.declarations.setdefault(site, []).extend(names)
             if "Rom" in heads and "{" in heads:
@@ -221,6 +238,16 @@ class _Planter:
             self.sources.calls[site] = ProcessCall(name, call.function, arguments)
             self._before(first, macro("PROCESS", site))
             self._after(end, macro("PROCESS_END"))
+
+    def _mark_arms(self, first: int, end: int) -> None:
+        """Only where both arms of a `?:` may multiply, or nothing could be taken for the other's."""
+        for question in (index for index in range(first, end) if self.words[index] == "?"):
+            colon, open_questions = question, 1
+            while open_questions and (colon := self._past(colon)) < end:
+                open_questions += {"?": 1, ":": -1}.get(self.words[colon], 0)
+            if all(_may_multiply(self.words[a:b]) for a, b in ((question, colon), (colon, end))):
+                self._after(question, macro("ARM", question))
+                self._before(colon, macro("ARM_END"))
 
     def _brace_table(self, brace: int) -> None:
         """The audit's Rom is a struct around the array."""

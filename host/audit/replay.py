@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ UNBOUNDED = 1 << 40
 # The rate is taken over the second half of the frames. Small designs can afford more of them.
 _FEWEST_FRAMES, _MOST_FRAMES = 6, 64
 _AFFORDABLE_BEATS = 1_000_000
+
+REGION_CYCLES = 4  # to start a region, to see it done, and to turn the loop around it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +57,7 @@ class Timing:
 class _Outcome(NamedTuple):
     finished: bool
     awaited: list[int]
+    ends: list[int]
     peaks: list[int]
     frame_ends: list[list[int]]
 
@@ -82,19 +85,46 @@ def replay(
     return Timing(round(span / half), max(last_words, default=0) + 1, peaks, ())
 
 
+def replay_once(
+    region: Timetable, depths: Mapping[str, int] | None = None, conditions: Conditions = NOMINAL
+) -> Timing:
+    """One run of a region, until its last process ends."""
+    outcome = _simulate(region, region.depths | dict(depths or {}), conditions, 1, 0)
+    peaks = {link.name: peak for link, peak in zip(region.links, outcome.peaks, strict=True) if link.depth}
+    if not outcome.finished:
+        return Timing(None, None, peaks, _waiting_cycle(region, outcome.awaited))
+    cycles = REGION_CYCLES + max([*outcome.ends, *(schedule.period for schedule in region.schedules)])
+    return Timing(cycles, cycles, peaks, ())
+
+
+def in_turn(timings: Sequence[Timing]) -> Timing:
+    """A frame that is these runs of regions, one after another."""
+    deadlock = next((timing.deadlock for timing in timings if timing.deadlock), ())
+    cycles = None if deadlock else sum(timing.cycles_per_frame or 0 for timing in timings)
+    peaks = {name: max(timing.peaks[name] for timing in timings) for name in timings[0].peaks}
+    return Timing(cycles, cycles, peaks, deadlock)
+
+
 def _simulate(
     timetable: Timetable, depths: Mapping[str, int], conditions: Conditions, frames: int, watched: int
 ) -> _Outcome:
     parts = [
         _numbers(frames, watched, round(conditions.stall_share * 1e6), conditions.seed % (1 << 63)),
-        _numbers(len(timetable.links), *(link.depth and depths[link.name] for link in timetable.links)),
+        _numbers(len(timetable.links)),
+        *(
+            _numbers(link.depth and depths[link.name], round(link.memory_cycles * 1e9))
+            for link in timetable.links
+        ),
         _numbers(len(timetable.schedules)),
     ]
     for schedule in timetable.schedules:
-        delay = max(1, schedule.depth * conditions.depth_factor - 1)
-        parts.append(
-            _numbers(schedule.start, schedule.period, delay, schedule.flushes, len(schedule.accesses))
-        )
+        phases = np.array([(0, schedule.depth), *schedule.later_depths], np.int64)
+        phases[:, 1] = np.maximum(1, phases[:, 1] * conditions.depth_factor - 1)
+        parts += [
+            _numbers(schedule.start, schedule.period, schedule.flushes, len(phases)),
+            phases.tobytes(),
+            _numbers(len(schedule.accesses)),
+        ]
         for link, is_write, cycles in schedule.accesses:
             parts += [_numbers(link, is_write, len(cycles)), cycles.tobytes()]
     program = compile_cached(TEMPLATES / "replay", ["-std=c++14", "-O2", "replay.cpp"])

@@ -27,6 +27,7 @@ class ProcessAudit:
     kernel: str
     iterations_per_frame: int
     extra_iterations: int  # once per call
+    loop_entries: int  # of its pipelined loops; in a frame, or in a call if frames overlap
     interval: int  # the II that it can reach
     pipeline_depth: int
     busy_share: float | None = None
@@ -45,17 +46,28 @@ class FifoAudit:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PortAudit:
+    name: str
+    bits: int
+    bytes_read: int  # these three per frame
+    bytes_written: int
+    bursts: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Audit:
     """Cycle figures are None after a deadlock or a fault in the wiring. After a crash nothing is counted."""
 
     findings: tuple[Finding, ...]
     cycles_per_frame: int | None = None
     latency_cycles: int | None = None  # of one frame alone, from the start to the last word
+    region_cycles: tuple[int | None, ...] = ()  # of each run of a region, if frames do not overlap
     ddr_bytes_per_frame: int
     fabric_multipliers: int
     resources: Resources  # the LUTs are a floor
     processes: tuple[ProcessAudit, ...]
     fifos: tuple[FifoAudit, ...]
+    ports: tuple[PortAudit, ...]
 
     @property
     def passed(self) -> bool:

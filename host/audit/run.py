@@ -13,14 +13,25 @@ import numpy as np
 
 from convloom import hls_templates
 from convloom.errors import CheckError, ProjectError
-from convloom.host.audit.interface import TOP_FILE, DspShape, Port, read_dsp_shape, read_ports, read_text
-from convloom.host.audit.log import NO_PROCESS, Log, read_log
+from convloom.host.audit.interface import (
+    TOP_FILE,
+    TOP_FUNCTION,
+    DspShape,
+    Port,
+    read_dsp_shape,
+    read_ports,
+    read_text,
+)
+from convloom.host.audit.log import NO_PROCESS, EndRecord, Log, LoopRecord, read_log
 from convloom.host.audit.planting import plant
 from convloom.host.audit.sources import Location, Sources
+from convloom.host.frames import read_interface
 from convloom.host.toolchain import compile_cached
 
 TEMPLATES = Path(hls_templates.__file__).parent / "audit"
-FRAMES = 2  # the fewest that show a period
+_OVERLAPPING_FRAMES = 2  # the fewest that show a period
+# From about this many bytes behind the ports, an engine's run takes longer than compiling it with optimization.
+SAMPLED_FROM_BYTES = 1 << 18
 
 # The recorder stops a run that makes no progress. This is for one that sleeps, or that disables the recorder.
 _MOST_SECONDS = 1800
@@ -33,7 +44,26 @@ class Run:
     sources: Sources
     ports: list[Port]
     dsp_shape: DspShape
+    memory_bytes_per_cycle: float
+    frames: int
     log: Log
+
+    @property
+    def overlaps_frames(self) -> bool:
+        return self.frames > 1
+
+    def ends_of(self, process: int) -> list[EndRecord]:
+        return [end for end in self.log.ends if end.process == process]
+
+    def pipelines_of(self, process: int) -> list[LoopRecord]:
+        return [loop for loop in self.log.loops if loop.process == process and loop.is_pipelined]
+
+    def interval_of(self, process: int) -> int:
+        """The II that its pragmas ask for."""
+        return max((loop.interval for loop in self.pipelines_of(process)), default=1)
+
+    def depth_of(self, process: int) -> int:
+        return max([self.log.processes[process].depth, *(loop.depth for loop in self.pipelines_of(process))])
 
     def process_name(self, process: int) -> str:
         return (
@@ -53,9 +83,14 @@ def run_design(folder: Path, dropped: Container[Location]) -> Run:
     with tempfile.TemporaryDirectory(prefix="convloom-audit-") as name:
         scratch = Path(name)
         sources = _copy_with_probes(hls, scratch / "hls", dropped)
-        program = _compile(scratch, hls)
-        ports = read_ports(hls, sources)
-        return Run(sources, ports, read_dsp_shape(hls), _execute(program, ports, hls, scratch))
+        # Frames overlap only if one run of a region holds them all.
+        frames = _OVERLAPPING_FRAMES if TOP_FUNCTION in sources.regions else 1
+        interface = read_interface(hls)
+        is_long = frames == 1 and sum(port.size_bytes for port in interface.ports) >= SAMPLED_FROM_BYTES
+        program = _compile(scratch, hls, "-O2" if is_long else "-O0")
+        ports = read_ports(hls, interface.ports, frames, sources)
+        log = _execute(program, ports, frames, scratch)
+        return Run(sources, ports, read_dsp_shape(hls), interface.memory_bytes_per_cycle, frames, log)
 
 
 def _copy_with_probes(hls: Path, copy: Path, dropped: Container[Location]) -> Sources:
@@ -82,10 +117,17 @@ def _copy_with_probes(hls: Path, copy: Path, dropped: Container[Location]) -> So
     return sources
 
 
-def _compile(scratch: Path, hls: Path) -> Path:
+def _compile(scratch: Path, hls: Path, optimization: str) -> Path:
     recorder = compile_cached(TEMPLATES, [*_COMMON_FLAGS, "-O2", "-c", "recorder/recorder.cpp"])
     shutil.copytree(TEMPLATES / "probes", scratch / "probes")
-    flags = [*_COMMON_FLAGS, "-O0", "-w", "-pipe", "-fno-asynchronous-unwind-tables", "-DCONVLOOM_STAND_INS"]
+    flags = [
+        *_COMMON_FLAGS,
+        optimization,
+        "-w",
+        "-pipe",
+        "-fno-asynchronous-unwind-tables",
+        "-DCONVLOOM_STAND_INS",
+    ]
     try:
         # The recorder is linked first, so that it is ready for a design's global arrays.
         return compile_cached(scratch, [*flags, "-Iprobes", "-Ihls", str(recorder), "probes/entry.cpp"])
@@ -100,19 +142,13 @@ def _compile(scratch: Path, hls: Path) -> Path:
         ) from error
 
 
-def _execute(program: Path, ports: list[Port], hls: Path, scratch: Path) -> Log:
-    log, steps = scratch / "log", scratch / "steps"
+def _execute(program: Path, ports: list[Port], frames: int, scratch: Path) -> Log:
+    log, series = scratch / "log", scratch / "series"
     log.touch()
-    steps.touch()
-    command: list[str | Path] = [program, log, steps, str(FRAMES)]
+    series.touch()
+    command: list[str | Path] = [program, log, series, str(frames)]
     for port in ports:
-        vector = hls / "vectors" / f"{port.name}.bin"
-        if not vector.is_file():
-            raise ProjectError(
-                f"the test vectors hls/vectors/{vector.name} are missing",
-                remedy="restore the file, or build the folder again",
-            )
-        command += [vector, str(port.words)]
+        command += [port.contents or "", str(port.size_bytes), str(port.owner)]
     silence = subprocess.DEVNULL
     try:
         subprocess.run(
@@ -126,7 +162,7 @@ def _execute(program: Path, ports: list[Port], hls: Path, scratch: Path) -> Log:
         )
     except subprocess.TimeoutExpired:
         raise CheckError(
-            f"the design did not finish {FRAMES} frames in {_MOST_SECONDS // 60} minutes",
+            f"the design did not finish {frames} frame(s) in {_MOST_SECONDS // 60} minutes",
             remedy="mend the edited file, or build the folder again",
         ) from None
-    return read_log(read_text(log), np.fromfile(steps, np.uint32))
+    return read_log(read_text(log), np.fromfile(series, np.uint32))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from convloom.host.audit.findings import Finding
 from convloom.host.audit.log import FaultRecord
-from convloom.host.audit.run import FRAMES, Run
+from convloom.host.audit.run import Run
 
 _UNDO = "undo the last edit; `make csim SANITIZE=1` in hls/ may show the cause"
 _ENDINGS = ("crash", "endless", "out-of-memory", "beyond-port")
@@ -14,18 +14,18 @@ _ENDINGS = ("crash", "endless", "out-of-memory", "beyond-port")
 def check_run(run: Run) -> Iterator[Finding]:
     faults = run.log.faults
     for fault in faults:
-        rule, message, remedy = _describe(fault)
+        rule, message, remedy = _describe(run, fault)
         yield run.sources.blame(fault.trail).finding(
             rule, f"{run.process_name(fault.process)} {message}", remedy
         )
     if not run.log.finished and not (faults and faults[-1].kind in _ENDINGS):
-        last = len(run.log.starts) - 1
+        last = run.log.last_process
         yield run.process_location(last).finding(
             "crash", f"the run ended early in {run.process_name(last)}", _UNDO
         )
 
 
-def _describe(fault: FaultRecord) -> tuple[str, str, str]:
+def _describe(run: Run, fault: FaultRecord) -> tuple[str, str, str]:
     value, limit = fault.value, fault.limit
     match fault.kind:
         case "overflow":
@@ -47,8 +47,19 @@ def _describe(fault: FaultRecord) -> tuple[str, str, str]:
                 "mend the index or the size",
             )
         case "beyond-port":
-            message = f"accesses word {value} of a port that has {limit} for {FRAMES} frames"
-            return "out-of-bounds", message, "mend the address, or k<Port>Words in hls/accelerator.hpp"
+            port = run.ports[limit]
+            message = f"accesses word {value} of port {port.name}, outside its {port.size_bytes} bytes"
+            return "out-of-bounds", message, "mend the address, or the port's size in hls/ports.json"
+        case "unwritten-word":
+            message = f"reads word {value} of port {run.ports[limit].name}, which nothing has written"
+            return "unwritten", message, "mend the address, or write the word in an earlier region"
+        case "read-overtakes" | "write-overtakes":
+            access, other = ("reads", "writes") if fault.kind == "read-overtakes" else ("writes", "reads")
+            message = (
+                f"{access} word {value} of port {run.ports[limit].name} in a run of its region that also "
+                f"{other} it, and either access could overtake the other"
+            )
+            return "overtake", message, "end the region between the two, or give the result other addresses"
         case "endless":
             return "endless", "never finishes its frames", "see that every loop around this line can end"
         case "out-of-memory":

@@ -44,6 +44,7 @@ class Sources:
     declarations: dict[int, list[str]] = field(default_factory=dict)
     calls: dict[int, ProcessCall] = field(default_factory=dict)
     unpartitioned: list[PlainArray] = field(default_factory=list)
+    regions: set[str] = field(default_factory=set)  # the functions that are dataflow regions
 
     def site(self, file: str, line: int) -> int:
         return self.files.index(file) * _LINES_PER_FILE + min(line, _LINES_PER_FILE - 1)

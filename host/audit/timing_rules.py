@@ -1,11 +1,11 @@
 """Findings from the replay: a deadlock, or a FIFO that holds the design below its slowest process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from convloom.host.audit.depths import culprits, keeps_rate, least_depth
+from convloom.host.audit.depths import culprits, keeps_rate, least_depth, least_live_depth
 from convloom.host.audit.findings import Finding
-from convloom.host.audit.replay import UNBOUNDED, Conditions, Timing, replay
+from convloom.host.audit.replay import UNBOUNDED, Conditions, Timing, Wait, replay
 from convloom.host.audit.timetable import Timetable
 
 _MOST_NAMED_FIFOS = 3  # each costs a search
@@ -24,16 +24,42 @@ def check_timing(timetable: Timetable, timing: Timing, conditions: Conditions) -
         yield from _throttles(timetable, timing, calm)
 
 
-def _deadlock(timetable: Timetable, timing: Timing, conditions: Conditions) -> Finding:
-    waits = timing.deadlock
-    story = "; ".join(
-        f"{wait.process} waits {'for room in' if wait.full else 'on empty'} {wait.fifo}" for wait in waits
-    )
-    # Any full FIFO of the cycle would do. The last of a run of them is where a branch waits for its join.
+def check_regions(
+    regions: Sequence[Timetable], timings: Sequence[Timing], conditions: Conditions
+) -> Iterator[Finding]:
+    """An engine's FIFOs are its double buffers, and their depths a trade. So only a deadlock is a fault."""
+    hung = [number for number, timing in enumerate(timings) if timing.deadlock]
+    if hung:
+        waits = timings[hung[0]].deadlock
+        fifo = _too_shallow(waits)
+        depth = least_live_depth([regions[number] for number in hung], fifo, conditions)
+        remedy = _deepen(fifo, depth) + (
+            "" if depth else ", and audit again: more than that FIFO is at fault"
+        )
+        yield _hang(regions[0], waits, f"run {hung[0] + 1} of its region", remedy)
+
+
+def _too_shallow(waits: tuple[Wait, ...]) -> str:
+    """Any full FIFO of the cycle would do. The last of a run of them is where a branch waits for its join."""
     full = [
         wait for wait, after in zip(waits, waits[1:] + waits[:1], strict=True) if wait.full and not after.full
     ]
-    fifo = (full or waits)[0].fifo
+    return (full or waits)[0].fifo
+
+
+def _hang(timetable: Timetable, waits: tuple[Wait, ...], victim: str, remedy: str) -> Finding:
+    story = "; ".join(
+        f"{wait.process} waits {'for room in' if wait.full else 'on empty'} {wait.fifo}" for wait in waits
+    )
+    link = next(link for link in timetable.links if link.name == _too_shallow(waits))
+    return link.location.finding(
+        "deadlock", f"FIFO {link.name} of depth {link.depth} hangs {victim}: {story}", remedy
+    )
+
+
+def _deadlock(timetable: Timetable, timing: Timing, conditions: Conditions) -> Finding:
+    waits = timing.deadlock
+    fifo = _too_shallow(waits)
     depth = least_depth(timetable, fifo, {}, conditions)
     if depth is None:
         others = dict.fromkeys(timetable.depths, UNBOUNDED)
@@ -42,10 +68,7 @@ def _deadlock(timetable: Timetable, timing: Timing, conditions: Conditions) -> F
         remedy = f"{_deepen(fifo, depth)}, and audit again: other FIFOs are too shallow as well"
     else:
         remedy = _deepen(fifo, depth)
-    link = next(link for link in timetable.links if link.name == fifo)
-    return link.location.finding(
-        "deadlock", f"FIFO {fifo} of depth {link.depth} hangs the design: {story}", remedy
-    )
+    return _hang(timetable, waits, "the design", remedy)
 
 
 def _throttles(timetable: Timetable, timing: Timing, conditions: Conditions) -> Iterator[Finding]:

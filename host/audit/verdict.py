@@ -10,21 +10,26 @@ from convloom.host.audit.counts import count
 from convloom.host.audit.dataflow_rules import check_accesses, check_wiring
 from convloom.host.audit.findings import Finding
 from convloom.host.audit.lint import lint
+from convloom.host.audit.loop_rules import check_loops
 from convloom.host.audit.memory_rules import check_memories
 from convloom.host.audit.multipliers import check_multipliers
-from convloom.host.audit.replay import NOMINAL, Conditions, replay
+from convloom.host.audit.paces import check_periods, paces_of
+from convloom.host.audit.regions import make_region_runs
+from convloom.host.audit.replay import NOMINAL, Conditions, in_turn, replay, replay_once
 from convloom.host.audit.report import Audit
 from convloom.host.audit.run import run_design
 from convloom.host.audit.run_rules import check_run
 from convloom.host.audit.sources import Location
-from convloom.host.audit.timetable import Timetable, check_periods, make_timetable, paces_of
-from convloom.host.audit.timing_rules import check_timing
+from convloom.host.audit.timetable import Timetable, make_timetable
+from convloom.host.audit.timing_rules import check_regions, check_timing
 
 
 @dataclass(frozen=True, slots=True)
 class Recording:
     untimed: Audit  # all that needs no replay
-    timetable: Timetable | None  # None if a finding makes a replay meaningless
+    # Neither of these if a finding makes a replay meaningless.
+    timetable: Timetable | None = None  # if frames overlap
+    regions: tuple[Timetable, ...] = ()  # or else each run of a region in a frame
 
 
 def audit(folder: Path, *, depth_factor: int = 1, stall_share: float = 0.0, seed: int = 0) -> Audit:
@@ -37,6 +42,7 @@ def record(folder: Path) -> Recording:
     linted = lint(folder)
     # The vendor's tool goes on without a faulty pragma, and so does the run.
     dropped = {Location(one.file, one.line) for one in linted if one.rule.startswith("pragma-")}
+    unmarked = {Location(one.file, one.line) for one in linted if one.rule == "loop-unmarked"}
     run = run_design(folder, dropped)
     channels, paces = channels_of(run), paces_of(run)
     obstacles = list(check_wiring(run, channels)) or check_periods(run, channels, paces)
@@ -48,26 +54,36 @@ def record(folder: Path) -> Recording:
         *linted,
         *check_run(run),
         *check_accesses(run, channels),
+        *(finding for finding in check_loops(run) if Location(finding.file, finding.line) not in unmarked),
         *obstacles,
         *check_memories(run),
         *check_multipliers(run),
     ]
-    can_replay = run.log.finished and not obstacles
-    timetable = make_timetable(run, channels, paces) if can_replay else None
-    return Recording(count(run, channels, paces, _once_per_line(findings)), timetable)
+    untimed = count(run, channels, paces, _once_per_line(findings))
+    if obstacles or not run.log.finished:
+        return Recording(untimed)
+    if run.overlaps_frames:
+        return Recording(untimed, timetable=make_timetable(run, channels, paces))
+    return Recording(untimed, regions=make_region_runs(run, channels, paces))
 
 
 def judge(recording: Recording, conditions: Conditions = NOMINAL) -> Audit:
-    untimed, timetable = recording.untimed, recording.timetable
-    if timetable is None:
+    untimed, timetable, regions = recording.untimed, recording.timetable, recording.regions
+    timings = [replay_once(region, None, conditions) for region in regions]
+    if regions:
+        timing, findings = in_turn(timings), check_regions(regions, timings, conditions)
+    elif timetable:
+        timing = replay(timetable, None, conditions)
+        findings = check_timing(timetable, timing, conditions)
+    else:
         return untimed
-    timing = replay(timetable, None, conditions)
     cycles = timing.cycles_per_frame
     return replace(
         untimed,
-        findings=(*untimed.findings, *check_timing(timetable, timing, conditions)),
+        findings=(*untimed.findings, *findings),
         cycles_per_frame=cycles,
         latency_cycles=timing.latency_cycles,
+        region_cycles=tuple(one.cycles_per_frame for one in timings),
         processes=tuple(
             replace(one, busy_share=one.iterations_per_frame * one.interval / cycles if cycles else None)
             for one in untimed.processes

@@ -11,9 +11,9 @@ import convloom
 from convloom.errors import CheckError, ProjectError
 from convloom.host.audit import Conditions, audit, judge, least_depths, record, replay
 from tests.designs import every_kernel, project_for
+from tests.edits import TOP, Folder, found, process
 from tests.onnx_models import Net
 
-TOP = "accelerator.cpp"
 SIDE, CHANNELS = 8, 4
 SKIP = "n1_stem_fork_out1"
 SKIP_DEPTH = rf"(?<=variable={SKIP} depth=)\d+"
@@ -40,46 +40,13 @@ RAM = """Array<Int<8>, 64> ram;  // ram
   }"""
 
 
-class Folder:
-    """A copy of a built folder, to edit."""
-
-    def __init__(self, path):
-        self.path = path
-
-    def edit(self, file, pattern, replacement):
-        """Replace the first match, and return its place."""
-        place = self.place(file, pattern)
-        path = self.path / "hls" / file
-        path.write_text(re.sub(pattern, replacement, path.read_text(), count=1))
-        return place
-
-    def place(self, file, pattern):
-        text = (self.path / "hls" / file).read_text()
-        match = re.search(pattern, text)
-        assert match, f"{file} has no {pattern}"
-        return f"hls/{file}", text.count("\n", 0, match.start()) + 1
-
-    def marked(self, mark="here"):
-        return self.place(TOP, f"// {mark}\n")
-
+class StreamFolder(Folder):
     def add_stage(self, body, before=""):
         self.edit(TOP, '(?=extern "C")', OWN_STAGE % (before, body))
         self.edit(TOP, "(?=  Stream<)", "  Stream<Beat<8, 4>> loaded;\n")
         self.edit(
             TOP, r"(load<\w+>\(source), (\w+), frames\);", r"\1, loaded, frames);\n  own(loaded, \2, frames);"
         )
-
-    def audit(self):
-        return audit(self.path)
-
-
-def found(report):
-    assert not report.passed
-    return [(finding.rule, (finding.file, finding.line)) for finding in report.findings]
-
-
-def process(report, name):
-    return next(one for one in report.processes if one.name == name)
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +76,7 @@ def sound(recording):
 def folder(built, tmp_path):
     """Only hls/, since the audit may read nothing else."""
     shutil.copytree(built / "hls", tmp_path / "hls")
-    return Folder(tmp_path)
+    return StreamFolder(tmp_path)
 
 
 def assert_agrees_with_plan(report, built):
@@ -257,7 +224,9 @@ def test_false_dependence_claim(folder, claim):
     place = folder.edit("kernels/window.hpp", "true distance=kLineDepth", claim)
     report = folder.audit()
     assert found(report) == [("dependence", place)]
-    assert report.findings[0].remedy == "write `true distance=16`"
+    pragma = re.fullmatch("write `(.* distance=16)`", report.findings[0].remedy)[1]
+    folder.edit("kernels/window.hpp", f"#pragma .* {re.escape(claim)}", pragma)
+    assert folder.audit().passed
 
 
 def test_second_reader(folder):

@@ -7,46 +7,77 @@
 namespace convloom {
 namespace audit {
 
-struct Memory;
+// As much of a memory as the shortcuts need.
+struct Store {
+  char* bytes = nullptr;
+  bool watches_reuse = true;
+};
 
 // An element, or a part of a memory on the way to one.
 struct Address {
-  Memory* memory;
+  Store* memory;
   long offset;
 };
 
-Memory* open_ram(const void* code, const void* blank, int element_size, const int* sizes, int rank);
-Memory* open_rom(const void* values, int value_size, bool is_signed, int rows, int banks, int lanes);
-Address descend(Address outer, int remaining_rank, long long index);
+Store* open_ram(const void* blank, int element_size, const int* sizes, int rank);
+Store* open_rom(const void* values, int value_size, bool is_signed, int rows, int banks, int lanes);
+Address descend(Address outer, int size, long long index);
 const void* read_ram(Address address);
 void write_ram(Address address, const void* element);
+void count_reuse(Address address, bool is_write);
 Cell read_rom(Address bank, long long lane);
+
+template <int Size>
+AUDIT_THIN Address part(Address outer, long long index) {
+  AUDIT_SHORTCUT(index >= 0 && index < Size, (Address{outer.memory, static_cast<long>(outer.offset * Size + index)}));
+  return descend(outer, Size, index);
+}
 
 // Stands for `memory[i]` until it is known to be a read or a write.
 template <typename T>
 struct Element {
-  AUDIT_THIN operator const T&() const { return *static_cast<const T*>(read_ram(address)); }
-  AUDIT_THIN void operator=(const T& element) const { write_ram(address, &element); }
+  AUDIT_THIN operator const T&() const {
+    AUDIT_SHORTCUT(!sampled, *reach(false));
+    return *static_cast<const T*>(read_ram(address));
+  }
+
+  AUDIT_THIN void operator=(const T& element) const {
+    AUDIT_SHORTCUT(!sampled, static_cast<void>(*reach(true) = element));
+    const T copy = element;  // so that the element can stay in registers
+    write_ram(address, &copy);
+  }
+
   void operator=(const Element& other) const { *this = static_cast<const T&>(other); }
+
+  AUDIT_THIN T* reach(bool is_write) const {
+    if (address.memory->watches_reuse) count_reuse(address, is_write);
+    return reinterpret_cast<T*>(address.memory->bytes) + address.offset;
+  }
 
   Address address;
 };
 
-template <typename T, int Rank>
+template <typename T, int Size, int... Inner>
 struct Slice {
-  using Inner = std::conditional_t<Rank == 1, Element<T>, Slice<T, Rank - 1>>;
-  AUDIT_THIN Inner operator[](long long index) const { return {descend(address, Rank, index)}; }
+  AUDIT_THIN Slice<T, Inner...> operator[](long long index) const { return {part<Size>(address, index)}; }
+
+  Address address;
+};
+
+template <typename T, int Size>
+struct Slice<T, Size> {
+  AUDIT_THIN Element<T> operator[](long long index) const { return {part<Size>(address, index)}; }
 
   Address address;
 };
 
 // The contents live with the recorder, so a long line buffer needs no stack.
 template <typename T, int... Sizes>
-struct Ram : Slice<T, sizeof...(Sizes)> {
+struct Ram : Slice<T, Sizes...> {
   Ram() {
     const T blank = T();
     const int sizes[] = {Sizes...};
-    this->address = {open_ram(__builtin_return_address(0), &blank, sizeof blank, sizes, sizeof...(Sizes)), 0};
+    this->address = {open_ram(&blank, sizeof blank, sizes, sizeof...(Sizes)), 0};
   }
   Ram(const Ram&) = delete;
 };
@@ -57,8 +88,9 @@ struct TableBank {
   Address address;
 };
 
+template <int Banks>
 struct TableRow {
-  AUDIT_THIN TableBank operator[](long long bank) const { return {descend(address, 2, bank)}; }
+  AUDIT_THIN TableBank operator[](long long bank) const { return {part<Banks>(address, bank)}; }
 
   Address address;
 };
@@ -66,10 +98,10 @@ struct TableRow {
 // A plain aggregate, so that a list of numbers initializes it at no cost. The list gets one more pair of braces.
 template <typename T, int Rows, int Banks, int Lanes>
 struct Table {
-  AUDIT_THIN Memory* memory() const {
+  AUDIT_THIN Store* memory() const {
     return open_rom(values, sizeof(T), std::is_signed<T>::value, Rows, Banks, Lanes);
   }
-  AUDIT_THIN TableRow operator[](long long row) const { return {descend({memory(), 0}, 3, row)}; }
+  AUDIT_THIN TableRow<Banks> operator[](long long row) const { return {part<Rows>({memory(), 0}, row)}; }
 
   T values[Rows][Banks][Lanes];
 };

@@ -14,11 +14,11 @@ void read_stream(Channel* stream, void* beat);
 void write_stream(Channel* stream, const void* beat);
 
 // The memory behind the next port of the top function.
-void* open_port(int bits, bool is_input);
+void* open_port(int bits);
 
-// These count as a transfer if the word lies behind a port.
-void read_word(const void* word);
-void write_word(const void* word);
+// These count as a transfer if the word lies behind a port, and return where its bytes really are.
+const unsigned char* read_word(const void* word);
+unsigned char* write_word(void* word);
 void copy_word(void* to, const void* from, int size);
 
 struct AnyFifo {

@@ -13,13 +13,13 @@ enum class Split { complete, cyclic, block };
 
 // What a pragma names: at most one of the three. A plain array is none of them.
 struct Subject {
-  Memory* memory;
+  Store* memory;
   Channel* stream;
   const Cell* cell;
 };
 
-template <typename T, int Rank>
-AUDIT_THIN Subject subject(const Slice<T, Rank>* ram) { return {ram->address.memory, nullptr, nullptr}; }
+template <typename T, int Size, int... Inner>
+AUDIT_THIN Subject subject(const Slice<T, Size, Inner...>* ram) { return {ram->address.memory, nullptr, nullptr}; }
 template <typename T, int Rows, int Banks, int Lanes>
 AUDIT_THIN Subject subject(const Table<T, Rows, Banks, Lanes>* rom) { return {rom->memory(), nullptr, nullptr}; }
 AUDIT_THIN Subject subject(const AnyFifo* fifo) { return {nullptr, fifo->channel, nullptr}; }
@@ -53,13 +53,17 @@ struct Storage {
 }  // namespace audit
 }  // namespace convloom
 
-#define AUDIT_SPLIT(variable, site, reshapes, type, factor, dimension) \
-  split_memory(::convloom::audit::subject(&variable), site, reshapes,     \
-               ::convloom::audit::Split::type, factor, dimension);
+#define AUDIT_SPLIT(variable, site, reshapes, type, factor, dimension)  \
+  if (::convloom::audit::sampled) {                                     \
+    split_memory(::convloom::audit::subject(&variable), site, reshapes, \
+                 ::convloom::audit::Split::type, factor, dimension);    \
+  }
 #define AUDIT_STORAGE(variable, site, cycles) for_streams(variable, ::convloom::audit::Storage{site, cycles});
 #define AUDIT_DEPTH(variable, site, depth) \
   for_streams(variable, ::convloom::audit::Depth{site, static_cast<int>(depth)});
-#define AUDIT_CLAIM(variable, site, distance) claim_dependence(::convloom::audit::subject(&variable), site, distance);
-#define AUDIT_MULTIPLY(variable, in_fabric) bind_multiply(::convloom::audit::subject(&variable), in_fabric);
+#define AUDIT_CLAIM(variable, site, distance) \
+  if (::convloom::audit::sampled) claim_dependence(::convloom::audit::subject(&variable), site, distance);
+#define AUDIT_MULTIPLY(variable, in_fabric) \
+  if (::convloom::audit::sampled) bind_multiply(::convloom::audit::subject(&variable), in_fabric);
 
 #endif

@@ -3,39 +3,90 @@
 #ifndef CONVLOOM_AUDIT_PLACES_HPP
 #define CONVLOOM_AUDIT_PLACES_HPP
 
-// Designs compile without optimization, which is several times quicker; the thin wrappers inline anyway.
 #define AUDIT_THIN inline __attribute__((always_inline))
+
+// A short run compiles without optimization, which is several times quicker, and shows the recorder everything.
+// A long run is optimized and shows it a sample of the iterations. The others take the shortcuts.
+#ifdef __OPTIMIZE__
+#define AUDIT_SHORTCUT(condition, result) \
+  if (__builtin_expect(condition, true)) return result
+#define AUDIT_COVER ::convloom::audit::cover(::convloom::audit::covered_in<__COUNTER__>),
+#else
+#define AUDIT_SHORTCUT(condition, result) static_cast<void>(0)
+#define AUDIT_COVER
+#endif
 
 namespace convloom {
 namespace audit {
 
 constexpr int kNestings = 8;
 
+extern bool sampled;
+extern int loop_number;  // of the running pipelined loop, among those of all processes
+
+// No statement may escape the sample. This holds the last loop that had it in a sampled iteration.
+template <int Statement>
+int covered_in = 0;
+
+void sample_from_here(int& covered);
+
+AUDIT_THIN void cover(int& covered) {
+  if (__builtin_expect(covered != loop_number, false)) sample_from_here(covered);
+}
+
 struct Frame;
 extern Frame* innermost;
 
 // One call of a function. With its callers it names one copy of the hardware that inlining and unrolling make.
 struct Frame {
-  AUDIT_THIN Frame(int site, const void* return_address)
-      : caller(innermost), call(return_address), statement(site * kNestings) {
-    innermost = this;
-  }
+  AUDIT_THIN explicit Frame(int site) : caller(innermost), statement(site * kNestings) { innermost = this; }
   AUDIT_THIN ~Frame() { innermost = caller; }
 
   Frame* caller;
-  const void* call;  // tells apart two calls in one statement
-  int statement;     // its site, times kNestings, plus the number of unrolled loops around it
+  int statement;  // its site, times kNestings, plus the number of unrolled loops around it
   int turns[kNestings - 1];
 };
 
-// Lasts for one pass through the body of a pipelined loop.
+// Tells the first arm of a `?:` from the second, since each is hardware of its own.
+extern int arms;
+
+AUDIT_THIN constexpr void turn_to_arm(int arm) {
+  if (!__builtin_is_constant_evaluated()) arms += arm;
+}
+
+template <int Arm, typename T>
+AUDIT_THIN constexpr T leave_arm(T value) {
+  turn_to_arm(-Arm);
+  return value;
+}
+
+// Lasts for one entry of a pipelined loop.
+struct Pipeline {
+  explicit Pipeline(int site);
+  ~Pipeline();
+  explicit operator bool() const { return false; }
+};
+
+// Lasts for one pass through its body.
 struct Iteration {
-  Iteration(int site, int interval, bool flushes);
+  Iteration(int interval, bool flushes);
   ~Iteration();
 };
 
-void enter_pipeline();
-void turn_rolled_loop(int site);
+// Lasts for one run of a dataflow region.
+struct Region {
+  Region();
+  ~Region();
+};
+
+// Lasts for one pass through the body of any other loop that is not unrolled.
+struct Turn {
+  Turn(int site, bool is_marked);
+  ~Turn();
+
+  int outer_loop;
+};
+
 void begin_process(int site);
 void end_process();
 
@@ -45,16 +96,18 @@ void watch(const void* variable, unsigned long size, int site);
 }  // namespace audit
 }  // namespace convloom
 
-#define AUDIT_FUNCTION(site) ::convloom::audit::Frame audit_frame(site, __builtin_return_address(0));
-#define AUDIT_AT(site, nesting) audit_frame.statement = site * ::convloom::audit::kNestings + nesting;
+#define AUDIT_FUNCTION(site) ::convloom::audit::Frame audit_frame(site);
+#define AUDIT_MARK(site, nesting) AUDIT_COVER audit_frame.statement = site * ::convloom::audit::kNestings + nesting
+#define AUDIT_AT(site, nesting) AUDIT_MARK(site, nesting);
 // For the lone statement of a branch or loop. This form takes no `else` that belongs to another `if`.
-#define AUDIT_AT_LONE(site, nesting) \
-  if ((audit_frame.statement = site * ::convloom::audit::kNestings + nesting), false) {} else
+#define AUDIT_AT_LONE(site, nesting) if ((AUDIT_MARK(site, nesting)), false) {} else
+#define AUDIT_ARM(arm) ::convloom::audit::leave_arm<arm>((::convloom::audit::turn_to_arm(arm),
+#define AUDIT_ARM_END ))
 #define AUDIT_UNROLLED(nesting, counter) audit_frame.turns[nesting] = static_cast<int>(counter);
-#define AUDIT_ROLLED(site) ::convloom::audit::turn_rolled_loop(site);
-#define AUDIT_PIPELINE if (::convloom::audit::enter_pipeline(), false) {} else
-#define AUDIT_ITERATION(site, interval, flushes) \
-  const ::convloom::audit::Iteration audit_iteration(site, interval, flushes);
+#define AUDIT_ROLLED(site, is_marked) const ::convloom::audit::Turn audit_turn(site, is_marked);
+#define AUDIT_PIPELINE(site) if (const ::convloom::audit::Pipeline audit_pipeline{site}) {} else
+#define AUDIT_ITERATION(interval, flushes) const ::convloom::audit::Iteration audit_iteration(interval, flushes);
+#define AUDIT_REGION const ::convloom::audit::Region audit_region;
 #define AUDIT_PROCESS(site) ::convloom::audit::begin_process(site);
 #define AUDIT_PROCESS_END ::convloom::audit::end_process();
 #define AUDIT_WATCH(variable, site) ::convloom::audit::watch(&variable, sizeof variable, site);

@@ -31,22 +31,22 @@ AUDIT_THIN Int<Bits> shift_left(const Int<Bits>& value) {
 
 template <int Bits, int FromBits>
 AUDIT_THIN Int<Bits> low_bits(const Int<FromBits>& value) {
-  return audit::wrapped(value, Bits);
+  return audit::Cell{audit::low_part(value.value, Bits), value.tag};
 }
 
 template <int FieldBits, int Bits>
 int get_field(const Word<Bits>& word, int field) {
-  audit::read_word(&word);
+  const unsigned char* const bytes = audit::read_word(&word);
   int value = 0;
-  for (int i = 0; i < FieldBits / 8; ++i) value |= word.bytes[field * FieldBits / 8 + i] << (8 * i);
+  for (int i = 0; i < FieldBits / 8; ++i) value |= bytes[field * FieldBits / 8 + i] << (8 * i);
   return value;
 }
 
 template <int FieldBits, int Bits>
 void set_field(Word<Bits>& word, int field, int value) {
-  audit::write_word(&word);
+  unsigned char* const bytes = audit::write_word(&word);
   for (int i = 0; i < FieldBits / 8; ++i) {
-    word.bytes[field * FieldBits / 8 + i] = static_cast<unsigned char>(value >> (8 * i));
+    bytes[field * FieldBits / 8 + i] = static_cast<unsigned char>(value >> (8 * i));
   }
 }
 

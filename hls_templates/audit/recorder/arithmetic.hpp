@@ -14,11 +14,6 @@ int adder_bits = 0;
 
 inline unsigned signed_bits(long long value) { return 64 - __builtin_clrsbll(value); }
 
-inline long long low_part(long long value, int bits) {
-  if (bits >= 64) return value;
-  return static_cast<long long>(static_cast<std::uint64_t>(value) << (64 - bits)) >> (64 - bits);
-}
-
 // Poison is reported once and then counts as zero, so one fault makes one finding.
 inline long long used(const Cell& cell) {
   if (__builtin_expect(!(cell.tag & kPoisonTag), true)) return cell.value;
@@ -32,24 +27,22 @@ inline long long fitted(long long value, int bits) {
   return kept;
 }
 
-Cell narrowed(const Cell& cell, int bits) {
+Cell narrow(Cell cell, int bits) {
   if (bits_of(cell) <= static_cast<unsigned>(bits)) return cell;  // widening adds no wires
   return {cell.tag & kPoisonTag ? cell.value : fitted(cell.value, bits), (cell.tag & ~0xFFull) | bits};
 }
 
-Cell wrapped(const Cell& cell, int bits) { return narrowed({low_part(cell.value, bits), cell.tag}, bits); }
-
-Cell from_native(long long value, int bits) {
+Cell convert(long long value, int bits) {
   return make_cell(fitted(value, bits), {static_cast<unsigned>(bits), 0, 1, 0});
 }
 
-Cell literal(long long value) { return make_cell(value, {signed_bits(value), 0, 1, 0}); }
+Cell tag_literal(long long value) { return make_cell(value, {signed_bits(value), 0, 1, 0}); }
 
 void index_overflows(long long value, int bits) { fault("index-overflow", value, bits); }
 
-Cell::operator long long() const {
-  needed_by_end(*this);
-  return used(*this);
+long long use(Cell cell) {
+  needed_by_end(cell);
+  return used(cell);
 }
 
 inline Cell sum_of(std::uint64_t value, Tag left, Tag right) {
@@ -63,18 +56,18 @@ inline Cell sum_of(std::uint64_t value, Tag left, Tag right) {
   return make_cell(value, {bits + 1, packed, left.terms + right.terms, std::max(left.start, right.start)});
 }
 
-Cell operator+(const Cell& left, const Cell& right) {
+Cell add(Cell left, Cell right) {
   return sum_of(static_cast<std::uint64_t>(used(left)) + used(right), tag_of(left), tag_of(right));
 }
 
-Cell operator-(const Cell& left, const Cell& right) {
+Cell subtract(Cell left, Cell right) {
   return sum_of(static_cast<std::uint64_t>(used(left)) - used(right), tag_of(left), tag_of(right));
 }
 
-Cell operator*(const Cell& left, const Cell& right) {
+Cell multiply(Cell left, Cell right) {
   const Tag a = tag_of(left), b = tag_of(right);
   const unsigned packed = (a.origin | b.origin) & kPacked;
-  multipliers.count(instance_key(__builtin_return_address(0)), a.bits, b.bits, packed);
+  multipliers.count(instance_key(), a.bits, b.bits, packed);
   const unsigned start = (std::max(a.ready(), b.ready()) + kCycle - 1) / kCycle * kCycle;
   return make_cell(static_cast<std::uint64_t>(used(left)) * used(right),
                    {a.bits + b.bits, kProduct | packed, 1, start + kMultiplyTicks});
@@ -87,13 +80,13 @@ void bind_multiply(Subject subject, bool in_fabric) {
   subject.cell->tag &= ~(static_cast<std::uint64_t>(kProduct) << 8);
 }
 
-Cell operator<<(const Cell& left, const Cell& right) {
+Cell shift_up(Cell left, Cell right) {
   const Tag tag = tag_of(left);
   const unsigned shift = used(right) & 63;
   return make_cell(static_cast<std::uint64_t>(used(left)) << shift, {tag.bits + shift, kShifted, 1, tag.ready()});
 }
 
-Cell operator>>(const Cell& left, const Cell& right) {
+Cell shift_down(Cell left, Cell right) {
   const Tag tag = tag_of(left);
   const unsigned shift = used(right) & 63;
   const unsigned bits = tag.bits > shift ? tag.bits - shift : 1;
@@ -105,28 +98,28 @@ __attribute__((noinline)) Cell made_from(const Cell& left, const Cell& right, lo
   return make_cell(value, {std::max(a.bits, b.bits), 0, 1, std::max(a.ready(), b.ready()) + ticks});
 }
 
-Cell operator&(const Cell& left, const Cell& right) { return made_from(left, right, used(left) & used(right), 0); }
-Cell operator|(const Cell& left, const Cell& right) { return made_from(left, right, used(left) | used(right), 0); }
-Cell operator^(const Cell& left, const Cell& right) { return made_from(left, right, used(left) ^ used(right), 0); }
+Cell both(Cell left, Cell right) { return made_from(left, right, used(left) & used(right), 0); }
+Cell either(Cell left, Cell right) { return made_from(left, right, used(left) | used(right), 0); }
+Cell differing(Cell left, Cell right) { return made_from(left, right, used(left) ^ used(right), 0); }
 
 // A divider takes a cycle for each bit.
-Cell operator/(const Cell& left, const Cell& right) {
+Cell divide(Cell left, Cell right) {
   return made_from(left, right, used(left) / used(right), bits_of(left) * kCycle);
 }
 
-Cell operator%(const Cell& left, const Cell& right) {
+Cell remainder(Cell left, Cell right) {
   return made_from(left, right, used(left) % used(right), bits_of(left) * kCycle);
 }
 
-int order(const Cell& left, long long right) {
+int compare(Cell left, long long right) {
   raise_to(latest_ticks, tag_of(left).ready() + kAdderTicks);
   const long long value = used(left);
   return (value > right) - (value < right);
 }
 
 // The result usually selects one of the two, as in a maximum, so both are delayed by it.
-int order(const Cell& left, const Cell& right) {
-  const int result = order(left, used(right));
+int compare(Cell& left, Cell& right) {
+  const int result = compare(left, used(right));
   const unsigned decided = std::max(tag_of(left).ready(), tag_of(right).ready()) + kAdderTicks;
   left.tag = ready_at(left, decided).tag;
   right.tag = ready_at(right, decided).tag;

@@ -96,9 +96,9 @@ class PortLoads {
     std::vector<int> trail;
   };
 
-  // An access that has already run in this iteration is another copy, from a loop without a pragma.
+  // An access that has already run in this iteration is another copy.
   int find(std::uint64_t key, int banks, bool is_write) {
-    for (key = 2 * key + is_write;; key += 0x9E3779B97F4A7C16) {
+    for (key = 2 * key + is_write;; key += kNextCopy) {
       int& number = numbers_[key];
       if (number == 0) {
         accesses_.push_back({is_write, 0, std::vector<char>(banks), Trail().kept()});

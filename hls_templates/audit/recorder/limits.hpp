@@ -50,11 +50,14 @@ void tick_every(int seconds) {
   setitimer(ITIMER_VIRTUAL, &timer, nullptr);
 }
 
-void set_limits() {
-  set_limit(RLIMIT_AS, kMemoryBytes);
+void run_out_of_memory() { fatal("out-of-memory", 0, kMemoryBytes >> 30); }
+
+// `reserved_bytes` are addresses with no memory behind them.
+void set_limits(rlim_t reserved_bytes) {
+  set_limit(RLIMIT_AS, kMemoryBytes + reserved_bytes);
   set_limit(RLIMIT_STACK, kStackBytes);
   set_limit(RLIMIT_CORE, 0);
-  std::set_new_handler([] { fatal("out-of-memory", 0, kMemoryBytes >> 30); });
+  std::set_new_handler(run_out_of_memory);
 
   static char spare_stack[1 << 17];
   stack_t stack = {};

@@ -2,6 +2,7 @@
 #ifndef CONVLOOM_AUDIT_LOG_HPP
 #define CONVLOOM_AUDIT_LOG_HPP
 
+#include <cstdint>
 #include <cstdio>
 #include <vector>
 
@@ -10,6 +11,7 @@ namespace audit {
 
 // Not the standard output, where an edited design may print.
 std::FILE* log_file;
+std::FILE* series_file;  // for long lists
 
 class Record {
  public:
@@ -37,6 +39,13 @@ class Record {
   }
 
   Record& list(const char* key, const std::vector<int>& values) { return list(key, values.data(), values.size()); }
+
+  Record& series(const char* key, const std::vector<std::uint32_t>& values) {
+    const long first = std::ftell(series_file) / sizeof values[0];
+    std::fprintf(log_file, ", \"%s\": {\"first\": %ld, \"count\": %zu}", key, first, values.size());
+    if (!values.empty()) std::fwrite(values.data(), sizeof values[0], values.size(), series_file);
+    return *this;
+  }
 };
 
 }  // namespace audit

@@ -8,12 +8,17 @@
 
 #include "arithmetic.hpp"
 #include "banks.hpp"
+#include "layouts.hpp"
 #include "reuse.hpp"
 
 namespace convloom {
 namespace audit {
 
-struct Memory {
+struct Claim {
+  int site, loop, distance;
+};
+
+struct Memory : Store {
   bool in_registers() const { return words == 1; }
 
   int site = current_site();
@@ -23,7 +28,8 @@ struct Memory {
   int element_bits = 0;
   int banks = 1, words = 1, lanes = 1;
 
-  Layout layout{nullptr, 0};
+  std::uint32_t opened = 0;  // the moment of its declaration
+  Layout layout;
   std::vector<char> contents;   // of a RAM
   const void* table = nullptr;  // of a ROM
   int value_size = 0;
@@ -32,7 +38,7 @@ struct Memory {
   std::vector<int> splits;  // the sites of the pragmas that have been applied
   int storage = 0;
   unsigned read_cycles = 2;
-  std::vector<int> claims, claimed_distances;
+  std::vector<Claim> claims;
 
   std::vector<int> users[2];           // the processes that read it, and those that write it
   std::vector<std::uint32_t> seen[2];  // the moment at which each word was last read, and last written
@@ -46,6 +52,8 @@ struct Memory {
 
 std::vector<Memory*> memories;
 
+inline Memory& memory_at(Address address) { return *static_cast<Memory*>(address.memory); }
+
 void measure(Memory& memory) {
   memory.elements = memory.banks = memory.words = memory.lanes = 1;
   for (const Axis& axis : memory.axes) {
@@ -54,6 +62,7 @@ void measure(Memory& memory) {
     memory.lanes *= axis.lanes.parts;
     memory.words *= axis.words();
   }
+  memory.watches_reuse = !memory.in_registers() || !memory.claims.empty();
 }
 
 // Inlining gives each process its own copy, and a declaration that runs again is still one memory.
@@ -69,12 +78,16 @@ __attribute__((noinline)) Memory* find_memory(std::uint64_t key, const int* size
   return memories[number - 1];
 }
 
-Memory* open_ram(const void* code, const void* blank, int element_size, const int* sizes, int rank) {
-  Memory* memory = find_memory(instance_key(code), sizes, rank);
-  memory->layout = Layout(blank, element_size);
+Store* open_ram(const void* blank, int element_size, const int* sizes, int rank) {
+  std::uint64_t key = instance_key();
+  Memory* memory = find_memory(key, sizes, rank);
+  while (memory->opened == now.moment) memory = find_memory(key += kNextCopy, sizes, rank);
+  if (!memory->opened) memory->layout = Layout(blank, element_size);
+  memory->opened = now.moment;
   memory->element_bits = memory->layout.bits;
   memory->contents.resize(memory->elements * element_size);
-  for (long i = 0; i < memory->elements; ++i) std::memcpy(&memory->contents[i * element_size], blank, element_size);
+  memory->bytes = memory->contents.data();
+  for (long i = 0; i < memory->elements; ++i) std::memcpy(memory->bytes + i * element_size, blank, element_size);
   return memory;
 }
 
@@ -93,7 +106,7 @@ inline long long value_at(const Memory& rom, long offset) {
   }
 }
 
-Memory* open_rom(const void* values, int value_size, bool is_signed, int rows, int banks, int lanes) {
+Store* open_rom(const void* values, int value_size, bool is_signed, int rows, int banks, int lanes) {
   static Memory* last = nullptr;
   if (last && last->table == values && last->process == now.process) return last;
   const int sizes[] = {rows, banks, lanes};
@@ -112,7 +125,7 @@ inline bool add_once(std::vector<int>& list, int value) {
 }
 
 void split_memory(Subject subject, int site, bool reshapes, Split split, int factor, int dimension) {
-  Memory* const memory = subject.memory;
+  Memory* const memory = static_cast<Memory*>(subject.memory);
   if (!memory || !add_once(memory->splits, site)) return;
   for (int i = 0; i < static_cast<int>(memory->axes.size()); ++i) {
     if (dimension != 0 && dimension != i + 1) continue;
@@ -126,11 +139,16 @@ void split_memory(Subject subject, int site, bool reshapes, Split split, int fac
 }
 
 void claim_dependence(Subject subject, int site, int distance) {
-  if (subject.memory && add_once(subject.memory->claims, site)) subject.memory->claimed_distances.push_back(distance);
+  Memory* const memory = static_cast<Memory*>(subject.memory);
+  if (!memory) return;
+  for (const Claim& claim : memory->claims) {
+    if (claim.site == site && claim.loop == loop_number) return;
+  }
+  memory->claims.push_back({site, loop_number, distance});
+  measure(*memory);
 }
 
-Address descend(Address outer, int remaining_rank, long long index) {
-  const int size = outer.memory->axes.end()[-remaining_rank].size;
+Address descend(Address outer, int size, long long index) {
   if (__builtin_expect(index < 0 || index >= size, false)) {
     fault("out-of-bounds", index, size);
     index = 0;
@@ -139,7 +157,7 @@ Address descend(Address outer, int remaining_rank, long long index) {
 }
 
 // Returns whether the element's word is new to this iteration: lanes of one word come in one access.
-__attribute__((noinline)) bool load_port(Memory& memory, long offset, bool is_write, const void* code) {
+__attribute__((noinline)) bool load_port(Memory& memory, long offset, bool is_write) {
   long bank = 0, word = 0;
   for (auto axis = memory.axes.rbegin(); axis != memory.axes.rend(); offset /= axis->size, ++axis) {
     const int index = offset % axis->size;
@@ -152,47 +170,50 @@ __attribute__((noinline)) bool load_port(Memory& memory, long offset, bool is_wr
   std::uint32_t& moment = seen[bank * memory.words + word];
   if (moment == now.moment) return false;
   moment = now.moment;
-  memory.ports.count(instance_key(code), bank, memory.banks, is_write);
+  memory.ports.count(instance_key(), bank, memory.banks, is_write);
   return true;
 }
 
-inline void count_access(Memory& memory, long offset, bool is_write, const void* code) {
+void count_reuse(Address address, bool is_write) {
+  memory_at(address).reuse.count(address.offset, memory_at(address).elements, is_write);
+}
+
+inline void count_access(Memory& memory, long offset, bool is_write) {
   std::vector<int>& users = memory.users[is_write];
   if (users.empty() || users.back() != now.process) add_once(users, now.process);
   if (!now.loop) return;  // outside a pipeline an access may take its time
   if (memory.moment != now.moment) memory.load = Load();
   memory.moment = now.moment;
-  if (!memory.table && (!memory.in_registers() || !memory.claims.empty())) {
-    memory.reuse.count(offset, memory.elements, is_write);
-  }
-  if (memory.in_registers() || load_port(memory, offset, is_write, code)) {
+  if (!memory.table && memory.watches_reuse) memory.reuse.count(offset, memory.elements, is_write);
+  if (memory.in_registers() || load_port(memory, offset, is_write)) {
     memory.load.add(is_write);
     memory.words_per_iteration.cover(memory.load);
   }
 }
 
 const void* read_ram(Address address) {
-  Memory& memory = *address.memory;
-  count_access(memory, address.offset, false, __builtin_return_address(0));
-  Cell* const cells = reinterpret_cast<Cell*>(&memory.contents[address.offset * memory.layout.size]);
-  if (!memory.in_registers()) {
-    for (int i = 0; i < memory.layout.cells; ++i) cells[i] = ready_at(cells[i], memory.read_cycles * kCycle);
+  Memory& memory = memory_at(address);
+  count_access(memory, address.offset, false);
+  char* const element = memory.bytes + address.offset * memory.layout.size;
+  if (memory.in_registers()) return element;
+  for (int cell : memory.layout.cells) {
+    cell_at(element, cell) = ready_at(cell_at(element, cell), memory.read_cycles * kCycle);
   }
-  return cells;
+  return element;
 }
 
 void write_ram(Address address, const void* element) {
-  Memory& memory = *address.memory;
-  count_access(memory, address.offset, true, __builtin_return_address(0));
-  std::memmove(&memory.contents[address.offset * memory.layout.size], element, memory.layout.size);
-  for (int i = 0; i < memory.layout.cells; ++i) needed_by_end(static_cast<const Cell*>(element)[i]);
+  Memory& memory = memory_at(address);
+  count_access(memory, address.offset, true);
+  std::memcpy(memory.bytes + address.offset * memory.layout.size, element, memory.layout.size);
+  for (int cell : memory.layout.cells) needed_by_end(cell_at(element, cell));
 }
 
 Cell read_rom(Address bank, long long lane) {
-  Memory& memory = *bank.memory;
-  const long offset = descend(bank, 1, lane).offset;
+  Memory& memory = memory_at(bank);
+  const long offset = descend(bank, memory.axes.back().size, lane).offset;
   if (memory.moment != now.moment || memory.whole_word != bank.offset) {
-    count_access(memory, offset, false, __builtin_return_address(0));
+    count_access(memory, offset, false);
     const Axis& last = memory.axes.back();
     memory.whole_word = last.lanes.parts == last.size ? bank.offset : -1;
   }
@@ -200,17 +221,23 @@ Cell read_rom(Address bank, long long lane) {
   return make_cell(value_at(memory, offset), {8u * memory.value_size + !memory.is_signed, 0, 1, ticks});
 }
 
+// A memory's claims and reuses come before its own record.
 void log_memories() {
   for (Memory* memory : memories) {
+    for (const Claim& claim : memory->claims) {
+      Record("claim").number("site", claim.site).number("loop", claim.loop - 1).number("distance", claim.distance);
+    }
+    for (const auto& loop : memory->reuse.by_loop) {
+      Record("reuse").number("loop", loop.first - 1).list("nearest", loop.second.nearest)
+          .list("within", loop.second.within);
+    }
     Record("memory").number("site", memory->site).number("process", memory->process)
         .number("is_rom", memory->table != nullptr).number("banks", memory->banks).number("words", memory->words)
         .number("bits", static_cast<long long>(memory->lanes) * memory->element_bits)
         .number("storage", memory->storage).number("read_cycles", memory->read_cycles)
-        .list("claims", memory->claims).list("claimed_distances", memory->claimed_distances)
         .list("readers", memory->users[0]).list("writers", memory->users[1])
         .list("per_iteration", memory->words_per_iteration.listed()).list("per_bank", memory->ports.actual.listed())
-        .list("charged", memory->ports.charged().listed()).list("roaming_trail", memory->ports.roaming_trail())
-        .list("nearest", memory->reuse.nearest).list("within", memory->reuse.within);
+        .list("charged", memory->ports.charged().listed()).list("roaming_trail", memory->ports.roaming_trail());
   }
 }
 

@@ -2,24 +2,38 @@
 #ifndef CONVLOOM_AUDIT_PORTS_HPP
 #define CONVLOOM_AUDIT_PORTS_HPP
 
+#include <sys/mman.h>
+
 #include <cstring>
 #include <vector>
 
 #include "../probes/channels.hpp"
+#include "limits.hpp"
 #include "traffic.hpp"
 
 namespace convloom {
 namespace audit {
 
-constexpr int kBurstCycles = 64;    // the tool's own figure for starting a burst
-constexpr long kMarginWords = 256;  // on both sides of a port's memory, to tell a stray access from a local word
+// On both sides of a port's addresses, to tell a stray access from a local word.
+constexpr long kMarginBytes = 1l << 28;
+
+// The last region run that read a word, and the last that wrote it.
+struct Touches {
+  std::uint32_t run[2];
+};
+
+struct Buffer {
+  std::vector<char> bytes;
+  std::vector<Touches> touches;
+  bool is_filled = false;
+};
 
 struct Port {
-  const char* vector_path;
-  long words;
+  long words() const { return buffer->bytes.size() / word_size; }
+
+  Buffer* buffer;  // ports may share one
   int word_size = 0;
-  bool is_input = false;
-  std::vector<char> memory;
+  std::uintptr_t addresses = 0;  // what the design is given: they tell the ports apart, and hold nothing
   long last_word[2] = {-1, -1};  // read, and written
   std::uint32_t last_moment[2] = {0, 0};
   Traffic traffic;
@@ -28,55 +42,81 @@ struct Port {
 std::vector<Port> ports;
 std::size_t ports_opened = 0;
 
-// The last frames of the test vectors, since those hold the extreme values. Too few are repeated.
-void fill(char* memory, long size, const char* path) {
+// The end of the file, since the last frames of the test vectors hold the extreme values. Too few are repeated.
+Buffer* make_buffer(long size, const char* path) {
+  Buffer* const buffer = new Buffer{std::vector<char>(size)};
   std::FILE* const file = std::fopen(path, "rb");
-  if (file && std::fseek(file, -size, SEEK_END) != 0) std::rewind(file);
-  const long found = file ? std::fread(memory, 1, size, file) : 0;
-  for (long i = found; found > 0 && i < size; ++i) memory[i] = memory[i - found];
-  if (file) std::fclose(file);
+  if (!file) return buffer;
+  if (std::fseek(file, -size, SEEK_END) != 0) std::rewind(file);
+  const long found = std::fread(buffer->bytes.data(), 1, size, file);
+  for (long i = found; found > 0 && i < size; ++i) buffer->bytes[i] = buffer->bytes[i - found];
+  std::fclose(file);
+  buffer->is_filled = true;
+  return buffer;
 }
 
-void* open_port(int bits, bool is_input) {
+long reserved_bytes(const Port& port) { return port.buffer->bytes.size() + 2 * kMarginBytes; }
+
+void* open_port(int bits) {
   Port& port = ports.at(ports_opened++);
   port.word_size = bits / 8;
-  port.is_input = is_input;
-  port.memory.resize((port.words + 2 * kMarginWords) * port.word_size);
-  char* const first = &port.memory[kMarginWords * port.word_size];
-  if (is_input) fill(first, port.words * port.word_size, port.vector_path);
-  return first;
+  port.buffer->touches.resize(std::max<long>(port.buffer->touches.size(), port.words()));
+  void* const reserved = mmap(nullptr, reserved_bytes(port), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (reserved == MAP_FAILED) run_out_of_memory();
+  port.addresses = reinterpret_cast<std::uintptr_t>(reserved) + kMarginBytes;
+  return reinterpret_cast<void*>(port.addresses);
 }
 
-void count_transfer(const void* address, bool is_write) {
-  for (Port& port : ports) {
-    const auto first = reinterpret_cast<std::uintptr_t>(port.memory.data());
-    const auto offset = reinterpret_cast<std::uintptr_t>(address) - first;
-    if (offset >= port.memory.size()) continue;
-    const long word = static_cast<long>(offset / port.word_size) - kMarginWords;
-    if (word < 0 || word >= port.words) fatal("beyond-port", word, port.words);
-    long& last = port.last_word[is_write];
-    if (word == last && port.last_moment[is_write] == now.moment) return;
-    if (last >= 0 && word != last + 1) now.step += kBurstCycles;
-    last = word;
-    port.last_moment[is_write] = now.moment;
-    port.traffic.count(is_write);
+// Within a region nothing orders a read and a write: each waits in the queue of its own bus.
+inline void check_order(const Port& port, long word, bool is_write) {
+  Touches& touches = port.buffer->touches[word];
+  const int number = &port - ports.data();
+  if (touches.run[!is_write] == now.run) {
+    fault(is_write ? "write-overtakes" : "read-overtakes", word, number);
+  } else if (!is_write && touches.run[true] == 0 && !port.buffer->is_filled) {
+    fault("unwritten-word", word, number);
   }
+  touches.run[is_write] = now.run;
 }
 
-void read_word(const void* word) { count_transfer(word, false); }
+inline char* transfer(Port& port, long offset, bool is_write) {
+  long& last = port.last_word[is_write];
+  const bool is_repeated = port.last_moment[is_write] == now.moment;
+  char* const bytes = port.buffer->bytes.data() + offset;
+  if (is_repeated && offset == last * port.word_size) return bytes;
+  const long word = offset / port.word_size;
+  if (word < 0 || word >= port.words()) fatal("beyond-port", word, &port - ports.data());
+  const bool follows = word == last + 1 && now.loop && port.last_moment[is_write] >= now.loop_moment;
+  port.traffic.count(is_write, !follows);
+  last = word;
+  port.last_moment[is_write] = now.moment;
+  check_order(port, word, is_write);
+  return bytes;
+}
 
-void write_word(const void* word) { count_transfer(word, true); }
+inline void* reach(const void* word, bool is_write) {
+  for (Port& port : ports) {
+    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(word) - port.addresses;
+    if (offset + kMarginBytes < static_cast<std::uintptr_t>(reserved_bytes(port))) {
+      return transfer(port, static_cast<long>(offset), is_write);
+    }
+  }
+  return const_cast<void*>(word);
+}
+
+const unsigned char* read_word(const void* word) { return static_cast<unsigned char*>(reach(word, false)); }
+
+unsigned char* write_word(void* word) { return static_cast<unsigned char*>(reach(word, true)); }
 
 void copy_word(void* to, const void* from, int size) {
-  read_word(from);
-  write_word(to);
-  std::memmove(to, from, size);
+  const void* const bytes = read_word(from);
+  std::memmove(write_word(to), bytes, size);
 }
 
-void log_ports(std::FILE* steps_file) {
+void log_ports() {
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    Record("port").number("bits", 8 * ports[i].word_size).number("burst_cycles", kBurstCycles);
-    ports[i].traffic.log(i, steps_file);
+    Record("port").number("bits", 8 * ports[i].word_size).number("words", ports[i].words());
+    ports[i].traffic.log(i);
   }
 }
 

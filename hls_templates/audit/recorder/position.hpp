@@ -14,6 +14,9 @@ namespace convloom {
 namespace audit {
 
 Frame* innermost = nullptr;
+bool sampled = true;
+int loop_number = 0;
+int arms = 0;
 
 constexpr int kNoProcess = -1;
 
@@ -23,6 +26,8 @@ struct Position {
   std::uint32_t step = 0;         // steps of this process so far
   std::uint32_t moment = 1;       // grows with each iteration and with each stretch between them
   std::uint32_t loop_moment = 0;  // of the running loop's first iteration
+  std::uint32_t run = 1;          // grows with each run of an outermost dataflow region
+  bool is_wholly_sampled = true;  // the running iteration, from its first statement on
 } now;
 
 // Grows whenever a beat moves. A run in which it stands still is in an endless loop.
@@ -50,17 +55,22 @@ struct Trail {
 
 inline int current_site() { return innermost ? innermost->statement / kNestings : 0; }
 
-// Names the copy of the hardware that the operation at `code` belongs to, after inlining and unrolling.
-inline std::uint64_t instance_key(const void* code) {
+inline std::uint64_t key_of(const Frame* frame) {
   constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15;
-  std::uint64_t key = reinterpret_cast<std::uintptr_t>(code);
-  for (const Frame* frame = innermost; frame; frame = frame->caller) {
+  std::uint64_t key = arms;
+  for (; frame; frame = frame->caller) {
     const unsigned statement = frame->statement;
-    key = (key ^ key >> 29) * kMixer + (reinterpret_cast<std::uintptr_t>(frame->call) << 24 ^ statement);
-    for (unsigned i = 0; i < statement % kNestings; ++i) key = key * kMixer + frame->turns[i];
+    key = ((key ^ key >> 29) + statement) * kMixer;
+    for (unsigned i = 0; i < statement % kNestings; ++i) key = (key + frame->turns[i]) * kMixer;
   }
   return key;
 }
+
+// Names the copy of the running statement, after inlining and unrolling. An operation that comes again under
+// one name within a moment is further hardware, and its key is kNextCopy further on.
+inline std::uint64_t instance_key() { return key_of(innermost); }
+
+constexpr std::uint64_t kNextCopy = 0xD1B54A32D192ED02;
 
 // Allocates nothing, so a signal handler may call it.
 void log_fault(const char* kind, long long value, long long limit) {
@@ -76,8 +86,8 @@ __attribute__((noinline, cold)) void fault(const char* kind, long long value = 0
     int process, site;
   };
   static std::vector<Seen> seen;
-  for (std::size_t i = seen.size(); i > 0 && seen[i - 1].process == now.process; --i) {
-    if (seen[i - 1].kind == kind && seen[i - 1].site == current_site()) return;
+  for (const Seen& one : seen) {
+    if (one.site == current_site() && one.process == now.process && one.kind == kind) return;
   }
   seen.push_back({kind, now.process, current_site()});
   log_fault(kind, value, limit);

@@ -1,80 +1,58 @@
-// Processes and their loops: what advances the position.
+// Dataflow regions and their processes. A region that runs again has the same processes, and their steps go on.
 #ifndef CONVLOOM_AUDIT_PROCESSES_HPP
 #define CONVLOOM_AUDIT_PROCESSES_HPP
 
 #include <cstring>
+#include <unordered_map>
 #include <vector>
 
-#include "arithmetic.hpp"
+#include "loops.hpp"
+#include "streams.hpp"
 
 namespace convloom {
 namespace audit {
 
 struct Process {
-  int site = 0;
-  int loop = 0, rolled_loop = 0;  // the sites of the last of each kind
-  int interval = 1;
-  bool flushes = true;
+  int site;
+  std::uint32_t steps = 0;
+  unsigned latest_ticks = 0;  // these two outside its pipelined loops
   int adder_bits = 0;
-} running;
+  std::vector<std::uint32_t> runs;  // for each: its number, and the step at which the process ends it
+};
 
 struct Watched {
   const char* variable;
   std::vector<char> before;
-  int site;
+  int site, region_nesting;
 };
 
+std::vector<Process> processes;
 std::vector<Watched> watched;
-int processes_begun = 0;
-int open_iterations = 0;  // a loop within a pipelined one is unrolled, whatever its own pragma says
+int open_regions = 0;
 
-inline void next_moment() {
-  raise_to(running.adder_bits, adder_bits);
-  adder_bits = 0;
-  ++now.moment;
+Region::Region() {
+  if (open_regions++ == 0) ++now.run;
+  next_moment(loose_adder_bits);
 }
 
-// A pipeline drains before the next starts.
-void enter_pipeline() {
-  if (open_iterations > 0) return;
-  if (running.loop) now.step += pipeline_depth() + 1;
-  now.loop_moment = now.moment + 1;
-}
-
-Iteration::Iteration(int site, int interval, bool flushes) {
-  if (open_iterations++ > 0) return;
-  next_moment();
-  now.loop = running.loop = site;
-  raise_to(running.interval, interval);
-  running.flushes &= flushes;
-}
-
-Iteration::~Iteration() {
-  if (--open_iterations > 0) return;
-  next_moment();
-  now.loop = 0;
-  ++now.step;
-}
-
-void turn_rolled_loop(int site) {
-  if (open_iterations > 0) return;
-  next_moment();
-  running.rolled_loop = site;
-  ++now.step;
+Region::~Region() {
+  while (!watched.empty() && watched.back().region_nesting == open_regions) watched.pop_back();
+  if (--open_regions == 0) empty_streams();
 }
 
 void watch(const void* variable, unsigned long size, int site) {
   const char* bytes = static_cast<const char*>(variable);
-  watched.push_back({bytes, std::vector<char>(bytes, bytes + size), site});
+  watched.push_back({bytes, std::vector<char>(bytes, bytes + size), site, open_regions});
 }
 
 void end_process() {
   if (now.process == kNoProcess) return;
-  next_moment();
-  multipliers.log_and_forget();
-  Record("process").number("site", running.site).number("loop", running.loop)
-      .number("rolled_loop", running.rolled_loop).number("steps", now.step).number("interval", running.interval)
-      .number("depth", pipeline_depth()).number("flushes", running.flushes).number("adder_bits", running.adder_bits);
+  next_moment(loose_adder_bits);
+  Process& process = processes[now.process];
+  process.steps = now.step;
+  process.latest_ticks = latest_ticks;
+  process.adder_bits = loose_adder_bits;
+  process.runs.insert(process.runs.end(), {now.run, now.step});
   for (Watched& one : watched) {
     if (std::memcmp(one.variable, one.before.data(), one.before.size()) == 0) continue;
     std::memcpy(one.before.data(), one.variable, one.before.size());
@@ -85,15 +63,33 @@ void end_process() {
 
 // A process that is itself a region ends where its first process begins.
 void begin_process(int site) {
+  static std::unordered_map<std::uint64_t, int> numbers;  // from 1
   end_process();
-  next_moment();
-  running = Process();
-  running.site = site;
-  now.process = processes_begun++;
-  now.step = 0;
-  latest_ticks = 0;
+  next_moment(loose_adder_bits);
+  int* number = &numbers[instance_key()];
+  for (auto key = instance_key(); *number && processes[*number - 1].runs.end()[-2] == now.run;) {
+    number = &numbers[key += kNextCopy];
+  }
+  if (*number == 0) {
+    processes.push_back({site});
+    *number = processes.size();
+    Record("start").number("site", site);
+  }
+  now.process = *number - 1;
+  const Process& process = processes[now.process];
+  now.step = process.runs.empty() ? 0 : process.steps + 1;  // so that no step lies in two runs
+  latest_ticks = process.latest_ticks;
+  loose_adder_bits = process.adder_bits;
   progress = progress + 1;
-  Record("start").number("site", site);
+  Record("resume").number("process", now.process);
+}
+
+void log_processes() {
+  for (const Process& process : processes) {
+    Record("process").number("site", process.site).number("steps", process.steps)
+        .number("depth", pipeline_depth(process.latest_ticks)).number("adder_bits", process.adder_bits)
+        .series("runs", process.runs);
+  }
 }
 
 }  // namespace audit

@@ -1,7 +1,9 @@
 // Runs a design with probes in it, and writes down what it does. This is the only file that includes the
 // headers beside it, so it is compiled once, with optimization, and serves every design.
 //
-//   recorder LOG STEPS FRAMES [VECTOR WORDS_PER_FRAME]...     one pair for each port
+//   recorder LOG SERIES FRAMES [CONTENTS BYTES OWNER]...
+//
+// Those three for each port: a file or "", its size, and the number of the first port that has its memory.
 #include <cstdlib>
 
 #include "limits.hpp"
@@ -19,19 +21,28 @@ int main(int count, char** arguments) {
   using namespace convloom::audit;
   if (count < 4) return 2;
   log_file = std::fopen(arguments[1], "w");
-  std::FILE* const steps_file = std::fopen(arguments[2], "wb");
-  if (!log_file || !steps_file) return 2;
+  series_file = std::fopen(arguments[2], "wb");
+  if (!log_file || !series_file) return 2;
   const int frames = std::atoi(arguments[3]);
-  for (int i = 4; i + 1 < count; i += 2) ports.push_back({arguments[i], frames * std::atol(arguments[i + 1])});
+  long reserved = 0;
+  for (int i = 4; i + 2 < count; i += 3) {
+    const std::size_t owner = std::atoi(arguments[i + 2]);
+    const bool shares = owner < ports.size();
+    ports.push_back({shares ? ports[owner].buffer : make_buffer(std::atol(arguments[i + 1]), arguments[i])});
+    reserved += reserved_bytes(ports.back());
+  }
 
-  set_limits();
+  set_limits(reserved);
   run_design(frames);
   tick_every(0);
 
+  log_processes();
+  log_loops();
+  multipliers.log();
   log_memories();
-  log_ports(steps_file);
-  log_streams(ports.size(), steps_file);
-  if (std::fclose(steps_file) != 0) return 2;
+  log_ports();
+  log_streams(ports.size());
+  if (std::fclose(series_file) != 0) return 2;
   Record("finish");
   return 0;
 }

@@ -2,6 +2,7 @@
 #ifndef CONVLOOM_AUDIT_REUSE_HPP
 #define CONVLOOM_AUDIT_REUSE_HPP
 
+#include <map>
 #include <vector>
 
 #include "position.hpp"
@@ -12,16 +13,20 @@ namespace audit {
 class Reuse {
  public:
   void count(long element, long elements, bool is_write) {
-    visits_.resize(elements);
+    if (visits_.empty()) visits_.resize(elements);
     Visit& visit = visits_[element];
     note(is_write ? kWriteAfterWrite : kReadAfterWrite, visit.written);
     if (is_write) note(kWriteAfterRead, visit.read);
     (is_write ? visit.written : visit.read) = now.moment;
   }
 
-  // For read after write, write after read and write after write; 0 for never.
-  std::vector<int> nearest{0, 0, 0};  // the fewest iterations between the two
-  std::vector<int> within{0, 0, 0};   // whether one iteration does both
+  // Of one loop, for read after write, write after read and write after write.
+  struct Distances {
+    std::vector<int> nearest{0, 0, 0};  // the fewest iterations between the two; 0 for never
+    std::vector<int> within{0, 0, 0};   // whether one iteration does both
+  };
+
+  std::map<int, Distances> by_loop;
 
  private:
   enum Order { kReadAfterWrite, kWriteAfterRead, kWriteAfterWrite };
@@ -33,6 +38,8 @@ class Reuse {
   void note(Order order, std::uint32_t earlier) {
     if (earlier < now.loop_moment) return;
     const int distance = (now.moment - earlier) / 2;  // the gap between two iterations is a moment too
+    if (loop_ != loop_number) current_ = &by_loop[loop_ = loop_number];
+    std::vector<int>&nearest = current_->nearest, &within = current_->within;
     if (distance == 0) {
       within[order] = true;
     } else if (nearest[order] == 0 || distance < nearest[order]) {
@@ -41,6 +48,8 @@ class Reuse {
   }
 
   std::vector<Visit> visits_;
+  int loop_ = 0;
+  Distances* current_ = nullptr;
 };
 
 }  // namespace audit

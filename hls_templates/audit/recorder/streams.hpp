@@ -3,6 +3,8 @@
 #define CONVLOOM_AUDIT_STREAMS_HPP
 
 #include <cstring>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "memories.hpp"
@@ -13,19 +15,26 @@ namespace audit {
 
 struct Channel {
   Channel(const void* blank, int beat_size) : layout(blank, beat_size) {
-    for (int i = 0; i < layout.cells; ++i) lane_bits.push_back(bits_of(static_cast<const Cell*>(blank)[i]));
-    lane_size = layout.widest < 16 ? 2 : layout.widest < 32 ? 4 : sizeof(long long);
-    kept_size = layout.cells ? layout.cells * lane_size : layout.size;
+    int widest = 0;
+    for (int bits : layout.cell_bits) raise_to(widest, bits);
+    lane_size = widest < 16 ? 2 : widest < 32 ? 4 : sizeof(long long);
+    kept_size = layout.cells.size() * lane_size;
+    for (const Layout::Span& span : layout.others) kept_size += span.size;
+  }
+
+  void forget_beats() {
+    queue = std::vector<char>();
+    head = 0;
   }
 
   int site = current_site();
   int depth = 2, depth_site = 0, storage = 0;
   Layout layout;
-  std::vector<int> lane_bits;
+  std::uint32_t opened = 0;  // the moment of its declaration
   int lane_size, kept_size;
   std::vector<char> queue;
   std::size_t head = 0;
-  long written = 0, missed = 0;
+  long written = 0, missed = 0, left_over = 0;
   Traffic traffic;
 };
 
@@ -36,40 +45,53 @@ template <typename Lane>
 constexpr Lane kPoisonLane = static_cast<Lane>(1ull << (8 * sizeof(Lane) - 1));
 
 template <typename Lane>
-void keep(const Channel& stream, const Cell* cells, char* kept) {
-  for (int i = 0; i < stream.layout.cells; ++i) {
-    needed_by_end(cells[i]);
-    reinterpret_cast<Lane*>(kept)[i] = cells[i].tag & kPoisonTag ? kPoisonLane<Lane> : cells[i].value;
+void keep(const Layout& layout, const char* beat, char* kept) {
+  for (int offset : layout.cells) {
+    const Cell& cell = cell_at(beat, offset);
+    if (sampled) needed_by_end(cell);
+    const Lane value = cell.tag & kPoisonTag ? kPoisonLane<Lane> : cell.value;
+    std::memcpy(kept, &value, sizeof value);
+    kept += sizeof value;
   }
+  for (const Layout::Span& span : layout.others) kept = std::copy_n(beat + span.offset, span.size, kept);
 }
 
 template <typename Lane>
-void restore(const Channel& stream, const char* kept, Cell* cells) {
-  for (int i = 0; i < stream.layout.cells; ++i) {
-    const Lane value = reinterpret_cast<const Lane*>(kept)[i];
-    const unsigned bits = stream.lane_bits[i];
-    cells[i] = make_cell(value, {bits, value == kPoisonLane<Lane> ? kPoison : 0u, 1, kCycle});
+void restore(const Layout& layout, const char* kept, char* beat) {
+  for (std::size_t i = 0; i < layout.cells.size(); ++i, kept += sizeof(Lane)) {
+    Lane value;
+    std::memcpy(&value, kept, sizeof value);
+    const unsigned bits = layout.cell_bits[i];
+    cell_at(beat, layout.cells[i]) = make_cell(value, {bits, value == kPoisonLane<Lane> ? kPoison : 0u, 1, kCycle});
+  }
+  for (const Layout::Span& span : layout.others) {
+    std::copy_n(kept, span.size, beat + span.offset);
+    kept += span.size;
   }
 }
 
+// A declaration that runs again is still one FIFO.
 Channel* open_stream(const void* blank, int beat_size) {
-  streams.push_back(new Channel(blank, beat_size));
-  return streams.back();
+  static std::unordered_map<std::uint64_t, int> numbers;  // from 1
+  for (std::uint64_t key = instance_key();; key += kNextCopy) {
+    int& number = numbers[key];
+    if (number == 0) {
+      streams.push_back(new Channel(blank, beat_size));
+      number = streams.size();
+    }
+    Channel* const stream = streams[number - 1];
+    if (std::exchange(stream->opened, now.moment) != now.moment) return stream;
+  }
 }
 
 void write_stream(Channel* stream, const void* beat) {
   stream->traffic.count(true);
   ++stream->written;
   stream->queue.resize(stream->queue.size() + stream->kept_size);
-  char* const kept = &stream->queue.end()[-stream->kept_size];
-  if (stream->layout.cells == 0) {
-    std::memcpy(kept, beat, stream->kept_size);
-  } else {
-    const auto encode = stream->lane_size == 2 ? keep<std::int16_t>
-                        : stream->lane_size == 4 ? keep<std::int32_t>
-                                                 : keep<long long>;
-    encode(*stream, static_cast<const Cell*>(beat), kept);
-  }
+  const auto encode = stream->lane_size == 2 ? keep<std::int16_t>
+                      : stream->lane_size == 4 ? keep<std::int32_t>
+                                               : keep<long long>;
+  encode(stream->layout, static_cast<const char*>(beat), &stream->queue.end()[-stream->kept_size]);
 }
 
 // An empty stream gives zeros, so that the run can go on to show the cause.
@@ -80,19 +102,19 @@ void read_stream(Channel* stream, void* beat) {
     if (++stream->missed > 8 * stream->written + kMostMissed) fatal("endless");
     stream->queue.resize(stream->kept_size);
   }
-  const char* const kept = &stream->queue[stream->head];
-  if (stream->layout.cells == 0) {
-    std::memcpy(beat, kept, stream->kept_size);
-  } else {
-    const auto decode = stream->lane_size == 2 ? restore<std::int16_t>
-                        : stream->lane_size == 4 ? restore<std::int32_t>
-                                                 : restore<long long>;
-    decode(*stream, kept, static_cast<Cell*>(beat));
-  }
+  const auto decode = stream->lane_size == 2 ? restore<std::int16_t>
+                      : stream->lane_size == 4 ? restore<std::int32_t>
+                                               : restore<long long>;
+  decode(stream->layout, &stream->queue[stream->head], static_cast<char*>(beat));
   stream->head += stream->kept_size;
-  if (stream->head == stream->queue.size()) {
-    stream->queue = std::vector<char>();
-    stream->head = 0;
+  if (stream->head == stream->queue.size()) stream->forget_beats();
+}
+
+// When a region ends. The run goes on as if the beats had been read, so that one fault makes one finding.
+void empty_streams() {
+  for (Channel* stream : streams) {
+    stream->left_over += (stream->queue.size() - stream->head) / stream->kept_size;
+    stream->forget_beats();
   }
 }
 
@@ -104,17 +126,19 @@ void set_depth(Subject subject, int site, int depth) {
 
 void bind_storage(Subject subject, int site, int read_cycles) {
   if (subject.stream) subject.stream->storage = site;
-  if (!subject.memory) return;
-  subject.memory->storage = site;
-  subject.memory->read_cycles = read_cycles;
+  Memory* const memory = static_cast<Memory*>(subject.memory);
+  if (!memory) return;
+  memory->storage = site;
+  memory->read_cycles = read_cycles;
 }
 
-void log_streams(int first_channel, std::FILE* steps_file) {
+void log_streams(int first_channel) {
+  empty_streams();
   for (const Channel* stream : streams) {
     Record("stream").number("site", stream->site).number("bits", stream->layout.bits).number("depth", stream->depth)
         .number("depth_site", stream->depth_site).number("storage", stream->storage).number("missed", stream->missed)
-        .number("left_over", (stream->queue.size() - stream->head) / stream->kept_size);
-    stream->traffic.log(first_channel++, steps_file);
+        .number("left_over", stream->left_over);
+    stream->traffic.log(first_channel++);
   }
 }
 

@@ -53,29 +53,12 @@ inline Cell ready_at(const Cell& cell, unsigned ticks) {
   return make_cell(cell.value, {bits_of(cell), static_cast<unsigned>(cell.tag >> 8) & kPoison, 1, ticks});
 }
 
-unsigned latest_ticks = 0;  // in the running process
+unsigned latest_ticks = 0;  // in the running pipelined loop, or else in the rest of the process
 
 inline void needed_by_end(const Cell& cell) { raise_to(latest_ticks, tag_of(cell).ready()); }
 
 // Reading comes first, and writing takes a stage of its own.
-inline int pipeline_depth() { return std::max(1u, (latest_ticks + kCycle - 1) / kCycle) + 1; }
-
-// What a stream or a RAM holds: a row of cells, or bytes that the audit cannot look into.
-struct Layout {
-  Layout(const void* blank, int size) : size(size), cells(size % sizeof(Cell) ? 0 : size / sizeof(Cell)) {
-    for (int i = 0; i < cells; ++i) {
-      const Cell& cell = static_cast<const Cell*>(blank)[i];
-      if (cell.value != kBlankValue) cells = 0;
-      bits += bits_of(cell);
-      raise_to(widest, bits_of(cell));
-    }
-    if (cells == 0) bits = 8 * size;
-  }
-
-  int size, cells;
-  int bits = 0;
-  unsigned widest = 0;
-};
+inline int pipeline_depth(unsigned ticks) { return std::max(1u, (ticks + kCycle - 1) / kCycle) + 1; }
 
 }  // namespace audit
 }  // namespace convloom

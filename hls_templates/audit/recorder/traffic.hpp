@@ -15,6 +15,7 @@ struct End {
   bool is_write;
   std::vector<int> trail;  // of its first access
   std::vector<std::uint32_t> steps;
+  std::vector<std::uint32_t> bursts;  // of a port: the step at which each starts
   std::uint32_t moment = 0;
   int at_once = 0, most_at_once = 1;
   std::vector<int> second_trail;  // of the first access that was not alone in its iteration
@@ -22,11 +23,13 @@ struct End {
 
 class Traffic {
  public:
-  void count(bool is_write) {
+  // Outside a pipelined loop, an access takes a step of its own.
+  void count(bool is_write, bool starts_burst = false) {
     constexpr std::size_t kMostBeats = 1 << 26;
     End& end = find(is_write);
     if (end.steps.size() == kMostBeats) fatal("endless");
-    end.steps.push_back(now.step);
+    if (starts_burst) end.bursts.push_back(now.step);
+    end.steps.push_back(now.loop ? now.step : now.step++);
     progress = progress + 1;
     end.at_once = end.moment == now.moment && now.loop ? end.at_once + 1 : 1;
     end.moment = now.moment;
@@ -34,12 +37,11 @@ class Traffic {
     raise_to(end.most_at_once, end.at_once);
   }
 
-  void log(int channel, std::FILE* steps_file) const {
+  void log(int channel) const {
     for (const End& end : ends_) {
       Record("end").number("channel", channel).number("process", end.process).number("is_write", end.is_write)
-          .number("beats", end.steps.size()).number("most_at_once", end.most_at_once)
+          .series("steps", end.steps).series("bursts", end.bursts).number("most_at_once", end.most_at_once)
           .list("trail", end.trail).list("second_trail", end.second_trail);
-      std::fwrite(end.steps.data(), sizeof end.steps[0], end.steps.size(), steps_file);
     }
   }
 

@@ -3,6 +3,7 @@
 // A step reads all its inputs at once, and writes all its outputs at once, `delay` cycles later. A full output
 // freezes the whole pipeline. A missing input lets it drain if it flushes, and freezes it if not.
 // A beat can be read in the cycle after it is written, and its slot is free in the cycle after that.
+// A port moves a word in each cycle, as long as the memory that all ports share keeps up.
 #ifndef CONVLOOM_AUDIT_MACHINE_HPP
 #define CONVLOOM_AUDIT_MACHINE_HPP
 
@@ -31,6 +32,7 @@ struct Channel {
   }
 
   long long depth, frame_beats;
+  double memory_cycles = 0;  // that each word of a port takes of the memory's time
   int user[2] = {kNone, kNone};  // these three by is_write
   long long moved[2] = {0, 0};
   Time last_move[2] = {-1, -1};
@@ -50,8 +52,15 @@ struct End {
   Time next = 0;
 };
 
+// From this step on, until the next phase, a process is in a loop of this depth.
+struct Phase {
+  Time step, delay;
+};
+
 struct Process {
-  Time period, delay;
+  Time period;
+  std::vector<Phase> phases;
+  std::size_t phase = 0;
   bool flushes;
   std::vector<End> ends;
 
@@ -61,6 +70,7 @@ struct Process {
   std::deque<std::pair<Time, int>> flight;  // when a write is due, and to which channel
   Time wake = kNever;
   int awaited = kNone;
+  Time end = 0;  // the cycle after its last step and its last write
 };
 
 class Machine {
@@ -68,7 +78,7 @@ class Machine {
   std::vector<Channel> channels;
   std::vector<Process> processes;
   long long frames = 1;
-  std::size_t watched_frames = 1;  // it stops once every channel has carried this many
+  std::size_t watched_frames = 1;  // it stops once every channel has carried this many; with 0, at the very end
   double stall_share = 0;
   std::uint64_t random = 0;
 
@@ -91,7 +101,8 @@ class Machine {
       }
       due.clear();
     }
-    return unfinished_ == 0;
+    const auto is_done = [](const Process& process) { return process.step == kNever && process.flight.empty(); };
+    return unfinished_ == 0 || std::all_of(processes.begin(), processes.end(), is_done);
   }
 
  private:
@@ -107,7 +118,8 @@ class Machine {
 
   // Notes what keeps the process waiting, and returns whether anything does.
   bool waits(int number, int channel, bool is_write) {
-    const Time open = channels[channel].open_at(now_, is_write);
+    Time open = channels[channel].open_at(now_, is_write);
+    if (channels[channel].is_port()) open = std::max(open, static_cast<Time>(memory_ready_));
     if (open == now_) return false;
     processes[number].awaited = channel;
     wake(number, open);
@@ -136,6 +148,7 @@ class Machine {
 
     for (; !process.flight.empty() && process.flight.front().first <= clock; process.flight.pop_front()) {
       move(process.flight.front().second, true);
+      process.end = std::max(process.end, now_ + 1);
     }
     if (process.issue_at <= clock && !starved) issue(process, clock);
     if (!starved && process.step != kNever) wake(number, process.issue_at + process.frozen_cycles);
@@ -143,10 +156,13 @@ class Machine {
   }
 
   void issue(Process& process, Time clock) {
+    const std::vector<Phase>& phases = process.phases;
+    while (process.phase + 1 < phases.size() && phases[process.phase + 1].step <= process.step) ++process.phase;
+    process.end = std::max(process.end, now_ + process.period - process.step);
     for (End& end : process.ends) {
       if (end.next != process.step) continue;
       if (end.is_write) {
-        process.flight.push_back({clock + process.delay, end.channel});
+        process.flight.push_back({clock + phases[process.phase].delay, end.channel});
       } else {
         move(end.channel, false);
       }
@@ -174,6 +190,7 @@ class Machine {
     const int other = channel.user[!is_write];
     if (channel.is_port()) {
       channel.port_ready = now_ + 1 + stall();
+      memory_ready_ = std::max<double>(memory_ready_, now_) + channel.memory_cycles;
     } else if (processes[other].awaited == number) {
       wake(other, now_ + 1);
     }
@@ -204,6 +221,7 @@ class Machine {
 
   using Alarm = std::pair<Time, int>;
   Time now_ = -1;
+  double memory_ready_ = 0;
   std::size_t unfinished_ = 0;
   std::vector<int> soon_;  // the processes to wake in the next cycle
   std::priority_queue<Alarm, std::vector<Alarm>, std::greater<Alarm>> later_;

@@ -19,14 +19,18 @@ static void read_timetable(Machine& machine) {
   machine.stall_share = next_number() / 1e6;
   machine.random = next_number();
   machine.channels.resize(next_number());
-  for (Channel& channel : machine.channels) channel.depth = next_number();
+  for (Channel& channel : machine.channels) {
+    channel.depth = next_number();
+    channel.memory_cycles = next_number() / 1e9;
+  }
   machine.processes.resize(next_number());
   int number = 0;
   for (Process& process : machine.processes) {
     process.issue_at = next_number();
     process.period = next_number();
-    process.delay = next_number();
     process.flushes = next_number();
+    process.phases.resize(next_number());
+    for (Phase& phase : process.phases) phase = {next_number(), next_number()};
     process.ends.resize(next_number());
     for (End& end : process.ends) {
       end.channel = next_number();
@@ -55,6 +59,8 @@ int main() {
   read_timetable(machine);
   std::printf("{\"finished\": %d, \"awaited\": ", machine.run());
   print_list(machine.processes, [](const Process& process) { std::printf("%d", process.awaited); });
+  std::printf(", \"ends\": ");
+  print_list(machine.processes, [](const Process& process) { std::printf("%lld", process.end); });
   std::printf(", \"peaks\": ");
   print_list(machine.channels, [](const Channel& channel) { std::printf("%lld", channel.peak); });
   std::printf(", \"frame_ends\": ");
