@@ -184,7 +184,8 @@ def _rounded(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int
 def _response(weights: Tensor, tap_means: Reals) -> Reals:
     """The mean sum of each output channel."""
     by_group = weights.reshape(len(tap_means), -1, tap_means.shape[1])
-    return np.asarray(np.einsum("gmk,gk->gm", by_group, tap_means).ravel())
+    sums: Reals = np.einsum("gmk,gk->gm", by_group, tap_means)
+    return sums.ravel()
 
 
 def _tap_means(node: Conv, means: Reals, fill: Reals) -> Reals:

@@ -55,10 +55,11 @@ def test_a_shared_range_covers_the_larger_branch_whichever_comes_first(quantized
     assert accuracy_db(*quantized(net)) > 33
 
 
-def test_the_cameras_bytes_are_rescaled_to_meet_a_layer(quantized):
+@pytest.mark.parametrize("pins", [{}, {"layers.conv1.activation_bits": 8}])
+def test_the_cameras_bytes_are_rescaled_to_meet_a_layer(quantized, pins):
     net = Net((1, 3, 6, 6))
     net.conv(net.concat(net.input, net.conv(net.input, 4)), 4)
-    model, samples = quantized(net, CAMERA)
+    model, samples = quantized(net, CAMERA | pins)
     assert copies(model) == [model.graph.input.tensor]
     assert_moves_keep_codes(model)
     assert accuracy_db(model, samples) > 33
