@@ -41,6 +41,7 @@ def _context(plan: Plan, name: str, test_frames: int) -> dict[str, Any]:
         "test_frames": test_frames,
         "most_frames": plan.most_frames,
         "ports": plan.ports,
+        "is_axis": any(port.axis for port in plan.ports),
         "words": words,
         "test_words": {port.name: test_words(port) for port in plan.ports},
         "data_files": sorted({port.file.split("/")[0] for port in plan.ports if port.file}),  # or folders

@@ -43,5 +43,7 @@ def render_tree(environment: jinja2.Environment, tree: str, context: Mapping[str
 def copied_sources(folder: str) -> dict[str, bytes]:
     """The C++ files of hls_templates/`folder`, as hls/`folder`."""
     return {
-        f"hls/{folder}/{path.name}": path.read_bytes() for path in sorted((_TEMPLATES / folder).glob("*pp"))
+        f"hls/{folder}/{path.name}": path.read_bytes()
+        for path in sorted((_TEMPLATES / folder).iterdir())
+        if path.suffix in (".cpp", ".hpp", ".h")
     }

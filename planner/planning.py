@@ -15,6 +15,7 @@ from convloom.planner.plan import Plan
 from convloom.planner.quantization import quantize
 from convloom.planner.resources import Resources
 from convloom.planner.serial_fallback import serial_fallback
+from convloom.planner.stream.axis import with_axis_ports
 from convloom.planner.stream.search import Search
 from convloom.planner.stream.stage import scalar_bits
 from convloom.progress import working
@@ -25,7 +26,6 @@ def check_settings(model: Model, settings: Settings) -> None:
     """Refuse what this release does not build, and pins that do not suit their layer."""
     unbuilt = {
         "architecture": (settings.architecture, ("auto", "stream")),
-        "interface": (settings.interface, ("m_axi",)),
         "quantization.policy": (settings.quantization.policy, ("uniform",)),
     }
     for key, (value, built) in unbuilt.items():
@@ -90,7 +90,7 @@ def make_plan(model: Model, samples: Tensor, settings: Settings) -> Plan:
         board=board,
         clock_mhz=clock_mhz,
         budget=budget,
-        pipeline=pipeline,
+        pipeline=with_axis_ports(pipeline) if settings.interface == "axis" else pipeline,
         layer_macs={
             node.name: node.weights.size * node.shape.pixels
             for node in model.graph.nodes

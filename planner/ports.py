@@ -54,4 +54,5 @@ class Port:
     writes: bool
     layouts: tuple[Layout, ...] = ()
     file: str | None = None  # relative to hls/
+    axis: bool = False  # an AXI4-Stream in place of a pointer; it carries the same words
     shares: str | None = None  # an earlier port that must be given the same memory

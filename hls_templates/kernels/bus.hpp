@@ -15,7 +15,30 @@ int count_words(int frames) {
   return static_cast<int>(multiply_in_luts<kFrameCountBits, bits_for(Words) + 1>(frames, Words));
 }
 
-// Memory holds unsigned values, as a camera writes them; taking off half the range makes them codes.
+// Frames arrive as unsigned values, as a camera writes them; taking off half the range makes them codes.
+template <typename Config>
+typename Config::Out word_to_beat(const Word<Config::kBusBits>& word) {
+#pragma HLS inline
+  typename Config::Out beat;
+  for (int lane = 0; lane < Config::kBusBits / Config::kFieldBits; ++lane) {
+#pragma HLS unroll
+    beat.lane[lane] = get_field<Config::kFieldBits, Config::kBusBits>(word, lane) - (1 << (Config::kBits - 1));
+  }
+  return beat;
+}
+
+// Results leave as two's complement codes.
+template <typename Config>
+Word<Config::kBusBits> beat_to_word(const typename Config::In& beat) {
+#pragma HLS inline
+  Word<Config::kBusBits> word = 0;
+  for (int lane = 0; lane < Config::kBusBits / Config::kFieldBits; ++lane) {
+#pragma HLS unroll
+    set_field<Config::kFieldBits, Config::kBusBits>(word, lane, static_cast<int>(beat.lane[lane]));
+  }
+  return word;
+}
+
 template <typename Config>
 void load(const Word<Config::kBusBits>* memory, Stream<typename Config::Out>& out, int frames) {
 #pragma HLS inline off
@@ -25,16 +48,10 @@ load_words:
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     const Word<Config::kBusBits> word = memory[i];
-    typename Config::Out beat;
-    for (int lane = 0; lane < Config::kBusBits / Config::kFieldBits; ++lane) {
-#pragma HLS unroll
-      beat.lane[lane] = get_field<Config::kFieldBits, Config::kBusBits>(word, lane) - (1 << (Config::kBits - 1));
-    }
-    push(out, beat);
+    push(out, word_to_beat<Config>(word));
   }
 }
 
-// Results go to memory as two's complement codes.
 template <typename Config>
 void store(Stream<typename Config::In>& in, Word<Config::kBusBits>* memory, int frames) {
 #pragma HLS inline off
@@ -44,11 +61,7 @@ store_words:
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     const typename Config::In beat = pop(in);
-    Word<Config::kBusBits> word = 0;
-    for (int lane = 0; lane < Config::kBusBits / Config::kFieldBits; ++lane) {
-#pragma HLS unroll
-      set_field<Config::kFieldBits, Config::kBusBits>(word, lane, static_cast<int>(beat.lane[lane]));
-    }
+    const Word<Config::kBusBits> word = beat_to_word<Config>(beat);
     memory[i] = word;
   }
 }

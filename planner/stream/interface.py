@@ -3,6 +3,7 @@
 from convloom.network.geometry import Shape
 from convloom.network.graph import Graph
 from convloom.planner.ports import Layout, Port
+from convloom.planner.stream.axis import AxisStage
 from convloom.planner.stream.movers import FRAME_COUNT_BITS, Load
 from convloom.planner.stream.pipeline import Pipeline
 
@@ -21,6 +22,7 @@ def stream_ports(pipeline: Pipeline, graph: Graph) -> tuple[Port, ...]:
             bus_bits=stage.bus_bits,
             size_bytes=stage.frame_bytes,
             writes=not isinstance(stage, Load),
+            axis=isinstance(stage, AxisStage),
             layouts=(Layout.plain(shape, stage.bits, stage.field_bits),),
         )
         for stage, shape in zip(pipeline.ports, shapes, strict=True)
