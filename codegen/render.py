@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from convloom.codegen.board_files import board_files
 from convloom.codegen.stream_sources import stream_files
 from convloom.codegen.templates import copied_sources, make_environment, render_tree
 from convloom.planner.plan import Plan
@@ -19,7 +20,8 @@ def render(plan: Plan, name: str, test_frames: int) -> dict[str, bytes]:
     context = _context(plan, name, test_frames)
     files = render_tree(environment, "folder", context) | copied_sources("kernels") | copied_sources("sim")
     files[f"hls/{PORTS_FILE}"] = _ports_file(plan)
-    return files | stream_files(plan, environment, context)
+    files |= stream_files(plan, environment, context)
+    return files | board_files(plan, files, environment, context)
 
 
 def _context(plan: Plan, name: str, test_frames: int) -> dict[str, Any]:

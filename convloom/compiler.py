@@ -18,6 +18,7 @@ from convloom.errors import CheckError, ConvloomWarning, ProjectError
 from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit
 from convloom.host.csim import Simulator
+from convloom.host.deployment import host_files
 from convloom.host.frames import pack_inputs, pack_outputs
 from convloom.host.toolchain import find_compiler
 from convloom.network.geometry import Tensor
@@ -91,6 +92,7 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     codes = _test_frames(planned, calibration)
     expected = quantized.graph.run(codes)
     files = _files(project, planned, len(codes)) | _vector_files(planned, codes, expected)
+    files |= host_files(planned, files, codes, expected)
     if evaluation:
         files[SAMPLES_FILE] = _samples_file(evaluation, quantized)
 

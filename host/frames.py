@@ -44,7 +44,7 @@ def read_interface(hls_folder: Path) -> Interface:
         ) from error
 
 
-def _fields(layout: Layout) -> NDArray[np.intp]:
+def fields_of(layout: Layout) -> NDArray[np.intp]:
     """The field of each value, in row, column, channel order."""
     rows, columns, channels = np.ix_(range(layout.height), range(layout.width), layout.channel_fields)
     return (rows * layout.row_fields + columns * layout.pixel_fields + channels).astype(np.intp).ravel()
@@ -56,14 +56,14 @@ def _pack(ports: Sequence[Port], role: str, tensors: Sequence[Tensor]) -> dict[s
         for port in ports
         if port.role == role
     }
-    for (port, layout), codes in zip(_layouts(ports, role), tensors, strict=True):
+    for (port, layout), codes in zip(layouts_of(ports, role), tensors, strict=True):
         kind, offset = ("u", 1 << layout.bits - 1) if role == "input" else ("i", 0)
         fields = memories[port.name].view(f"<{kind}{layout.field_bits // 8}")
-        fields[:, _fields(layout)] = codes.reshape(len(codes), -1).astype(np.int64) + offset
+        fields[:, fields_of(layout)] = codes.reshape(len(codes), -1).astype(np.int64) + offset
     return memories
 
 
-def _layouts(ports: Sequence[Port], role: str) -> Iterator[tuple[Port, Layout]]:
+def layouts_of(ports: Sequence[Port], role: str) -> Iterator[tuple[Port, Layout]]:
     return ((port, layout) for port in ports if port.role == role for layout in port.layouts)
 
 
@@ -81,6 +81,6 @@ def pack_outputs(ports: Sequence[Port], codes: Sequence[Tensor]) -> dict[str, By
 def unpack_outputs(ports: Sequence[Port], memories: dict[str, Bytes]) -> list[Tensor]:
     """The codes of the graph's outputs, one flat row for each frame."""
     return [
-        memories[port.name].view(f"<i{layout.field_bits // 8}")[:, _fields(layout)].astype(np.int32)
-        for port, layout in _layouts(ports, "output")
+        memories[port.name].view(f"<i{layout.field_bits // 8}")[:, fields_of(layout)].astype(np.int32)
+        for port, layout in layouts_of(ports, "output")
     ]

@@ -1,0 +1,150 @@
+"""The Vivado block design around the core on a Zynq board: its cells and wires, for the Tcl to list.
+
+Names of pins and settings are those of Xilinx/finn (transformation/fpgadataflow/templates.py) and of PG021.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from convloom.planner.boards import Board
+from convloom.planner.ports import Port
+
+_MEMORY_PORTS = 4  # HP0 to HP3
+_SWITCH_PORTS = 16  # on either side of a SmartConnect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Processor:
+    """One family's names. `{n}` is the number of an HP port, and `{gp}` its number among all slave ports."""
+
+    parts: str  # a pattern
+    ip: str
+    automation: str
+    settings: dict[str, int]
+    clock_setting: str
+    clock: str
+    reset: str
+    control: str
+    control_clock: str
+    memory: str
+    memory_clock: str
+    memory_settings: dict[str, int]
+    address_bits: int
+
+
+_PROCESSORS = (
+    Processor(
+        parts=r"x[acq]7z",
+        ip="processing_system7",
+        automation='make_external "FIXED_IO, DDR" Master "Disable" Slave "Disable" ',
+        settings={"PCW_USE_M_AXI_GP0": 1},
+        clock_setting="PCW_FPGA0_PERIPHERAL_FREQMHZ",
+        clock="FCLK_CLK0",
+        reset="FCLK_RESET0_N",
+        control="M_AXI_GP0",
+        control_clock="M_AXI_GP0_ACLK",
+        memory="S_AXI_HP{n}",
+        memory_clock="S_AXI_HP{n}_ACLK",
+        memory_settings={"PCW_USE_S_AXI_HP{n}": 1, "PCW_S_AXI_HP{n}_DATA_WIDTH": 64},
+        address_bits=32,
+    ),
+    Processor(
+        parts=r"x[acq](zu|k2)",
+        ip="zynq_ultra_ps_e",
+        automation="",
+        settings={"PSU__USE__M_AXI_GP0": 1, "PSU__USE__M_AXI_GP1": 0, "PSU__USE__M_AXI_GP2": 0},
+        clock_setting="PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ",
+        clock="pl_clk0",
+        reset="pl_resetn0",
+        control="M_AXI_HPM0_FPD",
+        control_clock="maxihpm0_fpd_aclk",
+        memory="S_AXI_HP{n}_FPD",
+        memory_clock="saxihp{n}_fpd_aclk",
+        memory_settings={"PSU__USE__S_AXI_GP{gp}": 1, "PSU__SAXIGP{gp}__DATA_WIDTH": 128},
+        address_bits=64,
+    ),
+)
+
+
+def processor_of(board: Board) -> Processor | None:
+    return next((one for one in _PROCESSORS if re.match(one.parts, board.part, re.IGNORECASE)), None)
+
+
+@dataclass(kw_only=True)
+class BlockDesign:
+    """Beside the cells that every design has: `ps`, `reset`, `accelerator` and `build_id`."""
+
+    processor: Processor
+    settings: dict[str, int] = field(default_factory=dict)  # of the processor
+    cells: list[tuple[str, str, dict[str, int]]] = field(default_factory=list)  # name, IP, settings
+    buses: list[tuple[str, str]] = field(default_factory=list)  # master, slave
+    clocks: list[str] = field(default_factory=list)
+    resets: list[str] = field(default_factory=list)
+
+    def add_switch(self, name: str, masters: Sequence[str], slaves: Sequence[str]) -> None:
+        """Joins one master to many slaves, or many masters to one slave. Too many go through further switches."""
+        kept = _SWITCH_PORTS - 1
+        inner = f"{name}x"
+        if len(slaves) > _SWITCH_PORTS:
+            self.add_switch(inner, [f"{name}/M{kept}_AXI"], slaves[kept:])
+        if len(masters) > _SWITCH_PORTS:
+            self.add_switch(inner, masters[kept:], [f"{name}/S{kept}_AXI"])
+        counts = {"NUM_SI": min(len(masters), _SWITCH_PORTS), "NUM_MI": min(len(slaves), _SWITCH_PORTS)}
+        masters, slaves = (ends[:kept] if len(ends) > _SWITCH_PORTS else ends for ends in (masters, slaves))
+        self.cells.append((name, "smartconnect", counts))
+        self.buses += [(master, f"{name}/S{index:02}_AXI") for index, master in enumerate(masters)]
+        self.buses += [(f"{name}/M{index:02}_AXI", slave) for index, slave in enumerate(slaves)]
+        self.clocks.append(f"{name}/aclk")
+        self.resets.append(f"{name}/aresetn")
+
+    def add_dma(self, port: Port) -> str:
+        """Returns its master."""
+        name, way = f"dma_{port.name}", "s2mm" if port.writes else "mm2s"
+        settings = {
+            "c_include_sg": 0,
+            "c_sg_include_stscntrl_strm": 0,
+            "c_sg_length_width": 26,
+            "c_addr_width": self.processor.address_bits,
+            "c_include_mm2s": int(not port.writes),
+            "c_include_s2mm": int(port.writes),
+            f"c_m_axi_{way}_data_width": port.bus_bits,
+            f"c_{'s' if port.writes else 'm'}_axis_{way}_tdata_width": port.bus_bits,
+        }
+        self.cells.append((name, "axi_dma", settings))
+        core = f"accelerator/{port.name}"
+        self.buses.append((core, f"{name}/S_AXIS_S2MM") if port.writes else (f"{name}/M_AXIS_MM2S", core))
+        self.clocks += [f"{name}/s_axi_lite_aclk", f"{name}/m_axi_{way}_aclk"]
+        self.resets.append(f"{name}/axi_resetn")
+        return f"{name}/M_AXI_{way.upper()}"
+
+
+def block_design(processor: Processor, ports: Sequence[Port]) -> BlockDesign:
+    design = BlockDesign(processor=processor, settings=dict(processor.settings))
+    masters = {
+        port.name: design.add_dma(port) if port.axis else f"accelerator/m_axi_gmem{index}"
+        for index, port in enumerate(ports)
+    }
+    slaves = ["accelerator/s_axi_control", "build_id/S_AXI"]
+    slaves += [f"dma_{port.name}/S_AXI_LITE" for port in ports if port.axis]
+    design.add_switch("control", [f"ps/{processor.control}"], slaves)
+    design.clocks.append(f"ps/{processor.control_clock}")
+    for n, names in enumerate(_spread(ports)):
+        design.settings |= {
+            key.format(n=n, gp=n + 2): value for key, value in processor.memory_settings.items()
+        }
+        design.add_switch(
+            f"memory{n}", [masters[name] for name in names], [f"ps/{processor.memory.format(n=n)}"]
+        )
+        design.clocks.append(f"ps/{processor.memory_clock.format(n=n)}")
+    return design
+
+
+def _spread(ports: Sequence[Port]) -> list[list[str]]:
+    """The ports behind each HP port, by size, weights first. Those that share memory stay together."""
+    groups: list[list[Port]] = [[] for _ in range(_MEMORY_PORTS)]
+    for port in sorted(ports, key=lambda port: (port.role != "constant", -port.size_bytes)):
+        if not port.shares:
+            lightest = min(groups, key=lambda group: sum(member.size_bytes for member in group))
+            lightest += [port, *(other for other in ports if other.shares == port.name)]
+    return [[port.name for port in group] for group in groups if group]

@@ -1,0 +1,133 @@
+"""The host/ folder of a build: the driver, and all that it reads on the board."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from convloom.codegen.control import build_id, registers
+from convloom.host import driver
+from convloom.host.frames import fields_of, layouts_of
+from convloom.network.geometry import Tensor
+from convloom.network.quantized_model import QuantizedModel
+from convloom.network.storage import npz_bytes
+from convloom.planner.plan import Plan
+
+_SOFTMAX_ON_ONE_AXIS_FROM_OPSET = 13  # before, it covered its axis and all later ones
+
+
+def host_files(
+    plan: Plan, sources: Mapping[str, bytes], codes: Tensor, expected: Sequence[Tensor]
+) -> dict[str, bytes]:
+    """By path within the folder. `codes` are the test frames, and `expected` the reference's results."""
+    model = plan.model
+    softmaxes = _softmaxes(model)
+    frames = _frames(model, codes)
+    results = {
+        f"tensor{index}": port.to_model(batch)
+        for index, (port, batch) in enumerate(zip(model.graph.outputs, expected, strict=True))
+    }
+    data = {port.file: sources[f"hls/{port.file}"] for port in plan.ports if port.file}
+    data[driver.FIELDS_FILE] = npz_bytes(_fields(plan))
+    data[driver.TEST_FILE] = npz_bytes({"frames": frames, **results})
+    if model.tail and not softmaxes:
+        data[driver.TAIL_FILE] = model.tail
+    facts = {
+        "format": driver.FORMAT,
+        "build_id": build_id(sources),
+        "bitstream": f"accelerator.{'xclbin' if plan.board.platform else 'bit'}",
+        "clock_mhz": plan.clock_mhz,
+        "cycles_per_frame": plan.cycles_per_frame,
+        "latency_cycles": plan.latency_cycles,
+        "most_frames": plan.most_frames,
+        "registers": registers(plan.ports),
+        "ports": {
+            port.name: {key: getattr(port, key) for key in ("role", "size_bytes", "axis", "file", "shares")}
+            for port in plan.ports
+        },
+        "input": _input(plan) | {"shape": frames.shape[1:]},
+        "tensors": _tensors(plan),
+        "softmaxes": softmaxes,
+        "host_ops": model.host_ops,
+        "outputs": model.output_names,
+        "crc32": {name: zlib.crc32(content) for name, content in data.items()},
+    }
+    data[driver.DESIGN_FILE] = json.dumps(facts, indent=1).encode()
+    data["driver.py"] = Path(driver.__file__).read_bytes()
+    return {f"host/{name}": content for name, content in data.items()}
+
+
+def _frames(model: QuantizedModel, codes: Tensor) -> Tensor:
+    """What the driver takes, and turns into these codes."""
+    values = model.encodings[model.graph.input.tensor].decode(codes)
+    if not model.input.pixels:
+        return model.model_input.to_model(values)
+    pixels = values.astype(np.uint8)
+    if model.input.pixels != "nv12":
+        return pixels
+    count, height, width, _ = pixels.shape
+    return np.concatenate(
+        [pixels[..., 0], pixels[:, ::2, ::2, 1:].reshape(count, height // 2, width)], axis=1
+    )
+
+
+def _input(plan: Plan) -> dict[str, Any]:
+    encoding = plan.model.encodings[plan.model.graph.input.tensor]
+    _, layout = next(layouts_of(plan.ports, "input"))
+    return {
+        "pixels": plan.model.input.pixels,
+        "scale": encoding.scale,
+        "zero": encoding.zero + (1 << layout.bits - 1),  # memory holds them unsigned
+        "bits": layout.bits,
+        "field_bits": layout.field_bits,
+    }
+
+
+def _tensors(plan: Plan) -> list[dict[str, Any]]:
+    model = plan.model
+    return [
+        {
+            "name": output.name,
+            "port": port.name,
+            "field_bits": layout.field_bits,
+            "scale": model.encodings[output.tensor].scale,
+            "zero": model.encodings[output.tensor].zero,
+        }
+        for output, (port, layout) in zip(model.graph.outputs, layouts_of(plan.ports, "output"), strict=True)
+    ]
+
+
+def _fields(plan: Plan) -> dict[str, Tensor]:
+    """Each port's layout and the model's own, as one look-up."""
+    model = plan.model
+    order = slice(None) if model.input.pixels else model.model_input.order.ravel()
+    fields = {port.name: fields_of(layout)[order] for port, layout in layouts_of(plan.ports, "input")}
+    outputs = zip(model.graph.outputs, layouts_of(plan.ports, "output"), strict=True)
+    fields |= {
+        f"tensor{index}": fields_of(layout)[port.order] for index, (port, (_, layout)) in enumerate(outputs)
+    }
+    return {name: np.asarray(values, np.int32) for name, values in fields.items()}
+
+
+def _softmaxes(model: QuantizedModel) -> list[dict[str, Any]]:
+    """The host tail as the driver runs it with NumPy, or nothing if it is more than Softmax."""
+    tail = onnx.load_from_string(model.tail or b"")
+    ranks = {port.name: port.order.ndim for port in model.graph.outputs}
+    made = {name for node in tail.graph.node for name in node.output}
+    if not set(model.output_names) <= made | ranks.keys() or any(
+        node.op_type != "Softmax" or node.input[0] not in ranks for node in tail.graph.node
+    ):
+        return []
+    opset = max((entry.version for entry in tail.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+    on_one_axis = opset >= _SOFTMAX_ON_ONE_AXIS_FROM_OPSET
+    steps = []
+    for node in tail.graph.node:
+        rank = ranks[node.input[0]]
+        axis = next((attribute.i for attribute in node.attribute), -1 if on_one_axis else 1) % rank
+        axes = [axis] if on_one_axis else list(range(axis, rank))
+        steps.append({"input": node.input[0], "output": node.output[0], "axes": axes})
+    return steps

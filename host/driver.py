@@ -1,0 +1,438 @@
+"""Runs a Convloom accelerator on its board. Needs Python 3.10 and NumPy, and PYNQ or the XRT host beside it.
+
+    python3 driver.py                          run the test frames, and compare them bit for bit
+    python3 driver.py FRAMES.npy -o OUT.npz    run your own
+
+    with Accelerator() as accelerator:
+        outputs = accelerator.run(frames)      # one float32 array for each of the model's outputs
+
+This file is the same in every build. design.json, beside it, describes the one that it belongs to.
+"""
+
+import argparse
+import json
+import math
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FORMAT = 1
+DESIGN_FILE = "design.json"
+FIELDS_FILE = "fields.npz"  # for each tensor: the field of its port's memory that holds each value
+TEST_FILE = "test_frames.npz"
+TAIL_FILE = "tail.onnx"
+
+# Cells of the block design.
+CORE_CELL, BUILD_CELL, DMA_CELL = "accelerator", "build_id", "dma_{}"
+
+_CONTROL, _START, _DONE, _IDLE = 0x00, 1, 2, 4
+_BATCH_BYTES = 16 << 20  # contiguous memory is scarce, and one DMA transfer is under 64 MiB
+_MOST_BATCH_FRAMES = 256
+_PATIENCE, _LEAST_TIMEOUT_SECONDS = 10, 2.0
+_COPY_TOGETHER = "copy the whole host/ folder of one build to the board"
+
+Array = Any  # the annotations of NumPy 1 and 2 differ
+Memories = dict[str, Array]  # by port: bytes, one row for each frame
+
+_in_use_by_hardware: list[Array] = []  # after a timeout it may still write to these, so they are never freed
+
+
+class DriverError(Exception):
+    """What failed, and what mends it."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(f"{message}\n  fix: {remedy}")
+
+
+class Design:
+    """The files of one build, and the conversions on either side of the hardware."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self.facts: dict[str, Any] = json.loads((folder / DESIGN_FILE).read_bytes())
+        except (OSError, ValueError) as error:
+            raise DriverError(f"cannot read {folder / DESIGN_FILE}: {error}", _COPY_TOGETHER) from None
+        if self.facts.get("format") != FORMAT:
+            raise DriverError(f"{folder / DESIGN_FILE} is for another release of this driver", _COPY_TOGETHER)
+        for name, checksum in self.facts["crc32"].items():
+            if not (folder / name).is_file():
+                raise DriverError(f"{folder / name} is missing", _COPY_TOGETHER)
+            if zlib.crc32((folder / name).read_bytes()) != checksum:
+                raise DriverError(f"{folder / name} is from another build, or damaged", _COPY_TOGETHER)
+        self.ports: dict[str, dict[str, Any]] = self.facts["ports"]
+        with np.load(folder / FIELDS_FILE) as arrays:
+            self._fields = dict(arrays)
+        self._tail = self._open_tail() if TAIL_FILE in self.facts["crc32"] else None
+
+    def named(self, role: str) -> list[str]:
+        return [name for name, port in self.ports.items() if port["role"] == role]
+
+    def as_batch(self, frames: Array) -> Array:
+        """One flat row for each frame. Axes of length 1 may be left out, and so may the first for one frame."""
+        frames, wanted = np.asarray(frames), self.facts["input"]
+        if wanted["pixels"] and frames.dtype != np.uint8:
+            raise DriverError(
+                f"the frames are {frames.dtype}, and the accelerator takes {wanted['pixels'].upper()} as uint8",
+                "pass the bytes as they are: the first layer already scales and normalises them",
+            )
+        if frames.dtype.kind not in "fiu" or (frames.dtype.kind == "f" and not np.isfinite(frames).all()):
+            raise DriverError("the frames hold values that are not finite numbers", "leave those frames out")
+        sizes = [size for size in wanted["shape"] if size != 1]
+        if not frames.size or sizes not in ([n for n in frames.shape[first:] if n != 1] for first in (0, 1)):
+            raise DriverError(
+                f"the frames have the shape {frames.shape}",
+                f"pass N frames of shape {tuple(wanted['shape'])}",
+            )
+        return frames.reshape(-1, math.prod(sizes))
+
+    def encode(self, batch: Array) -> Memories:
+        wanted = self.facts["input"]
+        if not wanted["pixels"]:
+            codes = np.rint(batch.astype(np.float32).astype(np.float64) / wanted["scale"]) + wanted["zero"]
+            batch = np.clip(codes, 0, (1 << wanted["bits"]) - 1)
+        memories, first = {}, 0
+        for name in self.named("input"):  # NV12 has two planes
+            fields = self._fields[name]
+            memories[name] = np.zeros((len(batch), self.ports[name]["size_bytes"]), np.uint8)
+            view = memories[name].view(f"<u{wanted['field_bits'] // 8}")
+            view[:, fields] = batch[:, first : first + len(fields)]
+            first += len(fields)
+        return memories
+
+    def codes(self, memories: Memories) -> list[Array]:
+        """Each tensor that the hardware gives: for each frame, a value in the model's own layout."""
+        return [
+            memories[tensor["port"]].view(f"<i{tensor['field_bits'] // 8}")[:, self._fields[f"tensor{index}"]]
+            for index, tensor in enumerate(self.facts["tensors"])
+        ]
+
+    def finish(self, codes: list[Array]) -> dict[str, Array]:
+        """The model's outputs, host tail included."""
+        values = {
+            tensor["name"]: ((batch.astype(np.int64) - tensor["zero"]) * tensor["scale"]).astype(np.float32)
+            for tensor, batch in zip(self.facts["tensors"], codes, strict=True)
+        }
+        for softmax in self.facts["softmaxes"]:
+            scores, axes = values[softmax["input"]], tuple(axis + 1 for axis in softmax["axes"])
+            powers = np.exp(scores - scores.max(axes, keepdims=True))
+            values[softmax["output"]] = powers / powers.sum(axes, keepdims=True)
+        if self._tail:
+            feeds = [
+                {name: np.asarray(batch[n]) for name, batch in values.items()} for n in range(len(codes[0]))
+            ]
+            results = [self._tail.run(None, feed) for feed in feeds]
+            for place, output in enumerate(self._tail.get_outputs()):
+                values[output.name] = np.array([result[place] for result in results], np.float32)
+        outputs = {name: values[name] for name in self.facts["outputs"]}
+        # Frames take the place of the model's batch axis.
+        return {name: batch[:, 0] if batch.shape[1:2] == (1,) else batch for name, batch in outputs.items()}
+
+    def _open_tail(self) -> Any:
+        try:
+            import onnxruntime
+        except ImportError:
+            raise DriverError(
+                f"the model ends with {', '.join(self.facts['host_ops'])}, which run in onnxruntime",
+                "`pip install onnxruntime`, or build with `outputs` set to the tensors before those",
+            ) from None
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return onnxruntime.InferenceSession(str(self.folder / TAIL_FILE), options, ["CPUExecutionProvider"])
+
+
+class _Pynq:
+    """The block design of vivado/, on a Zynq board."""
+
+    def __init__(self, design: Design, bitstream: Path, batch: int) -> None:
+        try:
+            import pynq
+        except ImportError as error:
+            raise DriverError(
+                f"PYNQ cannot be imported: {error}", "run this on the board, as root, with PYNQ's own Python"
+            ) from None
+        if not bitstream.with_suffix(".hwh").is_file():
+            raise DriverError(f"{bitstream.with_suffix('.hwh')} is missing", _COPY_TOGETHER)
+        self._design, self._hung = design, False
+        self._overlay = pynq.Overlay(str(bitstream))
+        self._check_build(bitstream)
+        self._core = getattr(self._overlay, CORE_CELL)
+        planned, actual = design.facts["clock_mhz"], pynq.ps.Clocks.fclk0_mhz
+        if actual > 1.01 * planned:
+            warnings.warn(
+                f"the fabric runs at {actual:g} MHz and was built for {planned:g}, so results may be wrong; "
+                "lower pynq.ps.Clocks.fclk0_mhz",
+                stacklevel=3,
+            )
+        self._buffers: Memories = {}
+        for name, port in design.ports.items():
+            if not port["shares"]:
+                self._buffers[name] = self._allocate(pynq, name, batch)
+            if not port["axis"]:
+                address = self._buffers[port["shares"] or name].device_address
+                self._core.write(design.facts["registers"][f"{name}_1"], address & 0xFFFFFFFF)
+                self._core.write(design.facts["registers"][f"{name}_2"], address >> 32)
+
+    def _check_build(self, bitstream: Path) -> None:
+        cells, facts = self._overlay.ip_dict, self._design.facts
+        remedy = f"make the bitstream in this build's folder, and {_COPY_TOGETHER}"
+        if CORE_CELL not in cells or BUILD_CELL not in cells:
+            raise DriverError(f"{bitstream} is not Convloom's block design", remedy)
+        found = f"{getattr(self._overlay, BUILD_CELL).read(0):08x}"
+        if found != facts["build_id"]:
+            raise DriverError(f"{bitstream} is from build {found}, and this is {facts['build_id']}", remedy)
+        for name, register in cells[CORE_CELL]["registers"].items():
+            if facts["registers"].get(name, register["address_offset"]) != register["address_offset"]:
+                raise DriverError(
+                    f"the hardware has register {name} at {register['address_offset']:#x}, "
+                    f"and {DESIGN_FILE} at {facts['registers'][name]:#x}",
+                    f"undo any edit to the top function's arguments, or correct `registers` in {DESIGN_FILE}",
+                )
+
+    def _allocate(self, pynq: Any, name: str, batch: int) -> Array:
+        port = self._design.ports[name]
+        shape = batch if port["role"] in ("input", "output") else 1, port["size_bytes"]
+        try:
+            buffer = pynq.allocate(shape, dtype="u1")
+        except (RuntimeError, MemoryError) as error:
+            self.close()
+            raise DriverError(
+                f"no {math.prod(shape):,} contiguous bytes are free for port {name}: {error}",
+                "pass a smaller `batch`, close other users of the fabric, or raise `cma=` in the boot arguments",
+            ) from None
+        if port["file"]:
+            buffer[0] = np.fromfile(self._design.folder / port["file"], np.uint8)
+        buffer.flush()  # outputs too: a dirty line that is evicted later would overwrite results
+        return buffer
+
+    def call(self, inputs: Memories, frames: int, timeout: float) -> Memories:
+        if self._hung:
+            raise DriverError("the accelerator never finished an earlier call", "open a new Accelerator")
+        for name, memory in inputs.items():
+            self._buffers[name][:frames] = memory
+            self._buffers[name][:frames].flush()
+        self._core.write(self._design.facts["registers"]["frames"], frames)
+        self._hung = True  # also if Ctrl-C ends the wait
+        self._core.write(_CONTROL, _START)
+        deadline = time.monotonic() + timeout
+
+        def wait(ready: Callable[[], bool]) -> None:
+            while True:
+                late = time.monotonic() > deadline  # before the poll, in case this process was asleep
+                if ready():
+                    return
+                if late:
+                    raise self._timeout(frames, timeout)
+
+        if any(port["axis"] for port in self._design.ports.values()):
+            wait(self._start_streams(frames))
+        wait(lambda: bool(self._core.read(_CONTROL) & _DONE))  # reading clears the bit
+        self._hung = False
+        results = {name: self._buffers[name][:frames] for name in self._design.named("output")}
+        for result in results.values():
+            result.invalidate()
+        return {name: np.array(result) for name, result in results.items()}
+
+    def _start_streams(self, frames: int) -> Callable[[], bool]:
+        """TLAST ends a transfer, so each result takes one. A full port stalls the rest, so all are served in turn."""
+        dmas = {name: getattr(self._overlay, DMA_CELL.format(name)) for name in self._design.ports}
+        for name in self._design.named("input"):
+            dmas[name].sendchannel.transfer(
+                self._buffers[name], 0, frames * self._design.ports[name]["size_bytes"]
+            )
+        started = dict.fromkeys(self._design.named("output"), 0)
+
+        def serve() -> bool:
+            for name, count in list(started.items()):
+                channel, size = dmas[name].recvchannel, self._design.ports[name]["size_bytes"]
+                if count and not channel.idle:
+                    continue
+                if count == frames:
+                    del started[name]
+                else:
+                    channel.transfer(self._buffers[name], count * size, size)
+                    started[name] += 1
+            return not started
+
+        return serve
+
+    def _timeout(self, frames: int, timeout: float) -> DriverError:
+        control = self._core.read(_CONTROL)
+        state = "it is idle" if control & _IDLE else "it is still running"
+        return DriverError(
+            f"the accelerator did not finish {frames} frame(s) in {timeout:.3g} s, and should take "
+            f"{_estimated_seconds(self._design, frames):.3g} s; {state} (control register {control:#x})",
+            "if it is idle, check the fabric's clock and reset, and the DMA engines of an axis design. If it is "
+            "running, it waits for memory or a FIFO: run `convloom audit` and `make -C hls cosim` on the folder",
+        )
+
+    def close(self) -> None:
+        while self._buffers:
+            _, buffer = self._buffers.popitem()
+            if self._hung:
+                _in_use_by_hardware.append(buffer)
+            else:
+                buffer.freebuffer()
+
+
+class _Xrt:
+    """An xclbin, through the program that `make` builds from xrt_host.cpp."""
+
+    def __init__(self, design: Design, bitstream: Path, batch: int) -> None:
+        self._design, self._command = design, [design.folder / "xrt_host", bitstream]
+        if not self._command[0].is_file():
+            raise DriverError(f"{self._command[0]} is not built", f"run `make` in {design.folder}")
+
+    def call(self, inputs: Memories, frames: int, timeout: float) -> Memories:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, memory in inputs.items():
+                memory.tofile(Path(scratch, f"{name}.bin"))
+            command = [*map(str, self._command), scratch, scratch, f"{timeout:f}"]
+            result = subprocess.run(command, capture_output=True, text=True, check=False)
+            if result.returncode:
+                message, _, remedy = result.stderr.strip().removeprefix("error: ").partition("\n  fix: ")
+                raise DriverError(message, remedy or "check the card with `xbutil examine`")
+            return {
+                name: np.fromfile(Path(scratch, f"{name}.bin"), np.uint8).reshape(frames, -1)
+                for name in self._design.named("output")
+            }
+
+    def close(self) -> None:
+        """Each call's process has released the card already."""
+
+
+def _estimated_seconds(design: Design, frames: int) -> float:
+    cycles = design.facts["latency_cycles"] + (frames - 1) * design.facts["cycles_per_frame"]
+    return float(cycles / design.facts["clock_mhz"] / 1e6)
+
+
+class Accelerator:
+    """Loads the bitstream, which is a .bit with its .hwh, or an .xclbin.
+
+    `batch` is the most frames in one call of the hardware, and `timeout` the most seconds that one may take.
+    """
+
+    def __init__(
+        self, bitstream: str | Path | None = None, *, batch: int | None = None, timeout: float | None = None
+    ) -> None:
+        self.design = design = Design(Path(__file__).absolute().parent)
+        path = Path(bitstream or design.folder / design.facts["bitstream"]).absolute()
+        if not path.is_file():
+            raise DriverError(
+                f"{path} is missing", f"make it as the folder's README says, and {_COPY_TOGETHER}"
+            )
+        frame_bytes = sum(
+            design.ports[name]["size_bytes"] for name in design.named("input") + design.named("output")
+        )
+        if batch is None:
+            batch = min(max(1, _BATCH_BYTES // frame_bytes), _MOST_BATCH_FRAMES, design.facts["most_frames"])
+        if not 1 <= batch <= design.facts["most_frames"]:
+            raise DriverError(
+                f"a batch cannot have {batch} frames", f"choose 1 to {design.facts['most_frames']}"
+            )
+        if timeout is not None and not 0 < timeout < math.inf:
+            raise DriverError(f"the timeout cannot be {timeout}", "give a positive number of seconds")
+        self.batch = batch
+        self._timeout = timeout or _LEAST_TIMEOUT_SECONDS + _PATIENCE * _estimated_seconds(design, batch)
+        self._device: _Pynq | _Xrt | None = (_Xrt if path.suffix == ".xclbin" else _Pynq)(design, path, batch)
+
+    def run(self, frames: Array) -> dict[str, Array]:
+        """The model's outputs by name, with frames along the first axis."""
+        return self.design.finish(self._codes(frames))
+
+    def self_test(self) -> int:
+        """Raises unless the build's test frames give the reference's very bits. Returns how many there are."""
+        with np.load(self.design.folder / TEST_FILE) as arrays:
+            for index, found in enumerate(self._codes(arrays["frames"])):
+                wrong = np.count_nonzero(found != arrays[f"tensor{index}"])
+                if wrong:
+                    raise DriverError(
+                        f"{wrong:,} of {found.size:,} values of {self.design.facts['tensors'][index]['name']!r} "
+                        "differ from the reference",
+                        "see that the design met its clock, and run `make -C hls cosim` on the folder",
+                    )
+            return len(arrays["frames"])
+
+    def _codes(self, frames: Array) -> list[Array]:
+        if self._device is None:
+            raise DriverError("the accelerator is closed", "open a new Accelerator")
+        rows = self.design.as_batch(frames)
+        batches = (rows[first : first + self.batch] for first in range(0, len(rows), self.batch))
+        results = [
+            self.design.codes(self._device.call(self.design.encode(batch), len(batch), self._timeout))
+            for batch in batches
+        ]
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+    def close(self) -> None:
+        if self._device:
+            self._device.close()
+        self._device = None
+
+    def __enter__(self) -> "Accelerator":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _read_frames(path: Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError) as error:
+        raise DriverError(f"cannot read {path}: {error}", "name a file that np.save wrote") from None
+
+
+def _write_outputs(path: Path, outputs: dict[str, Array]) -> None:
+    """np.savez takes names as keywords, so it could not store an output called "file"."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            with zipfile.ZipFile(Path(scratch, "outputs"), "w") as archive:
+                for name, values in outputs.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, values)
+            Path(scratch, "outputs").replace(path)
+    except OSError as error:
+        raise DriverError(f"cannot write {path}: {error.strerror}", "choose another place") from None
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description="Run frames through the accelerator, or test it.")
+    parser.add_argument("frames", nargs="?", type=Path, help="an .npy file; without it, the test frames")
+    parser.add_argument("-o", "--output", type=Path, default=Path("outputs.npz"), help="default: outputs.npz")
+    parser.add_argument(
+        "--bitstream", type=Path, help="a .bit or an .xclbin; default: the one beside this file"
+    )
+    parser.add_argument("--batch", type=int, help="the most frames in one call")
+    parser.add_argument("--timeout", type=float, help="the most seconds for one call")
+    options = parser.parse_args(arguments)
+    try:
+        frames = _read_frames(options.frames) if options.frames else None
+        with Accelerator(options.bitstream, batch=options.batch, timeout=options.timeout) as accelerator:
+            if frames is None:
+                print(f"PASS: {accelerator.self_test()} frames equal the reference")
+                return
+            began = time.perf_counter()
+            outputs = accelerator.run(frames)
+            seconds = time.perf_counter() - began
+        _write_outputs(options.output, outputs)
+    except DriverError as error:
+        sys.exit(f"error: {error}")
+    count = len(next(iter(outputs.values())))
+    print(
+        f"Wrote {options.output}: {count:,} frames at {count / seconds:,.1f} frames/s, the host's work included"
+    )
+
+
+if __name__ == "__main__":
+    main()
