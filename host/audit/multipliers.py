@@ -10,15 +10,16 @@ from convloom.host.audit.run import Run
 from convloom.network.geometry import ceil_div
 from convloom.planner.resources import Resources, total
 
+_CASCADE_BITS = 17  # the shift from one DSP to the next
 _LUTS_PER_PACKED_DSP = 45
 _LUTS_PER_BIT_PRODUCT = 2
 
 
 def dsp_count(left_bits: int, right_bits: int, shape: DspShape) -> int:
-    """A wide operand is cut into pieces, and all but the top one give up a bit to be unsigned."""
+    """A wide operand is cut into pieces, of which only the top one has the whole port."""
 
     def pieces(bits: int, room: int) -> int:
-        return max(1, ceil_div(bits - 1, room - 1))
+        return 1 + ceil_div(max(0, bits - room), _CASCADE_BITS)
 
     return min(
         pieces(wide, shape.wide_bits) * pieces(narrow, shape.narrow_bits)

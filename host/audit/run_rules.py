@@ -60,6 +60,13 @@ def _describe(run: Run, fault: FaultRecord) -> tuple[str, str, str]:
                 f"{other} it, and either access could overtake the other"
             )
             return "overtake", message, "end the region between the two, or give the result other addresses"
+        case "recurrence":
+            message = "reads a register whose next value takes longer to make than the loop's II allows"
+            return (
+                "recurrence",
+                message,
+                "leave one adder or comparison between a register and its next value",
+            )
         case "endless":
             return "endless", "never finishes its frames", "see that every loop around this line can end"
         case "out-of-memory":

@@ -231,6 +231,27 @@ def test_multipliers_may_rest_in_some_passes(engine, sound):
     assert (report.findings, report.resources.dsp) == ((), sound.resources.dsp + 1)
 
 
+REGISTER = "    Array<Int<16>, 1> last;\n    place(last, InRegisters());\n    last[0] = Int<16>(0);\n"
+SQUARE = "multiply_in_dsp<8, 8>(low_bits<8, 16>({0}), low_bits<8, 16>({0}))"
+
+
+def test_a_register_passes_on_the_time_of_its_value(engine, sound):
+    engine.edit(TOP, "(?=    int beat = 0)", REGISTER)
+    engine.add_to_round("const Int<16> before = last[0];")
+    engine.add_to_round(f"last[0] = {SQUARE.format('x.lane[0]')};")
+    engine.add_to_round(f"if ({SQUARE.format('before')} < 0) beat = 0;")
+    # A RAM's read and a multiply, less the iteration between; a multiply, a comparison, and the last stage.
+    assert process(engine.audit(), "compute").pipeline_depth == 2 + 3 - 1 + 3 + 1 + 1
+    assert process(sound, "compute").pipeline_depth == 2 + 3 + 1 + 1
+
+
+def test_a_multiply_between_a_register_and_its_next_value(engine):
+    engine.edit(TOP, "(?=    int beat = 0)", REGISTER)
+    place = engine.add_to_round("const Int<16> before = last[0];")
+    engine.add_to_round(f"last[0] = {SQUARE.format('before')};")
+    assert found(engine.audit()) == [("recurrence", place)]
+
+
 def test_a_sample_gives_what_the_whole_run_gives(sampling, monkeypatch):
     """With hardware that only one iteration in the middle of the last pass uses."""
     sampling.add_to_round("const bool rare = !pass.is_first && p == 1 && round == 40 && beat == 77;")

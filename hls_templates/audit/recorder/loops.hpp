@@ -83,7 +83,7 @@ Iteration::Iteration(int interval, bool flushes) {
   next_moment(loose_adder_bits);
   Loop& loop = running_loop();
   now.loop = loop.site;
-  loop.interval = interval;
+  now.interval = loop.interval = interval;
   loop.flushes = flushes;
   static std::uint64_t random = 0;
   random = random * 6364136223846793005 + 1442695040888963407;  // Knuth's

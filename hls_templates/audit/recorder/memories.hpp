@@ -191,13 +191,29 @@ inline void count_access(Memory& memory, long offset, bool is_write) {
   }
 }
 
+// A register's reader is scheduled no earlier than its writer in the iteration before. If the value goes round,
+// and takes over II cycles on the way, it comes later each time.
+inline void wait_for_register(Cell& cell) {
+  constexpr unsigned kLatestTicks = 100 * kCycle;
+  const unsigned ticks = carried_ticks(cell);
+  if (ticks > kLatestTicks) {
+    fault("recurrence");
+  } else if (ticks > now.interval * kCycle) {
+    cell = ready_at(cell, ticks - now.interval * kCycle);
+  }
+}
+
 const void* read_ram(Address address) {
   Memory& memory = memory_at(address);
   count_access(memory, address.offset, false);
   char* const element = memory.bytes + address.offset * memory.layout.size;
-  if (memory.in_registers()) return element;
-  for (int cell : memory.layout.cells) {
-    cell_at(element, cell) = ready_at(cell_at(element, cell), memory.read_cycles * kCycle);
+  for (int offset : memory.layout.cells) {
+    Cell& cell = cell_at(element, offset);
+    if (!memory.in_registers()) {
+      cell = ready_at(cell, memory.read_cycles * kCycle);
+    } else if (now.loop) {
+      wait_for_register(cell);
+    }
   }
   return element;
 }

@@ -36,7 +36,7 @@ struct Tag {
 
 inline unsigned bits_of(const Cell& cell) { return cell.tag & 0xFF; }
 
-// A value left from an earlier iteration waits in a register, so it is ready from the start.
+// A value left from an earlier iteration is taken as ready from the start.
 inline Tag tag_of(const Cell& cell) {
   const unsigned origin = cell.tag >> 8 & 0xFF;
   const std::uint32_t start = static_cast<std::uint32_t>(cell.tag >> 32) - now.moment * kIterationTicks;
@@ -51,6 +51,14 @@ inline Cell make_cell(long long value, Tag tag) {
 
 inline Cell ready_at(const Cell& cell, unsigned ticks) {
   return make_cell(cell.value, {bits_of(cell), static_cast<unsigned>(cell.tag >> 8) & kPoison, 1, ticks});
+}
+
+// For a value that an earlier iteration of this entry left in a register: how long after its start that was.
+inline unsigned carried_ticks(const Cell& cell) {
+  const std::uint32_t start = cell.tag >> 32;
+  const std::uint32_t age = (now.moment * kIterationTicks - (start - start % kIterationTicks)) / kIterationTicks;
+  if (age == 0 || age > now.moment - now.loop_moment) return 0;
+  return Tag{0, 0, static_cast<unsigned>(cell.tag >> 16 & 0xFFFF), start % kIterationTicks}.ready();
 }
 
 unsigned latest_ticks = 0;  // in the running pipelined loop, or else in the rest of the process
