@@ -194,7 +194,7 @@ def _tap_means(node: Conv, means: Reals, fill: Reals) -> Reals:
     rows, columns = (sweep.inside(size).mean(axis=0) for sweep, size in sweeps)
     inside = np.outer(rows, columns)[..., None]
     by_group = (inside * means + (1 - inside) * fill).reshape(len(rows), len(columns), node.groups, -1)
-    return by_group.transpose(2, 0, 1, 3).reshape(node.groups, -1)
+    return np.asarray(by_group.transpose(2, 0, 1, 3).reshape(node.groups, -1))
 
 
 def _table(values: Tensor) -> Integers:
