@@ -1,6 +1,7 @@
 """The command line. Results go to stdout; progress, warnings and errors to stderr."""
 
 import json
+import signal
 import sys
 import warnings
 import zipfile
@@ -19,6 +20,7 @@ from convloom.planner.boards import built_in_boards
 from convloom.project import Project, load
 from convloom.scaffold import write_project_file
 from convloom.staging import write_file
+from convloom.synthesis import synthesize
 
 app = typer.Typer(
     help="Compile a trained CNN from ONNX to a planned, bit-exact Vitis HLS accelerator.",
@@ -183,6 +185,25 @@ def audit(folder: Folder, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def synth(
+    folder: Folder,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read this csynth.xml, and run no tool.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run Vitis HLS, and set its resources, clock and every loop's II beside the plan."""
+    design = Design.open(folder)
+    result = synthesize(design, report)
+    if as_json:
+        _print_json(result.to_json())
+    else:
+        display.show_synthesis(result, design.plan)
+    if result.misses:
+        raise typer.Exit(CheckError.exit_code)
+
+
+@app.command()
 def boards(as_json: AsJson = False) -> None:
     """List the built-in boards."""
     known = built_in_boards()
@@ -197,6 +218,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # As an exception, so that scratch folders are removed and a vendor tool is stopped.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings(action="always", category=ConvloomWarning):
         warnings.showwarning = _show_warning
         try:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from convloom.accuracy import check_accuracy
+from convloom.accuracy import check_accuracy, layer_sqnr_db
 from convloom.codegen.qdq import quantized_onnx
 from convloom.codegen.render import render
+from convloom.codegen.report import report_html
 from convloom.crosscheck import disagreements
 from convloom.datasets import Dataset, read_dataset
-from convloom.design import MODEL_FOLDER, PLAN_FILE, SAMPLES_FILE, Design
+from convloom.design import FIGURES_FILE, MODEL_FOLDER, PLAN_FILE, REPORT_FILE, SAMPLES_FILE, Design
 from convloom.errors import CheckError, ConvloomWarning, ProjectError
 from convloom.evaluation import Evaluation
+from convloom.figures import gather_figures
 from convloom.host.audit import Audit
 from convloom.host.csim import Simulator
 from convloom.host.deployment import host_files
@@ -89,6 +91,8 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
 
     quantized = planned.model
     accuracy = check_accuracy(model, quantized, evaluation or calibration)
+    accuracy_data = "evaluation" if evaluation else "calibration"
+    levels = layer_sqnr_db(model, quantized, evaluation or calibration)
     codes = _test_frames(planned, calibration)
     expected = quantized.graph.run(codes)
     files = _files(project, planned, len(codes)) | _vector_files(planned, codes, expected)
@@ -97,23 +101,31 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
         files[SAMPLES_FILE] = _samples_file(evaluation, quantized)
 
     with staged_folder(folder, files, force=force) as staged:
-        with working("Compiling the C simulation"):
-            found = Simulator(staged / "hls").run(codes)
-        for port, simulated, reference in zip(quantized.graph.outputs, found, expected, strict=True):
-            if wrong := np.count_nonzero(simulated != reference.reshape(simulated.shape)):
-                raise CheckError(
-                    f"C simulation differs from the reference in {wrong:,} values of output {port.name!r}",
-                    remedy=_OUR_FAULT,
-                )
-        audit = _audited(Design.open(staged))
+        _simulate(staged, quantized, codes, expected)
+        design = Design.open(staged)
+        audit = _audited(design)
+        figures = json.dumps(gather_figures(project.name, planned, audit, accuracy, accuracy_data, levels))
+        (staged / FIGURES_FILE).write_text(figures)
+        (staged / REPORT_FILE).write_bytes(report_html(design.plan, json.loads(figures)))
     return Build(
         plan=planned,
         design=Design.open(folder),
         audit=audit,
         accuracy=accuracy,
-        accuracy_data="evaluation" if evaluation else "calibration",
+        accuracy_data=accuracy_data,
         test_frames=len(codes),
     )
+
+
+def _simulate(folder: Path, model: QuantizedModel, codes: Tensor, expected: list[Tensor]) -> None:
+    with working("Compiling the C simulation"):
+        found = Simulator(folder / "hls").run(codes)
+    for port, simulated, reference in zip(model.graph.outputs, found, expected, strict=True):
+        if wrong := np.count_nonzero(simulated != reference.reshape(simulated.shape)):
+            raise CheckError(
+                f"C simulation differs from the reference in {wrong:,} values of output {port.name!r}",
+                remedy=_OUR_FAULT,
+            )
 
 
 def _audited(design: Design) -> Audit:

@@ -26,6 +26,8 @@ Engine = Literal["csim", "reference", "float"]
 
 PLAN_FILE = "plan.json"
 MODEL_FOLDER = "model"
+REPORT_FILE = "report.html"
+FIGURES_FILE = f"{MODEL_FOLDER}/figures.json"
 SAMPLES_FILE = f"{MODEL_FOLDER}/samples.npz"
 
 

@@ -12,17 +12,12 @@ from convloom.compiler import Build
 from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit
 from convloom.planner.boards import Board
+from convloom.planner.limits import LIMITS
 from convloom.planner.plan import Plan
 from convloom.planner.resources import RESOURCE_LABELS
+from convloom.synthesis import Synthesis
 
 _PIPE_COLUMNS = 200  # wide enough that a log holds whole names
-_LIMITS = {key: f"the budget of {label} (budget.{key})" for key, label in RESOURCE_LABELS.items()} | {
-    "all": "several budgets at once",
-    "lanes": "the lanes of the slowest layer: its pins, or the widest word",
-    "bandwidth": "the external memory's bandwidth",
-    "fifos": "the memory that the FIFOs need (budget.bram18, budget.lut)",
-    "rule": "the serial-fallback rule",
-}
 
 
 def _console() -> Console:
@@ -77,7 +72,7 @@ def show_plan(plan: Plan) -> None:
         style="bold",
     )
     gap = plan.pipeline.cycles / plan.bound_cycles - 1
-    console.print(f"Limited by {_LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
+    console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
     if plan.host_ops:
         console.print(f"On the host: {', '.join(plan.host_ops)}.")
 
@@ -158,3 +153,31 @@ def show_boards(boards: Mapping[str, Board]) -> None:
     console = _console()
     console.print(_table(("Board", "Part", "DSP", "BRAM18", "URAM", "LUT", "MHz"), rows, text_columns=2))
     console.print("? is unconfirmed. An Alveo card's counts are what its shell leaves for kernels.")
+
+
+def show_synthesis(synthesis: Synthesis, plan: Mapping[str, Any]) -> None:
+    console, report = _console(), synthesis.report
+    loops = (
+        (loop.module, loop.name, loop.trips, loop.depth, loop.interval, planned)
+        for loop, planned in zip(report.loops, synthesis.planned_intervals, strict=True)
+    )
+    if report.loops:
+        console.print(_table(("Module", "Loop", "Trips", "Depth", "II", "Planned II"), loops, text_columns=2))
+    rows: list[tuple[object, ...]] = []
+    for key, count in report.resources._asdict().items():
+        estimate = plan["resources"][key]
+        excess = f"{count - estimate:+,}" if count > estimate else ""
+        rows.append((RESOURCE_LABELS[key], count, estimate, excess, plan["budget"][key]))
+    rows.append(("Flip-flops", report.flip_flops, None, "", report.available_flip_flops))
+    period = f"{report.estimated_ns:g} + {report.uncertainty_ns:g} for routing"
+    rows.append(("Clock period in ns", period, f"{synthesis.planned_ns:.4g}", "", ""))
+    headings = "", f"Synthesized ({_cell(report.version)})", "Plan (estimated)", "Over the plan", "Budget"
+    console.print(_table(headings, rows))
+    for miss in synthesis.misses:
+        console.print(f"MISS: {_cell(miss)}", soft_wrap=True)
+    verdict = (
+        f"has {len(synthesis.misses)} miss(es)"
+        if synthesis.misses
+        else "keeps the budget, the clock and every II"
+    )
+    console.print(f"The synthesized design {verdict}.", style="bold")

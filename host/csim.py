@@ -21,19 +21,9 @@ _ffi = cffi.FFI()
 _ffi.cdef("int convloom_simulate(void* const* buffers, int frames, char* message, int message_size);")
 
 
-class Kernel:
-    """The top function of a folder's C++."""
-
-    def __init__(self, hls_folder: Path) -> None:
-        self._library: Any = _ffi.dlopen(str(compile_cached(hls_folder, [*_FLAGS, "sim/library.cpp"])))
-
-    def __call__(self, memories: Sequence[Bytes], frames: int) -> None:
-        """One memory for each port, in order."""
-        buffers = [_ffi.from_buffer(memory.data) for memory in memories]
-        message = bytearray(_MESSAGE_BYTES)
-        if self._library.convloom_simulate(buffers, frames, _ffi.from_buffer(message), _MESSAGE_BYTES):
-            reason = message.rstrip(b"\0").decode(errors="replace")
-            raise CheckError(f"C simulation failed: {reason}", remedy=_MEND)
+def compile_library(hls_folder: Path) -> Path:
+    """The top function behind `convloom_simulate`."""
+    return compile_cached(hls_folder, [*_FLAGS, "sim/library.cpp"])
 
 
 class Simulator:
@@ -48,7 +38,7 @@ class Simulator:
             for port in self._ports
             if port.role in ("constant", "scratch") and not port.shares
         }
-        self._kernel = Kernel(hls_folder)
+        self._library: Any = _ffi.dlopen(str(compile_library(hls_folder)))
 
     def run(self, codes: Tensor) -> list[Tensor]:
         """The codes of each of the graph's outputs, one flat row for each frame of input codes."""
@@ -61,8 +51,15 @@ class Simulator:
             memories = self._lasting | {name: rows[first : first + frames] for name, rows in framed.items()}
             for port in self._ports:
                 memories[port.name] = memories[port.shares or port.name]
-            self._kernel([memories[port.name] for port in self._ports], frames)
+            self._call([memories[port.name] for port in self._ports], frames)
         return unpack_outputs(self._ports, framed)
+
+    def _call(self, memories: Sequence[Bytes], frames: int) -> None:
+        buffers = [_ffi.from_buffer(memory.data) for memory in memories]
+        message = bytearray(_MESSAGE_BYTES)
+        if self._library.convloom_simulate(buffers, frames, _ffi.from_buffer(message), _MESSAGE_BYTES):
+            reason = message.rstrip(b"\0").decode(errors="replace")
+            raise CheckError(f"C simulation failed: {reason}", remedy=_MEND)
 
 
 def _stale(*shape: int) -> Bytes:

@@ -1,5 +1,6 @@
 """The C++ compiler, and a cache of what it has built."""
 
+import errno
 import functools
 import hashlib
 import os
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -63,8 +65,8 @@ def compile_cached(folder: Path, arguments: Sequence[str]) -> Path:
         digest.update(os.fsencode(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
     cache = cache_folder()
     binary = cache / f"{digest.hexdigest()}.bin"
-    if binary.exists():
-        binary.touch()
+    with suppress(FileNotFoundError):
+        os.utime(binary)  # unlike touch, this cannot leave an empty file where another process removed one
         return binary
     # Built aside and renamed, so that another process never finds half a file.
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
@@ -73,6 +75,11 @@ def compile_cached(folder: Path, arguments: Sequence[str]) -> Path:
         result = subprocess.run(
             command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
         )
+        if result.returncode and os.strerror(errno.ENOSPC) in result.stderr:
+            raise ToolError(
+                "the C++ compiler ran out of disk space",
+                remedy=f"make room in {cache} and {tempfile.gettempdir()}, or set CONVLOOM_CACHE and TMPDIR",
+            )
         if result.returncode:
             lines = result.stderr.splitlines()
             errors = [line for line in lines if "error" in line] or lines

@@ -1,0 +1,32 @@
+"""report.html: one offline page without scripts, made from a folder's JSON alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from convloom.codegen.report.charts import roofline, tradeoff
+from convloom.codegen.report.graph import draw_graph
+from convloom.codegen.templates import make_environment
+from convloom.planner.limits import LIMITS
+from convloom.planner.resources import RESOURCE_LABELS
+
+
+def report_html(
+    plan: Mapping[str, Any], figures: Mapping[str, Any], synthesis: Mapping[str, Any] | None = None
+) -> bytes:
+    """From the contents of plan.json and model/figures.json, and what `convloom synth --json` prints."""
+    environment = make_environment()
+    environment.filters["count"] = "{:,}".format
+    used = (synthesis or plan)["resources"]
+    page = environment.get_template("report/report.html.j2").render(
+        figures,
+        plan=plan,
+        synthesis=synthesis,
+        limit=LIMITS[plan["limited_by"]],
+        used=used,
+        over_budget=[key for key, count in used.items() if count > plan["budget"][key]],
+        resource_labels=RESOURCE_LABELS,
+        drawing=draw_graph(plan, figures),
+        roofline=roofline(plan, figures),
+        tradeoff=tradeoff(plan),
+    )
+    return page.encode(errors="xmlcharrefreplace")

@@ -1,0 +1,11 @@
+"""What holds a design back, in words, for each value of `Plan.limited_by`."""
+
+from convloom.planner.resources import RESOURCE_LABELS
+
+LIMITS = {key: f"the budget of {label} (budget.{key})" for key, label in RESOURCE_LABELS.items()} | {
+    "all": "several budgets at once",
+    "lanes": "the lanes of the slowest layer: its pins, or the widest word",
+    "bandwidth": "the external memory's bandwidth",
+    "fifos": "the memory that the FIFOs need (budget.bram18, budget.lut)",
+    "rule": "the serial-fallback rule",
+}
