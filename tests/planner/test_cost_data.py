@@ -45,6 +45,7 @@ def test_roms_are_exact_but_for_one_that_the_tool_copied(groups):
     [
         ("BRAM18: yosys", 1.25),
         ("URAM: yosys", 1.35),
+        ("DSPs: lone, wider", 1.15),
         ("LUTs: ROM", 1.15),
         ("LUTs: FIFO in BRAM", 1.5),
         ("LUTs: multiplier in fabric", 3.5),
