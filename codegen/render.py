@@ -5,10 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from convloom.codegen.board_files import board_files
+from convloom.codegen.engine_sources import engine_files
 from convloom.codegen.stream_sources import stream_files
 from convloom.codegen.templates import copied_sources, make_environment, render_tree
 from convloom.planner.plan import Plan
 from convloom.planner.ports import Port
+from convloom.planner.stream.plan import StreamPlan
+from convloom.planner.tiled.plan import TiledPlan
 
 PORTS_FILE = "ports.json"  # in hls/
 PORTS_FORMAT = 1
@@ -20,7 +23,11 @@ def render(plan: Plan, name: str, test_frames: int) -> dict[str, bytes]:
     context = _context(plan, name, test_frames)
     files = render_tree(environment, "folder", context) | copied_sources("kernels") | copied_sources("sim")
     files[f"hls/{PORTS_FILE}"] = _ports_file(plan)
-    files |= stream_files(plan, environment, context)
+    if isinstance(plan, TiledPlan):
+        files |= engine_files(plan, environment, context)
+    else:
+        assert isinstance(plan, StreamPlan)
+        files |= stream_files(plan, environment, context)
     return files | board_files(plan, files, environment, context)
 
 

@@ -8,18 +8,17 @@ import jinja2
 import numpy as np
 
 from convloom.codegen.tables import Table, tables
-from convloom.codegen.templates import camel, render_tree
+from convloom.codegen.templates import RAM_TAGS, camel, render_tree
 from convloom.planner.memories import Memory, Place
-from convloom.planner.plan import Plan
 from convloom.planner.stream.movers import Fork, Load, Store
 from convloom.planner.stream.pipeline import Pipeline, Process
+from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.scaling import AddBranches, Requantize
 from convloom.planner.stream.stage import Beat, scalar_bits
 
 _MOST_INLINE_VALUES = 16
 _VALUES_PER_LINE = 24
 
-_RAM_TAGS = {Place.REGISTERS: "InRegisters", Place.LUTS: "InLuts", Place.BRAM: "InBram", Place.URAM: "InUram"}
 _ROM_IMPLS = {Place.REGISTERS: None, Place.LUTS: "lutram", Place.BRAM: "bram"}
 _FIFO_IMPLS = {Place.LUTS: "srl", Place.BRAM: "bram", Place.URAM: "uram"}
 
@@ -48,7 +47,9 @@ class _Call:
     constants: dict[str, int]
 
 
-def stream_files(plan: Plan, environment: jinja2.Environment, context: Mapping[str, Any]) -> dict[str, bytes]:
+def stream_files(
+    plan: StreamPlan, environment: jinja2.Environment, context: Mapping[str, Any]
+) -> dict[str, bytes]:
     """By path within the folder."""
     pipeline = plan.pipeline
     roms = [rom for process in pipeline.processes for rom in _roms(process)]
@@ -94,7 +95,7 @@ def _call(process: Process, pipeline: Pipeline) -> _Call:
         if memory.kind == "rom":
             types[camel(key)] = f"{process.name}_{key}"
         else:
-            types[f"{camel(key)}Place"] = _RAM_TAGS[process.places[key]]
+            types[f"{camel(key)}Place"] = RAM_TAGS[process.places[key]]
     return _Call(
         name=process.name,
         layer=process.layer,

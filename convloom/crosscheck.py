@@ -7,7 +7,7 @@ from typing import Any
 from convloom.host.audit import Audit, Finding
 from convloom.planner.resources import RESOURCE_LABELS
 
-_CYCLE_TOLERANCE = 0.02
+_CYCLE_TOLERANCE = {"stream": 0.02, "tiled": 0.05}
 
 
 def within_budget(audit: Audit, plan: Mapping[str, Any]) -> Audit:
@@ -26,8 +26,8 @@ def within_budget(audit: Audit, plan: Mapping[str, Any]) -> Audit:
     return replace(audit, findings=(*audit.findings, *findings))
 
 
-def disagreements(audit: Audit, plan: Mapping[str, Any]) -> list[str]:
-    """Where the code is not what the plan says. A folder that nobody has edited has none."""
+def _stream_steps(audit: Audit, plan: Mapping[str, Any]) -> tuple[list[str], int]:
+    """The processes whose iterations differ, and the cycles to expect."""
     planned = {process["name"]: (process["cycles"], process["lead_cycles"]) for process in plan["processes"]}
     counted = {
         process.name: (process.iterations_per_frame, process.extra_iterations) for process in audit.processes
@@ -38,8 +38,24 @@ def disagreements(audit: Audit, plan: Mapping[str, Any]) -> list[str]:
         if planned.get(name) != counted.get(name)
     ]
     # The replay's memory is never the limit, so it answers to the slowest process.
-    cycles = max(iterations for iterations, _ in planned.values())
-    if audit.cycles_per_frame is None or abs(audit.cycles_per_frame / cycles - 1) > _CYCLE_TOLERANCE:
+    return found, max(iterations for iterations, _ in planned.values())
+
+
+def _engine_steps(audit: Audit, plan: Mapping[str, Any]) -> tuple[list[str], int]:
+    """The same, for the process that has the multipliers."""
+    counted = [process.iterations_per_frame for process in audit.processes if process.dsp]
+    planned = plan["engine"]["iterations"]
+    found = (
+        [] if counted == [planned] else [f"the array's process has {counted} iterations, planned {planned}"]
+    )
+    return found, plan["cycles_per_frame"]
+
+
+def disagreements(audit: Audit, plan: Mapping[str, Any]) -> list[str]:
+    """Where the code is not what the plan says. A folder that nobody has edited has none."""
+    found, cycles = (_stream_steps if plan["architecture"] == "stream" else _engine_steps)(audit, plan)
+    tolerance = _CYCLE_TOLERANCE[plan["architecture"]]
+    if audit.cycles_per_frame is None or abs(audit.cycles_per_frame / cycles - 1) > tolerance:
         found.append(f"{audit.cycles_per_frame} cycles per frame, planned {cycles}")
     for key in ("ddr_bytes_per_frame", "fabric_multipliers"):
         if getattr(audit, key) != plan[key]:

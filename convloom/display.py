@@ -13,8 +13,10 @@ from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit
 from convloom.planner.boards import Board
 from convloom.planner.limits import LIMITS
-from convloom.planner.plan import Plan
+from convloom.planner.plan import LayerPlan, Plan
 from convloom.planner.resources import RESOURCE_LABELS
+from convloom.planner.stream.plan import StreamPlan
+from convloom.planner.tiled.plan import TiledPlan
 from convloom.synthesis import Synthesis
 
 _PIPE_COLUMNS = 200  # wide enough that a log holds whole names
@@ -48,8 +50,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_co
     return table
 
 
-def show_plan(plan: Plan) -> None:
-    console = _console()
+def _show_lanes(plan: Plan) -> None:
     rows = (
         (
             layer.name,
@@ -62,8 +63,40 @@ def show_plan(plan: Plan) -> None:
         )
         for layer in plan.layers
     )
-    console.print(_table(("Layer", "Lanes", "MACs", "Cycles", "DSP", "BRAM18", "LUT"), rows))
-    console.print("Lanes are window x in x out x pixels. Every figure is estimated.")
+    _console().print(_table(("Layer", "Lanes", "MACs", "Cycles", "DSP", "BRAM18", "LUT"), rows))
+    _console().print("Lanes are window x in x out x pixels. Every figure is estimated.")
+
+
+def _tile_row(layer: LayerPlan) -> tuple[object, ...]:
+    assert layer.tile
+    row = layer.name, "x".join(map(str, layer.tile[:4])), layer.tile.home, layer.cycles
+    if not layer.roofline:
+        return row
+    intensity, theoretical, attainable, wall = layer.roofline
+    return *row, f"{intensity:,.0f}", f"{theoretical / 1e9:,.1f}", f"{attainable / 1e9:,.1f}", wall
+
+
+def _show_tiles(plan: TiledPlan) -> None:
+    console, array = _console(), plan.engine.hardware.array
+    rows = (_tile_row(layer) for layer in plan.layers if layer.tile)
+    console.print(
+        _table(("Layer", "Tile", "Output", "Cycles", "Im", "TP", "AP", "Wall"), rows, text_columns=3)
+    )
+    memory_wall, compute_wall, threshold = plan.roofline
+    console.print(
+        "Tiles are m x n x rows x cols. Im is in operations per byte, TP and AP in GOP/s. Every figure is estimated.\n"
+        f"The array has {array.pixels} pixels x {array.channels} inputs x {array.channels} outputs. "
+        f"MB {memory_wall / 1e9:,.2f} GB/s, CB {compute_wall / 1e9:,.1f} GOP/s, "
+        f"It {threshold:,.1f} operations per byte."
+    )
+
+
+def show_plan(plan: Plan) -> None:
+    console = _console()
+    if isinstance(plan, TiledPlan):
+        _show_tiles(plan)
+    else:
+        _show_lanes(plan)
     shares = zip(RESOURCE_LABELS.values(), plan.resources, plan.budget, plan.board.resources, strict=True)
     console.print(_table(("Resource", "Design", "Budget", "Board"), shares))
     console.print(
@@ -71,7 +104,11 @@ def show_plan(plan: Plan) -> None:
         f"{plan.frames_per_second:,.1f} frames/s at {plan.clock_mhz:g} MHz, latency {plan.latency_cycles:,} cycles.",
         style="bold",
     )
-    gap = plan.pipeline.cycles / plan.bound_cycles - 1
+    if plan.reason:
+        console.print(f"It is a {plan.architecture} design: {plan.reason}.")
+    gap = (
+        plan.pipeline.cycles if isinstance(plan, StreamPlan) else plan.cycles_per_frame
+    ) / plan.bound_cycles - 1
     console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
     if plan.host_ops:
         console.print(f"On the host: {', '.join(plan.host_ops)}.")

@@ -1,10 +1,11 @@
 """The plan: a quantized model, the design chosen for it, and its estimated figures."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from convloom.errors import FitError
 from convloom.network.quantized import QuantizedConv
@@ -12,46 +13,72 @@ from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.boards import Board
 from convloom.planner.lanes import Lanes
 from convloom.planner.ports import Port
-from convloom.planner.resources import Resources, total
-from convloom.planner.stream.convolve import Convolve
-from convloom.planner.stream.interface import most_stream_frames, stream_ports
-from convloom.planner.stream.pipeline import Pipeline
+from convloom.planner.resources import Resources
 
 PLAN_FORMAT = 1
+
+
+class LayerTile(NamedTuple):
+    """Output and input channels, and pixels of the output."""
+
+    m: int
+    n: int
+    rows: int
+    cols: int
+    order: str  # what stays on chip while the other changes: "input" or "weights"
+    home: str  # of the layer's output: "chip", "ddr", "fused" or "results"
+
+
+class LayerRoofline(NamedTuple):
+    """A multiply and its add are two operations."""
+
+    intensity: float  # Im: operations for each byte moved
+    theoretical_ops_per_second: float  # TP: on this array, ragged edges included
+    attainable_ops_per_second: float  # AP = min(TP, Im x MB)
+    bound_by: str  # "compute" or "memory"
 
 
 @dataclass(frozen=True, kw_only=True)
 class LayerPlan:
     name: str
     macs: int
-    cycles: int  # of its slowest stage
+    cycles: int  # of its slowest stage, or of its passes
     activation_bits: int  # of its output
     weight_bits: int | None
-    lanes: Lanes | None
-    resources: Resources  # with the FIFOs that it writes
+    lanes: Lanes | None = None
+    resources: Resources = field(
+        default_factory=Resources
+    )  # in a stream design, with the FIFOs that it writes
+    tile: LayerTile | None = None
+    roofline: LayerRoofline | None = None
 
     def to_json(self) -> dict[str, Any]:
         layer: dict[str, Any] = {"name": self.name, "macs": self.macs, "cycles": self.cycles}
-        if self.lanes:
+        if self.weight_bits:
             layer["weight_bits"] = self.weight_bits
+        if self.lanes:
             layer["lanes"] = dict(zip(("window", "in", "out", "pixels"), self.lanes, strict=True))
+        if self.tile:
+            layer["tile"] = self.tile._asdict()
+        if self.roofline:
+            layer |= self.roofline._asdict()
         return layer | {"activation_bits": self.activation_bits, "resources": self.resources._asdict()}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Plan:
+class Plan(ABC):
     """Every figure is an estimate. If nothing fits, it describes the smallest design, and `problem` says why."""
 
+    architecture: ClassVar[str]
     model: QuantizedModel
     board: Board
     clock_mhz: float
     budget: Resources
-    pipeline: Pipeline
     layer_macs: Mapping[str, int]  # of the ONNX model's own convolutions and dense layers
     bound_cycles: int  # the search proved that none of its designs is faster
-    limited_by: str  # a resource, "all", "lanes", "bandwidth", "fifos" or "rule"
+    limited_by: str  # a key of limits.LIMITS
+    reason: str = ""  # for the architecture, where `auto` chose it
     problem: FitError | None = None
-    architecture: str = "stream"
 
     @property
     def fits(self) -> bool:
@@ -61,28 +88,42 @@ class Plan:
     def macs(self) -> int:
         return sum(self.layer_macs.values())
 
-    @cached_property
+    @property
+    @abstractmethod
     def ports(self) -> tuple[Port, ...]:
         """The top function's arguments, in order."""
-        return stream_ports(self.pipeline, self.model.graph)
 
     @property
+    @abstractmethod
     def most_frames(self) -> int:
         """In one call."""
-        return most_stream_frames(self.pipeline)
 
     @property
-    def ddr_bytes_per_frame(self) -> int:
-        return sum(port.frame_bytes for port in self.pipeline.ports)
+    @abstractmethod
+    def ddr_bytes_per_frame(self) -> int: ...
 
     @property
-    def cycles_per_frame(self) -> int:
-        transfer = self.ddr_bytes_per_frame / self.board.memory_bytes_per_cycle(self.clock_mhz)
-        return max(self.pipeline.cycles, math.ceil(transfer))
+    @abstractmethod
+    def cycles_per_frame(self) -> int: ...
 
     @property
-    def latency_cycles(self) -> int:
-        return self.pipeline.latency_cycles
+    @abstractmethod
+    def latency_cycles(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def resources(self) -> Resources: ...
+
+    @property
+    @abstractmethod
+    def fabric_multipliers(self) -> int: ...
+
+    @abstractmethod
+    def _layer(self, name: str, **common: Any) -> LayerPlan: ...
+
+    @abstractmethod
+    def _details(self) -> dict[str, Any]:
+        """What only this architecture has in plan.json."""
 
     @property
     def frames_per_second(self) -> float:
@@ -97,37 +138,20 @@ class Plan:
         )
 
     @property
-    def resources(self) -> Resources:
-        return self.pipeline.resources
-
-    @property
-    def fabric_multipliers(self) -> int:
-        return sum(process.stage.fabric_multipliers for process in self.pipeline.processes)
-
-    @property
     def host_ops(self) -> tuple[str, ...]:
         return self.model.host_ops
 
     @cached_property
     def layers(self) -> tuple[LayerPlan, ...]:
-        layers = []
-        for node in self.model.graph.nodes:
-            processes = self.pipeline.by_layer.get(node.name, [])
-            lanes = [
-                process.stage.folding.lanes for process in processes if isinstance(process.stage, Convolve)
-            ]
-            layers.append(
-                LayerPlan(
-                    name=node.name,
-                    macs=self.layer_macs.get(node.name, 0),
-                    cycles=max((process.stage.cycles for process in processes), default=0),
-                    activation_bits=self.model.encodings[node.name].bits,
-                    weight_bits=node.weight_bits if isinstance(node, QuantizedConv) else None,
-                    lanes=lanes[0] if lanes else None,
-                    resources=total(part.resources for part in self.pipeline.parts(node.name)),
-                )
+        return tuple(
+            self._layer(
+                node.name,
+                macs=self.layer_macs.get(node.name, 0),
+                activation_bits=self.model.encodings[node.name].bits,
+                weight_bits=node.weight_bits if isinstance(node, QuantizedConv) else None,
             )
-        return tuple(layers)
+            for node in self.model.graph.nodes
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -136,6 +160,7 @@ class Plan:
             **({"problem": str(self.problem)} if self.problem else {}),
             "figures": "estimated",
             "architecture": self.architecture,
+            **({"reason": self.reason} if self.reason else {}),
             "board": self.board.name,
             "clock_mhz": self.clock_mhz,
             "macs": self.macs,
@@ -151,5 +176,5 @@ class Plan:
             "budget": self.budget._asdict(),
             "host_ops": list(self.host_ops),
             "layers": [layer.to_json() for layer in self.layers],
-            **self.pipeline.to_json(),
+            **self._details(),
         }

@@ -1,38 +1,28 @@
-"""From an imported model, its calibration samples and the settings to a plan."""
+"""From an imported model, its calibration samples and the settings to a plan, in the architecture that suits."""
 
-import math
-from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from convloom.errors import ProjectError, nearest
+from convloom.errors import ModelError, ProjectError, nearest
 from convloom.network.geometry import Tensor
 from convloom.network.model import Model
-from convloom.network.nodes import Clipped, Conv
-from convloom.network.quantized import QuantizedConv
-from convloom.network.quantized_model import QuantizedModel
-from convloom.planner.boards import Board, find_board
-from convloom.planner.diagnosis import diagnose
+from convloom.network.nodes import Clipped, Conv, Windowed
+from convloom.planner.boards import find_board
 from convloom.planner.plan import Plan
 from convloom.planner.quantization import quantize
-from convloom.planner.resources import Resources
-from convloom.planner.serial_fallback import serial_fallback
-from convloom.planner.stream.axis import with_axis_ports
-from convloom.planner.stream.search import Search
-from convloom.planner.stream.stage import scalar_bits
+from convloom.planner.request import Request
+from convloom.planner.stream.planning import StreamPlanner
+from convloom.planner.tiled.planning import TiledPlanner
 from convloom.progress import working
 from convloom.settings import LanePins, LayerPins, Settings
 
 
 def check_settings(model: Model, settings: Settings) -> None:
     """Refuse what this release does not build, and pins that do not suit their layer."""
-    unbuilt = {
-        "architecture": (settings.architecture, ("auto", "stream")),
-        "quantization.policy": (settings.quantization.policy, ("uniform",)),
-    }
-    for key, (value, built) in unbuilt.items():
-        if value not in built:
-            raise ProjectError(
-                f"{key}: this release cannot build {value!r}", remedy=f"set {key} to {built[0]}"
-            )
+    if settings.quantization.policy != "uniform":
+        raise ProjectError(
+            f"quantization.policy: this release cannot build {settings.quantization.policy!r}",
+            remedy="set quantization.policy to uniform",
+        )
     nodes = {node.name: node for node in model.graph.nodes}
     for name, pins in settings.layers.items():
         if name not in nodes:
@@ -43,69 +33,92 @@ def check_settings(model: Model, settings: Settings) -> None:
             )
         usable = {"weight_bits", "lanes"} if isinstance(nodes[name], Conv) else set()
         usable |= {"activation_bits"} if isinstance(nodes[name], Clipped) else set()
+        usable |= {"tile"} if isinstance(nodes[name], Clipped | Windowed) else set()
         for key in LayerPins.model_fields:
             if key not in usable and getattr(pins, key) != getattr(LayerPins(), key):
-                kind = "a stream design" if key == "tile" else f"this {type(nodes[name]).__name__} layer"
                 raise ProjectError(
-                    f"layers.{name}.{key}: {kind} has no such setting", remedy="remove that key"
+                    f"layers.{name}.{key}: this {type(nodes[name]).__name__} layer has no such setting",
+                    remedy="remove that key",
                 )
+    _demanded(settings)
+
+
+def _demanded(settings: Settings) -> tuple[str, str] | None:
+    """The architecture that the settings leave, and the key that rules out the other."""
+    demands = [(settings.architecture, "architecture")] if settings.architecture != "auto" else []
+    keys: list[tuple[str, str]] = [*demands]
+    keys += [("stream", "interface")] * (settings.interface == "axis")
+    keys += [("stream", "unroll")] * (settings.unroll != "optimal")
+    for name, pins in settings.layers.items():
+        keys += [("stream", f"layers.{name}.lanes")] * (pins.lanes != LanePins())
+        keys += [("tiled", f"layers.{name}.tile")] * bool(pins.tile)
+    for architecture, key in keys:
+        if architecture != keys[0][0]:
+            raise ProjectError(
+                f"{key}: a {keys[0][0]} design has no such setting",
+                cause=f"{keys[0][1]} asks for a {keys[0][0]} design",
+                remedy="remove one of those two keys",
+            )
+    return keys[0] if keys else None
 
 
 def make_plan(model: Model, samples: Tensor, settings: Settings) -> Plan:
     check_settings(model, settings)
     board = find_board(settings.board)
-    budget = board.allowance(settings.budget)
-    clock_mhz = settings.clock_mhz or board.clock_mhz
-    quantized = quantize(model, samples, settings)
-    pins = {name: layer.lanes for name, layer in settings.layers.items()}
-
-    def searches(board: Board, budget: Resources, pins: Mapping[str, LanePins]) -> Iterator[Search]:
-        if settings.unroll == "optimal":
-            yield Search(quantized, board, pins)
-            return
-        layers = [node for node in quantized.graph.nodes if isinstance(node, QuantizedConv)]
-        for lanes in serial_fallback(layers, pins, budget.dsp):
-            yield Search(quantized, board, lanes)
-
-    problem = None
-    with working("Planning"):
-        floor_cycles = _transfer_cycles(quantized, board.memory_bytes_per_cycle(clock_mhz))
-        for search in searches(board, budget, pins):
-            if outcome := search.fastest(budget, floor_cycles):
-                pipeline, bound_cycles = outcome
-                if settings.unroll != "optimal":
-                    limited_by = "rule"
-                elif pipeline.cycles <= floor_cycles:
-                    limited_by = "bandwidth"
-                else:
-                    limited_by = (
-                        "fifos" if bound_cycles < pipeline.cycles else search.limit(pipeline.cycles, budget)
-                    )
-                break
-        else:
-            pipeline, problem = diagnose(searches, settings, board, pins)
-            bound_cycles, limited_by = pipeline.cycles, "all"
-    return Plan(
-        model=quantized,
+    board.allowance(settings.budget)  # refuses a wrong one before the slow steps
+    convolutions = (node for node in model.graph.nodes if isinstance(node, Conv))
+    request = Request(
+        model=quantize(model, samples, settings),
+        layer_macs={node.name: node.weights.size * node.shape.pixels for node in convolutions},
+        settings=settings,
         board=board,
-        clock_mhz=clock_mhz,
-        budget=budget,
-        pipeline=with_axis_ports(pipeline) if settings.interface == "axis" else pipeline,
-        layer_macs={
-            node.name: node.weights.size * node.shape.pixels
-            for node in model.graph.nodes
-            if isinstance(node, Conv)
-        },
-        bound_cycles=bound_cycles,
-        limited_by=limited_by,
-        problem=problem,
     )
+    with working("Planning"):
+        return choose_design(request)
 
 
-def _transfer_cycles(model: QuantizedModel, bytes_per_cycle: float) -> int:
-    """What the external memory needs for one frame and its results."""
-    ports = model.graph.input, *model.graph.outputs
-    sizes = [port.shape.size * scalar_bits(model.encodings[port.tensor].bits) // 8 for port in ports]
-    if model.input.pixels == "nv12":
-        sizes[0] //= 2
-    return math.ceil(sum(sizes) / bytes_per_cycle)
+def choose_design(request: Request) -> Plan:
+    demand = _demanded(request.settings)
+    if demand is None:
+        return _faster(request)
+    architecture, key = demand
+    plan: Plan
+    if architecture == "tiled":
+        tiled = TiledPlanner(request)
+        plan = tiled.fastest() or tiled.smallest()
+    else:
+        stream = StreamPlanner(request)
+        plan = stream.fastest() or stream.smallest(engine_fits=_only_architecture_prevents_engine(request))
+    return plan if key == "architecture" else replace(plan, reason=f"only a {architecture} design has {key}")
+
+
+def _only_architecture_prevents_engine(request: Request) -> bool:
+    try:
+        _demanded(request.settings.model_copy(update={"architecture": "tiled"}))
+        return bool(TiledPlanner(request).fastest())
+    except (ModelError, ProjectError):
+        return False
+
+
+def _faster(request: Request) -> Plan:
+    """Plans both architectures."""
+    tiled = TiledPlanner(request)
+    try:
+        stream = StreamPlanner(request)
+    except ModelError as error:
+        return replace(tiled.fastest() or tiled.smallest(), reason=error.message)
+    try:
+        engine = tiled.fastest()
+    except ModelError as error:
+        return replace(stream.fastest() or stream.smallest(engine_fits=False), reason=error.message)
+    if not stream.weights_fit:
+        reason = "a stream design keeps all weights on chip, and these exceed the budget"
+        return replace(engine or tiled.smallest(), reason=reason)
+    pipeline = stream.fastest()
+    if pipeline and engine:
+        faster, slower = sorted((pipeline, engine), key=lambda plan: plan.cycles_per_frame)
+        reason = f"the best {slower.architecture} design takes {slower.cycles_per_frame:,} cycles per frame"
+        return replace(faster, reason=reason)
+    if found := pipeline or engine:
+        return replace(found, reason=f"no {'tiled' if pipeline else 'stream'} design fits the budget")
+    return stream.smallest(engine_fits=False)

@@ -1,0 +1,111 @@
+"""The tiled engine's own files: its constants, its wiring, its schedule and its weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+
+from convloom.codegen.engine_weights import weight_files
+from convloom.codegen.templates import RAM_TAGS, copied_sources, render_tree
+from convloom.planner.tiled.engine import Engine
+from convloom.planner.tiled.hardware import WEIGHT_BITS
+from convloom.planner.tiled.plan import TiledPlan
+from convloom.planner.tiled.program import Combine, Mode
+
+
+def engine_files(
+    plan: TiledPlan, environment: jinja2.Environment, context: Mapping[str, Any]
+) -> dict[str, bytes]:
+    """By path within the folder."""
+    engine, hardware = plan.engine, plan.engine.hardware
+    stores = {"Map": hardware.maps, "Ring": hardware.ring, "Buffer": hardware.buffer}
+    own = {
+        "sections": _constants(engine),
+        "places": {name: RAM_TAGS[store.place] for name, store in stores.items()},
+        "frame_constants": hardware.program.frame.constants(),
+        "port_constants": _port_constants(engine, context["words"]),
+        "planes": [port.name for port in hardware.program.frame.ports],
+        "weight_ports": [f"weights{port}" for port in range(hardware.weight_ports)],
+        "queues": engine.orders.queues,
+        "fifos": hardware.numbers.fifos(hardware.array, hardware.weight_ports),
+    }
+    files = render_tree(environment, "engine", {**context, **own}) | copied_sources("engine")
+    constants = [port for port in plan.ports if port.file]
+    contents = [engine.orders.words.tobytes(), *weight_files(engine)]
+    return files | {f"hls/{port.file}": content for port, content in zip(constants, contents, strict=True)}
+
+
+def _constants(engine: Engine) -> dict[str, dict[str, int]]:
+    """Under the comment that stands above them."""
+    hardware, numbers, array = engine.hardware, engine.hardware.numbers, engine.hardware.array
+    shift, chain = numbers.packing
+    return {
+        "The array. A position's sums become codes in kParts cycles.": {
+            "pixels": array.pixels,
+            "channels": array.channels,
+            "taps": array.taps,
+            "parts": array.parts,
+            "packed": bool(chain),
+            "pack_shift": shift,
+            "chain": max(chain, 1),
+        },
+        "The memories, in words.": {
+            "banks": array.banks,
+            "map_depth": hardware.maps.depth,
+            "ring_depth": hardware.ring.depth,
+            "buffer_depth": hardware.buffer.depth,
+            "weight_ports": hardware.weight_ports,
+            "slice_beats": hardware.slice_beats,
+        },
+        "Widths of data. A pass's shift counts from kLeastShift.": {
+            "bits": hardware.program.map_bits,
+            "weight_bits": WEIGHT_BITS,
+            "sum_bits": numbers.sum_bits,
+            "bias_bits": numbers.bias_bits,
+            "kept_bits": numbers.kept_bits(hardware.partials),
+            "code_bits": numbers.code_bits,
+            "out_bits": numbers.out_bits,
+            "drop_bits": numbers.most_drop.bit_length(),
+            "least_shift": numbers.shifts.start,
+            "shift_bits": (len(numbers.shifts) - 1).bit_length(),
+        },
+        "Parts that are built only if the schedule uses them.": {
+            "depthwise_layers": Mode.DEPTHWISE in numbers.modes,
+            "max_pools": Mode.GREATEST_TAP in numbers.modes,
+            "buffered": hardware.buffered,
+            "partials": hardware.partials,
+            "products": Combine.PRODUCT in numbers.combines,
+            "maxima": Combine.MAXIMUM in numbers.combines,
+        },
+        "The schedule. The last three are only for the tool's report.": {
+            "field_bits": numbers.field_bits,
+            "count_bits": engine.orders.largest_count.bit_length(),
+            "runs": numbers.runs,
+            "groups": len(engine.schedule.groups),
+            "schedule_words": len(engine.orders.words),
+            "most_passes": max(map(len, engine.schedule.groups)) + 1,
+            "longest_pass": max(step.iterations for step in engine.schedule.passes),
+        },
+    }
+
+
+def _port_constants(engine: Engine, words: Mapping[str, int]) -> dict[str, dict[str, int]]:
+    numbers, frame = engine.hardware.numbers, engine.hardware.program.frame
+    ports = {port.name: port for port in engine.ports}
+
+    def constants(port: str, value_bits: int, bits: int, beat_words: int = 1) -> dict[str, int]:
+        return {
+            "bus_bits": ports[port].bus_bits,
+            "value_bits": value_bits,
+            "bits": bits,
+            "unsigned": ports[port].role == "input",
+            "beat_words": beat_words,
+            "words": words[port],
+        }
+
+    return {
+        "FramePort": constants(frame.ports[0].name, frame.value_bits, frame.bits, frame.chunk_words),
+        "MapsPort": constants("maps_in", numbers.value_bits, engine.hardware.program.map_bits),
+        "WeightsPort": constants("weights0", WEIGHT_BITS, WEIGHT_BITS),
+        "ResultsPort": constants("results", numbers.result_value_bits, numbers.out_bits),
+    }

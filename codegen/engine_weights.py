@@ -1,0 +1,83 @@
+"""The tiled engine's weights: every word that it takes in during a frame, in order."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.planner.tiled.array import TABLE_ENTRY_BYTES, Array
+from convloom.planner.tiled.engine import Engine
+from convloom.planner.tiled.passes import Chunk
+from convloom.planner.tiled.program import Filter, Mode, Operation
+
+Bytes = NDArray[np.int8]
+
+
+def _dense_words(op: Operation, filter: Filter, lanes: int) -> Bytes:
+    """Output block x input block of its bundle x step x output lane x link."""
+    outputs, rows, columns, group_inputs = filter.weights.shape
+    groups = len(filter.input_slots) // group_inputs
+    matrix = np.zeros((op.output.blocks * lanes, op.bundle_inputs * lanes, rows * columns), np.int8)
+    slots = filter.input_slots.reshape(groups, -1) % (op.bundle_inputs * lanes)
+    weights = filter.weights.reshape(groups, outputs // groups, rows * columns, group_inputs)
+    for own, inputs, values in zip(filter.output_slots.reshape(groups, -1), slots, weights, strict=True):
+        matrix[np.ix_(own, inputs)] = values.transpose(0, 2, 1)
+    return matrix.reshape(op.output.blocks, lanes, op.bundle_inputs, lanes, -1).transpose(0, 2, 4, 1, 3)
+
+
+def _depthwise_words(op: Operation, filter: Filter, array: Array) -> Bytes:
+    """The same axes. Tap t of a step is link 2t of an even output, and the next link of an odd one."""
+    mapping, sweep, lanes = array.mapping(op), op.window.columns, array.channels
+    words = np.zeros((op.output.blocks * lanes, op.window.rows.kernel, mapping.column_steps, lanes), np.int8)
+    places = {
+        step * mapping.column_stride + tap * sweep.stride: (step, tap)
+        for step in range(mapping.column_steps)
+        for tap in range(mapping.taps)
+    }
+    slots = filter.output_slots
+    for column in range(sweep.kernel):
+        step, tap = places[column * sweep.dilation]
+        words[slots, :, step, 2 * tap + slots % 2] = filter.weights[:, :, column, 0]
+    return words.reshape(op.output.blocks, 1, lanes, -1, lanes).transpose(0, 1, 3, 2, 4)
+
+
+def _table_words(op: Operation, filter: Filter, zone: tuple[int, int], array: Array, bias_bits: int) -> Bytes:
+    """Output block x word x byte. See table_entry in engine/finish.hpp."""
+    (finish,), lanes = op.finishes, array.channels
+    half = 1 << (bias_bits - 1)
+    by_slot = np.full(op.output.blocks * lanes, half << 16, "<u8")
+    by_slot[filter.output_slots] = (finish.bias[zone] + half).astype("<u8") << 16 | finish.multiplier[
+        zone
+    ].astype("<u8")
+    words = np.zeros((op.output.blocks, array.table_words * lanes**2), np.int8)
+    words[:, : lanes * TABLE_ENTRY_BYTES] = by_slot.view(np.int8).reshape(op.output.blocks, -1)
+    return words.reshape(op.output.blocks, array.table_words, -1)
+
+
+def weight_files(engine: Engine) -> list[bytes]:
+    """For each port, its slice of every word."""
+    hardware, array = engine.hardware, engine.hardware.array
+
+    @functools.lru_cache(maxsize=8)  # a segment's operations take turns
+    def step_words(op: Operation) -> Bytes:
+        assert op.filter
+        if op.mode == Mode.DEPTHWISE:
+            return _depthwise_words(op, op.filter, array)
+        return _dense_words(op, op.filter, array.channels)
+
+    def chunk_words(chunk: Chunk) -> Bytes:
+        op, outputs = chunk.operation, slice(chunk.outputs.start, chunk.outputs.stop)
+        assert op.filter
+        steps = step_words(op)[outputs, chunk.inputs.start : chunk.inputs.stop]
+        parts = [steps.reshape(len(chunk.outputs), -1, array.channels**2)]
+        if chunk.has_table:
+            parts.insert(
+                0, _table_words(op, op.filter, chunk.zone, array, hardware.numbers.bias_bits)[outputs]
+            )
+        return np.concatenate(parts, axis=1).reshape(-1, array.channels**2)
+
+    words, first = np.zeros((max(engine.weight_words, 1), array.channels**2), np.int8), 0
+    for chunk, count in engine.schedule.chunks:
+        words[first : first + count] = chunk_words(chunk)
+        first += count
+    return [part.tobytes() for part in np.split(words, hardware.weight_ports, axis=1)]

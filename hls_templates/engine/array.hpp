@@ -1,0 +1,84 @@
+// The multiplier array: kPixels x kChannels sums, each of which gains kChannels products in a step.
+// One word of weights serves all pixels. Two outputs share a pixel's value, and so a DSP.
+//
+// Dense:      the products of a sum run along the input block's channels.
+// Depthwise:  they run along a kernel row. Each pair of outputs holds kTaps weights of its row and reads the
+//             matching pixels of the image row, which the neighbouring pixel lanes have read anyway.
+// Otherwise:  the multipliers rest, and each sum takes its own channel's value.
+#ifndef CONVLOOM_ENGINE_ARRAY_HPP
+#define CONVLOOM_ENGINE_ARRAY_HPP
+
+#include "../kernels/arithmetic.hpp"
+#include "pass.hpp"
+
+namespace convloom {
+
+// What link `link` of the chain for outputs `output` and `output` + 1 multiplies.
+template <typename Config, int Lanes>
+Int<Config::kBits> link_operand(const typename Config::MapWord (&words)[Lanes], bool depthwise, int pixel, int output,
+                                int link) {
+#pragma HLS inline
+  if (link < 2 * Config::kTaps && depthwise) return words[pixel + link / 2].lane[output + link % 2];
+  return words[pixel].lane[link];
+}
+
+// The DSPs add up to kChain packed products among themselves; after more, the low sum could run into the high one.
+// Values too wide to pack (kPacked is 0) take a DSP for each product.
+template <typename Config, int Lanes, int Weights>
+void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Config::kWeightBits> (&weights)[Weights],
+                    bool depthwise, Int<Config::kSumBits> (&shares)[Config::kPixels][Config::kChannels]) {
+#pragma HLS inline
+  constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits, kChannels = Config::kChannels;
+  constexpr int kShift = Config::kPackShift, kPairBits = kShift + kWeightBits;  // no weight is the most negative code
+  using Sum = Int<Config::kSumBits>;
+  for (int output = 0; output < kChannels; output += 2) {
+#pragma HLS unroll
+    Int<kPairBits> pairs[kChannels];
+#pragma HLS array_partition variable=pairs type=complete dim=1
+    for (int link = 0; link < kChannels; ++link) {
+#pragma HLS unroll
+      if (!Config::kPacked) continue;
+      pairs[link] = pack<kPairBits, kShift, kWeightBits>(weights[output * kChannels + link],
+                                                         weights[(output + 1) * kChannels + link]);
+    }
+    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+      Sum low_total = 0, high_total = 0;
+      for (int start = 0; start < kChannels; start += Config::kChain) {
+#pragma HLS unroll
+        Int<2 * kShift> both = 0;
+        for (int link = start; link < start + Config::kChain; ++link) {
+#pragma HLS unroll
+          const Int<kBits> value = link_operand<Config>(words, depthwise, pixel, output, link);
+          if (Config::kPacked) {
+            both = mac<2 * kShift, kPairBits, kBits>(both, pairs[link], value);
+          } else {
+            low_total = low_total + multiply_in_dsp<kWeightBits, kBits>(weights[output * kChannels + link], value);
+            high_total = high_total + multiply_in_dsp<kWeightBits, kBits>(weights[(output + 1) * kChannels + link], value);
+          }
+        }
+        if (!Config::kPacked) continue;
+        Int<kShift> low, high;
+        split<kShift>(both, low, high);
+        low_total = start == 0 ? Sum(low) : Sum(low_total + low);
+        high_total = start == 0 ? Sum(high) : Sum(high_total + high);
+      }
+      shares[pixel][output] = low_total;
+      shares[pixel][output + 1] = high_total;
+    }
+  }
+}
+
+// The only recurrence in the array is this one adder, or this one comparison.
+template <typename Config>
+Int<Config::kSumBits> accumulate(Int<Config::kSumBits> sum, Int<Config::kSumBits> share, bool first, bool greatest) {
+#pragma HLS inline
+  if (first) return share;
+  if (!Config::kMaxPools || !greatest) return sum + share;
+  const bool grows = low_bits<Config::kBits, Config::kSumBits>(share) > low_bits<Config::kBits, Config::kSumBits>(sum);
+  return grows ? share : sum;
+}
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,101 @@
+// The map memory. A word is one block of one pixel, and column x of a map lies in bank x % kBanks, so that
+// neighbouring pixels are read or written together. kBanks is odd, so pixels at even strides are too.
+// Each bank has one read and one write in an iteration, at a fixed index; the values are what is rotated.
+#ifndef CONVLOOM_ENGINE_BANKS_HPP
+#define CONVLOOM_ENGINE_BANKS_HPP
+
+#include "pass.hpp"
+
+namespace convloom {
+
+// Column `offset` * kBanks + `bank`. Kept apart like this, it needs no divider.
+struct Column {
+  int offset;
+  int bank;
+};
+
+template <int Banks>
+Column add_columns(Column left, Column right) {
+#pragma HLS inline
+  const int bank = left.bank + right.bank;
+  const bool carries = bank >= Banks;
+  return Column{left.offset + right.offset + carries, carries ? bank - Banks : bank};
+}
+
+template <typename Config>
+Column column_field(const Pass<Config>& pass, PassField name) {
+#pragma HLS inline
+  constexpr int kBankMask = (1 << bits_for(Config::kBanks)) - 1;
+  return Column{pass[name], pass[name + 1] & kBankMask};
+}
+
+// A column that is kept from one iteration to the next.
+template <typename Config>
+class ColumnCounter {
+ public:
+  ColumnCounter() : offset_(0), bank_(0) {
+#pragma HLS inline
+  }
+
+  Column value() const {
+#pragma HLS inline
+    return Column{static_cast<int>(offset_), static_cast<int>(bank_)};
+  }
+
+  void step_unless(bool wraps, Column step) {
+#pragma HLS inline
+    // Both outcomes are computed beside the comparison, so the way round has one adder.
+    const Column now = value();
+    const int room = Config::kBanks - step.bank;
+    const bool carries = now.bank >= room;
+    offset_ = wraps ? 0 : carries ? now.offset + (step.offset + 1) : now.offset + step.offset;
+    bank_ = wraps ? 0 : carries ? now.bank - room : now.bank + step.bank;
+  }
+
+ private:
+  Index<Config::kCountBits> offset_;
+  Index<bits_for(Config::kBanks - 1)> bank_;
+};
+
+// One word for each lane, from the line that starts at `line`. Lanes that are not `inside` get the fill.
+template <typename Config, typename Maps, int Lanes>
+void read_lanes(const Maps& maps, int line, const Column (&columns)[Lanes], const bool (&inside)[Lanes], int fill,
+                typename Config::MapWord (&words)[Lanes]) {
+#pragma HLS inline
+  const typename Config::MapWord padding = filled<Config::kBits, Config::kChannels>(fill);
+  typename Config::MapWord found[Config::kBanks];
+#pragma HLS array_partition variable=found type=complete dim=1
+  for (int bank = 0; bank < Config::kBanks; ++bank) {
+#pragma HLS unroll
+    bool wanted = false;
+    int offset = 0;
+    for (int lane = 0; lane < Lanes; ++lane) {
+#pragma HLS unroll
+      const bool here = inside[lane] & (columns[lane].bank == bank);
+      wanted |= here;
+      offset |= here ? columns[lane].offset : 0;  // no two lanes want one bank
+    }
+    found[bank] = padding;
+    if (wanted) found[bank] = maps[bank][line + offset];
+  }
+  for (int lane = 0; lane < Lanes; ++lane) {
+#pragma HLS unroll
+    words[lane] = inside[lane] ? found[columns[lane].bank] : padding;
+  }
+}
+
+// `count` neighbouring words, of which the first goes to `address` in `first_bank`.
+template <typename Config, typename Maps, int Lanes>
+void write_lanes(Maps& maps, int address, int first_bank, int count, const typename Config::MapWord (&words)[Lanes]) {
+#pragma HLS inline
+  for (int bank = 0; bank < Config::kBanks; ++bank) {
+#pragma HLS unroll
+    const bool wraps = bank < first_bank;
+    const int lane = bank - first_bank + (wraps ? Config::kBanks : 0);
+    if (lane < count) maps[bank][address + wraps] = words[lane];
+  }
+}
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,155 @@
+// The processes at the memory ports. An order is a box of bursts: planes of lines of consecutive words.
+// Within a burst the accesses are consecutive and unconditional.
+// Cycles: one for each word, after the memory's latency for each burst.
+#ifndef CONVLOOM_ENGINE_BURSTS_HPP
+#define CONVLOOM_ENGINE_BURSTS_HPP
+
+#include "orders.hpp"
+
+namespace convloom {
+
+enum BurstField { kBurstWords, kFirstWord, kLines, kLineStep, kPlanes, kPlaneStep, kToResults };
+
+// Gathers kBeatWords words into each beat. Frames hold unsigned values, as a camera writes them, and taking off
+// half the range makes them codes. Maps and weights are two's complement.
+template <typename Config, typename Port>
+void read_burst(const Word<Port::kBusBits>* memory, int first, int words, Stream<typename Port::Out>& out) {
+#pragma HLS inline
+  constexpr int kWordLanes = Port::kBusBits / Port::kValueBits;
+  constexpr int kLanes = kWordLanes * Port::kBeatWords;
+  constexpr int kHalf = 1 << ((Port::kUnsigned ? Port::kBits : Port::kValueBits) - 1);
+  Array<Int<Port::kBits>, kLanes> gathered;
+  place(gathered, InRegisters());
+  Counter<Port::kBeatWords> part;
+read_words:
+  for (int i = 0; i < words; ++i) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=1 max=Port::kWords
+    const Word<Port::kBusBits> word = memory[first + i];
+    typename Port::Out beat;
+    for (int lane = 0; lane < kLanes - kWordLanes; ++lane) {
+#pragma HLS unroll
+      beat.lane[lane] = gathered[lane + kWordLanes];
+    }
+    for (int lane = 0; lane < kWordLanes; ++lane) {
+#pragma HLS unroll
+      const int bits = get_field<Port::kValueBits, Port::kBusBits>(word, lane);
+      beat.lane[kLanes - kWordLanes + lane] = (Port::kUnsigned ? bits : bits ^ kHalf) - kHalf;
+    }
+    for (int lane = kWordLanes; lane < kLanes; ++lane) {
+#pragma HLS unroll
+      gathered[lane] = beat.lane[lane];
+    }
+    if (part.step()) push(out, beat);
+  }
+}
+
+template <typename Config, typename Port>
+void read_boxes(const Word<Port::kBusBits>* memory, int base, Stream<Order<Config>>& orders,
+                Stream<typename Port::Out>& out) {
+#pragma HLS inline
+read_orders:
+  for (bool more = true; more;) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=Config::kMostPasses
+    const Order<Config> box = pop(orders);
+    more = field(box, kBurstWords) != 0;
+    int plane_first = base + field(box, kFirstWord);
+  read_planes:
+    for (Count<Config> plane = 0; plane < field(box, kPlanes); ++plane) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
+      int first = plane_first;
+    read_lines:
+      for (Count<Config> line = 0; line < field(box, kLines); ++line) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
+        read_burst<Config, Port>(memory, first, field(box, kBurstWords), out);
+        first += field(box, kLineStep);
+      }
+      plane_first += field(box, kPlaneStep);
+    }
+  }
+}
+
+// `base` is this frame's first word.
+template <typename Port, typename Config>
+void read_frame(const Word<Port::kBusBits>* memory, int base, Stream<Order<Config>>& orders,
+                Stream<typename Port::Out>& out) {
+#pragma HLS inline off
+  read_boxes<Config, Port>(memory, base, orders, out);
+}
+
+template <typename Port, typename Config>
+void read_buffer(const Word<Port::kBusBits>* memory, Stream<Order<Config>>& orders, Stream<typename Port::Out>& out) {
+#pragma HLS inline off
+  read_boxes<Config, Port>(memory, 0, orders, out);
+}
+
+// A map word may take several words of the bus.
+template <typename Config, typename Port>
+void write_burst(Stream<typename Config::Codes>& in, Word<Port::kBusBits>* memory, int first, int words) {
+#pragma HLS inline
+  constexpr int kWordLanes = Port::kBusBits / Port::kValueBits;
+  Array<Int<Config::kOutBits>, Config::kChannels> left;
+  place(left, InRegisters());
+  Counter<Config::kChannels / kWordLanes> part;
+write_words:
+  for (int i = 0; i < words; ++i) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=1 max=Port::kWords
+    typename Config::Codes codes;
+    if (part.first()) {
+      codes = pop(in);
+    } else {
+      for (int lane = 0; lane < Config::kChannels; ++lane) {
+#pragma HLS unroll
+        codes.lane[lane] = left[(lane + kWordLanes) % Config::kChannels];
+      }
+    }
+    Word<Port::kBusBits> word = 0;
+    for (int lane = 0; lane < Config::kChannels; ++lane) {
+#pragma HLS unroll
+      if (lane < kWordLanes) set_field<Port::kValueBits, Port::kBusBits>(word, lane, static_cast<int>(codes.lane[lane]));
+      left[lane] = codes.lane[lane];
+    }
+    memory[first + i] = word;
+    part.step();
+  }
+}
+
+template <typename Config, typename MapsPort, typename ResultsPort>
+void write_boxes(Stream<Order<Config>>& orders, Stream<typename Config::Codes>& in, Word<MapsPort::kBusBits>* maps,
+                 Word<ResultsPort::kBusBits>* results, int results_base) {
+#pragma HLS inline off
+write_orders:
+  for (bool more = true; more;) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=Config::kMostPasses
+    const Order<Config> box = pop(orders);
+    more = field(box, kBurstWords) != 0;
+    int plane_first = field(box, kFirstWord);
+  write_planes:
+    for (Count<Config> plane = 0; plane < field(box, kPlanes); ++plane) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
+      int first = plane_first;
+    write_lines:
+      for (Count<Config> line = 0; line < field(box, kLines); ++line) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
+        if (field(box, kToResults)) {
+          write_burst<Config, ResultsPort>(in, results, results_base + first, field(box, kBurstWords));
+        } else {
+          write_burst<Config, MapsPort>(in, maps, first, field(box, kBurstWords));
+        }
+        first += field(box, kLineStep);
+      }
+      plane_first += field(box, kPlaneStep);
+    }
+  }
+}
+
+}  // namespace convloom
+
+#endif

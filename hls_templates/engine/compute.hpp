@@ -1,0 +1,301 @@
+// The compute process. It alone owns the map memory, the weight ring and the Eltwise buffer.
+//
+// An iteration does up to four things at once: a step of the array; a part of the last position's way from sums
+// to codes; a word into the map memory; and a word into the weight ring. What arrives serves later passes, and no
+// pass reads an address that it writes, but for each word of the Eltwise buffer, once.
+// Cycles: kIterations for each pass, and the pipeline drains between two passes.
+#ifndef CONVLOOM_ENGINE_COMPUTE_HPP
+#define CONVLOOM_ENGINE_COMPUTE_HPP
+
+#include "array.hpp"
+#include "finish.hpp"
+#include "walk.hpp"
+#include "words.hpp"
+
+namespace convloom {
+
+// Each port brings its own slice of a word of weights, in several beats.
+template <typename Config, int Port, typename Arriving, typename Ring>
+void take_weights(Arriving&, bool, Ring&, int) {
+#pragma HLS inline
+}
+
+template <typename Config, int Port, typename Arriving, typename Ring, typename... Ports>
+void take_weights(Arriving& arriving, bool completes, Ring& ring, int address,
+                  Stream<typename Config::WeightBeat>& port, Ports&... later) {
+#pragma HLS inline
+  constexpr int kSliceLanes = Config::kChannels * Config::kChannels / Config::kWeightPorts;
+  constexpr int kBeatLanes = kSliceLanes / Config::kSliceBeats;
+  const typename Config::WeightBeat beat = pop(port);
+  const typename Config::WeightSlice earlier = arriving[Port];
+  typename Config::WeightSlice slice;
+  for (int lane = 0; lane < kSliceLanes; ++lane) {
+#pragma HLS unroll
+    slice.lane[lane] = lane + kBeatLanes < kSliceLanes ? earlier.lane[(lane + kBeatLanes) % kSliceLanes]
+                                                       : beat.lane[lane % kBeatLanes];
+  }
+  arriving[Port] = slice;
+  if (completes) ring[Port][address] = slice;
+  take_weights<Config, Port + 1>(arriving, completes, ring, address, later...);
+}
+
+template <typename Config, typename Ring, int Weights>
+void read_weights(const Ring& ring, int address, Int<Config::kWeightBits> (&weights)[Weights]) {
+#pragma HLS inline
+  constexpr int kSliceLanes = Weights / Config::kWeightPorts;
+  for (int port = 0; port < Config::kWeightPorts; ++port) {
+#pragma HLS unroll
+    const typename Config::WeightSlice slice = ring[port][address];
+    for (int lane = 0; lane < kSliceLanes; ++lane) {
+#pragma HLS unroll
+      weights[port * kSliceLanes + lane] = slice.lane[lane];
+    }
+  }
+}
+
+// One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.
+template <typename Config, typename Maps, int Lanes>
+void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origins)[Lanes],
+               const PositionWalk<Config>& position, const StepWalk<Config>& step,
+               typename Config::MapWord (&words)[Lanes]) {
+#pragma HLS inline
+  const int row = pass[kRowOrigin] + position.row() + step.row();
+  const bool row_inside = row >= 0 && row < pass[kBlockSize];
+  const Column start = add_columns<Config::kBanks>(position.column(), step.column());
+  Column columns[Lanes];
+#pragma HLS array_partition variable=columns type=complete dim=1
+  bool inside[Lanes];
+#pragma HLS array_partition variable=inside type=complete dim=1
+  for (int lane = 0; lane < Lanes; ++lane) {
+#pragma HLS unroll
+    const Column column = add_columns<Config::kBanks>(start, origins[lane]);
+    columns[lane] = column;
+    inside[lane] = row_inside && lane < pass[kReadLanes] && column.offset >= 0 &&
+                   column.offset < pass[kWidth] + (column.bank < pass[kWidthBank]);
+  }
+  read_lanes<Config>(maps, step.block_address(pass) + position.block_advance() + row, columns, inside, pass[kFill], words);
+}
+
+// One of kParts parts of the held sums becomes codes, or goes into the Eltwise buffer.
+template <typename Config, typename Held, typename Table, typename Buffer, typename Codes>
+void drain_part(const Pass<Config>& pass, const Held& held, const Table& table, int part, Buffer& buffer, int address,
+                Codes& codes) {
+#pragma HLS inline
+  constexpr int kPartChannels = Config::kChannels / Config::kParts;
+  typename Config::BufferWord kept = filled<Config::kKeptBits, Config::kPixels * kPartChannels>(0);
+  if (Config::kBuffered && (pass[kTag] == kMiddleBranch || pass[kTag] == kLastBranch)) kept = buffer[address];
+  for (int lane = 0; lane < kPartChannels; ++lane) {
+#pragma HLS unroll
+    const TableEntry<Config> entry = table[part][lane];
+    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+      const Int<Config::kSumBits> sum = held[pixel][part][lane];
+      // The codes shift in, so that after the last part each stands in its place.
+      for (int earlier = 0; earlier + 1 < Config::kParts; ++earlier) {
+#pragma HLS unroll
+        const Int<Config::kCodeBits> code = codes[pixel][(earlier + 1) * kPartChannels + lane];
+        codes[pixel][earlier * kPartChannels + lane] = code;
+      }
+      codes[pixel][Config::kChannels - kPartChannels + lane] =
+          finish<Config>(pass, sum, entry, kept.lane[pixel * kPartChannels + lane]);
+    }
+  }
+  if (Config::kBuffered && (pass[kTag] == kFirstBranch || pass[kTag] == kMiddleBranch)) buffer[address] = kept;
+}
+
+template <typename Config, typename... WeightPorts>
+void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<typename Config::Position>& out,
+             WeightPorts&... weight_ports) {
+#pragma HLS inline off
+  constexpr int kPixels = Config::kPixels, kChannels = Config::kChannels, kParts = Config::kParts;
+  constexpr int kPartChannels = kChannels / kParts;
+  constexpr int kLanes = kPixels + Config::kTaps - 1;
+  constexpr int kWordEntries = kChannels * kChannels / kTableEntryBytes;
+  constexpr int kAllTableWords = ceil_div(kChannels, kWordEntries);
+  constexpr int kRingMask = Config::kRingDepth - 1;
+  static_assert((Config::kRingDepth & kRingMask) == 0, "the ring's depth must be a power of two");
+  static_assert(Config::kBanks >= kLanes && Config::kBanks % 2 == 1, "each lane needs a bank, and their number is odd");
+  static_assert(kChannels % kParts == 0 && kChannels % Config::kChain == 0, "kParts and kChain must divide kChannels");
+  using Sum = Int<Config::kSumBits>;
+  using MapWord = typename Config::MapWord;
+
+  // These two keep their contents from one group to the next.
+  static Array<MapWord, Config::kBanks, Config::kMapDepth> maps;
+#pragma HLS array_partition variable=maps type=complete dim=1
+  place(maps, typename Config::MapPlace());
+  static Array<typename Config::WeightSlice, Config::kWeightPorts, Config::kRingDepth> ring;
+#pragma HLS array_partition variable=ring type=complete dim=1
+  place(ring, typename Config::RingPlace());
+  Array<typename Config::BufferWord, Config::kBufferDepth> buffer;
+  place(buffer, typename Config::BufferPlace());
+
+  Array<typename Config::WeightSlice, Config::kWeightPorts> arriving;
+  place(arriving, InRegisters());
+  Array<Sum, kPixels, kChannels> sums;
+  place(sums, InRegisters());
+  Array<Sum, kPixels, kParts, kPartChannels> held;  // the last position's, while the next one's grow
+  place(held, InRegisters());
+  Array<TableEntry<Config>, kParts, kPartChannels> table, held_table;
+  place(table, InRegisters());
+  place(held_table, InRegisters());
+  Array<Int<Config::kCodeBits>, kPixels, kChannels> codes;
+  place(codes, InRegisters());
+
+passes:
+  for (bool more = true; more;) {
+#pragma HLS pipeline off
+#pragma HLS loop_tripcount min=1 max=Config::kMostPasses
+    Pass<Config> pass;
+#pragma HLS array_partition variable=pass type=complete dim=1
+    read_pass<Config>(orders, pass);
+    more = pass[kIterations] != 0;
+
+    Column origins[kLanes];
+#pragma HLS array_partition variable=origins type=complete dim=1
+    origins[0] = column_field<Config>(pass, kOrigin);
+    for (int lane = 1; lane < kLanes; ++lane) {
+#pragma HLS unroll
+      origins[lane] = add_columns<Config::kBanks>(origins[lane - 1], column_field<Config>(pass, kLaneStep));
+    }
+    for (int channel = 0; channel < kChannels; ++channel) {
+#pragma HLS unroll
+      TableEntry<Config> entry;
+      entry.bias = pass[kBias];
+      entry.multiplier = pass[kMultiplier];
+      table[channel / kPartChannels][channel % kPartChannels] = entry;
+    }
+
+    PositionWalk<Config> position;
+    StepWalk<Config> step(pass);
+    Pace<Config> load_pace, take_pace;
+    Counter<Config::kSliceBeats> take_beat;
+    Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
+    Index<bits_for(kParts)> pause = 0;
+    Index<2> table_words = pass[kTableWords];
+    Index<bits_for(kRingMask)> weight_address = pass[kWeightAddress], block_weights = pass[kWeightAddress];
+    Index<bits_for(kRingMask)> take_address = pass[kTakeAddress];
+    Index<bits_for(Config::kBufferDepth)> buffer_address = pass[kBufferAddress];
+    // The position whose sums are held.
+    bool draining = false;
+    Counter<kParts> part;
+    Index<Config::kCountBits> held_address = 0;
+    Index<bits_for(Config::kBanks)> held_bank = 0, held_pixels = 0;
+
+  iterations:
+    for (Count<Config> i = 0; i < pass[kIterations]; ++i) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=1 max=Config::kLongestPass
+#pragma HLS dependence variable=maps type=inter false
+#pragma HLS dependence variable=maps type=intra false
+#pragma HLS dependence variable=ring type=inter false
+#pragma HLS dependence variable=ring type=intra false
+#pragma HLS dependence variable=buffer type=inter false
+      bool finished = false;
+      if (draining) {
+        drain_part<Config>(pass, held, held_table, part.value(), buffer, buffer_address, codes);
+        if (pass[kTag] != kOnlyBranch) ++buffer_address;
+        draining = !part.step();
+        finished = !draining && (pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch);
+      }
+
+      // The banks' write ports take a position's codes, or else a word from external memory.
+      MapWord written[kPixels];
+#pragma HLS array_partition variable=written type=complete dim=1
+      int write_address = held_address, write_bank = held_bank, write_count = 0;
+      if (finished) {
+        typename Config::Position results;
+        for (int pixel = 0; pixel < kPixels; ++pixel) {
+#pragma HLS unroll
+          for (int channel = 0; channel < kChannels; ++channel) {
+#pragma HLS unroll
+            const Int<Config::kCodeBits> code = codes[pixel][channel];
+            written[pixel].lane[channel] = low_bits<Config::kBits, Config::kCodeBits>(code);
+            results.lane[pixel * kChannels + channel] = low_bits<Config::kOutBits, Config::kCodeBits>(code);
+          }
+        }
+        if (pass[kStores]) {
+          push(out, results);
+        } else {
+          write_count = held_pixels;
+        }
+      }
+      if (write_count == 0 && load_pace.tick(pass[kLoads], pass[kLoadRest])) {
+        const Load<Config> load = pop(loads);
+        written[0] = load.word;
+        write_address = load.address;
+        write_bank = load.bank;
+        write_count = 1;
+      }
+      if (write_count != 0) write_lanes<Config>(maps, write_address, write_bank, write_count, written);
+      if (take_pace.tick(pass[kTakes], pass[kTakeRest])) {
+        const bool completes = take_beat.step();
+        take_weights<Config, 0>(arriving, completes, ring, take_address, weight_ports...);
+        if (completes) take_address = (static_cast<int>(take_address) + 1) & kRingMask;
+      }
+
+      if (pause != 0) {
+        --pause;
+      } else if (blocks_left != 0) {
+        const bool multiplies = pass[kMode] == kDense || pass[kMode] == kDepthwise;
+        const int next_weights = (static_cast<int>(weight_address) + 1) & kRingMask;
+        Int<Config::kWeightBits> weights[kChannels * kChannels];
+#pragma HLS array_partition variable=weights type=complete dim=1
+        if (multiplies) read_weights<Config>(ring, weight_address, weights);
+        weight_address = next_weights;
+        if (table_words != 0) {
+          for (int channel = 0; channel < kChannels; ++channel) {
+#pragma HLS unroll
+            if (channel / kWordEntries + table_words != kAllTableWords) continue;
+            table[channel / kPartChannels][channel % kPartChannels] =
+                table_entry<Config>(weights, channel % kWordEntries * kTableEntryBytes);
+          }
+          --table_words;
+          block_weights = next_weights;
+        } else {
+          MapWord words[kLanes];
+#pragma HLS array_partition variable=words type=complete dim=1
+          read_step<Config>(maps, pass, origins, position, step, words);
+          Sum shares[kPixels][kChannels];
+#pragma HLS array_partition variable=shares type=complete dim=0
+          if (multiplies) multiply_block<Config>(words, weights, Config::kDepthwiseLayers && pass[kMode] == kDepthwise, shares);
+          const bool first = step.first();
+          const bool last = step.step(pass);
+          for (int pixel = 0; pixel < kPixels; ++pixel) {
+#pragma HLS unroll
+            for (int channel = 0; channel < kChannels; ++channel) {
+#pragma HLS unroll
+              const Sum share = multiplies ? shares[pixel][channel] : Sum(words[pixel].lane[channel]);
+              const Sum before = sums[pixel][channel];
+              const Sum sum = accumulate<Config>(before, share, first, pass[kMode] == kGreatestTap);
+              sums[pixel][channel] = sum;
+              if (last) held[pixel][channel / kPartChannels][channel % kPartChannels] = sum;
+            }
+          }
+          if (last) {
+            for (int channel = 0; channel < kChannels; ++channel) {
+#pragma HLS unroll
+              const TableEntry<Config> entry = table[channel / kPartChannels][channel % kPartChannels];
+              held_table[channel / kPartChannels][channel % kPartChannels] = entry;
+            }
+            const Column destination = position.destination(pass);
+            held_address = destination.offset;
+            held_bank = destination.bank;
+            held_pixels = position.pixels(pass);
+            draining = true;
+            pause = pass[kPause];
+            if (position.step(pass)) {
+              --blocks_left;
+              table_words = pass[kTableWords];
+            } else {
+              weight_address = block_weights;
+            }
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,109 @@
+// The schedule is a list of orders: the number of a queue, and seven fields for the process behind it.
+// It opens with two words for each group: the group's first word, and its number of words.
+// An order whose first field is 0 ends its process, until the next group.
+// Cycles: one for each word.
+#ifndef CONVLOOM_ENGINE_ORDERS_HPP
+#define CONVLOOM_ENGINE_ORDERS_HPP
+
+#include "../kernels/memory.hpp"
+
+namespace convloom {
+
+constexpr int kOrderFields = 7;
+
+template <typename Config>
+using Order = Beat<Config::kFieldBits, kOrderFields>;
+
+template <typename Config>
+using Count = Index<Config::kFieldBits - 1>;
+
+template <int Bits>
+int field(const Beat<Bits, kOrderFields>& order, int index) {
+#pragma HLS inline
+  return static_cast<int>(order.lane[index]);
+}
+
+// Counts from 0 to a bound that is known only at run time, and wraps.
+template <int Bits>
+class Turn {
+ public:
+  Turn() : value_(0) {
+#pragma HLS inline
+  }
+
+  int value() const {
+#pragma HLS inline
+    return value_;
+  }
+
+  // Returns the carry for the next counter.
+  bool step(int last) {
+#pragma HLS inline
+    const bool wraps = value() == (last & ((1 << Bits) - 1));
+    value_ = wraps ? 0 : value() + 1;
+    return wraps;
+  }
+
+ private:
+  Index<Bits> value_;
+};
+
+// A schedule word is two's complement.
+inline int signed_word(const Word<32>& word) {
+#pragma HLS inline
+  const int high = (get_field<16, 32>(word, 1) ^ 0x8000) - 0x8000;
+  return high * 0x10000 + get_field<16, 32>(word, 0);
+}
+
+template <typename T>
+void route(int, const T&) {
+#pragma HLS inline
+}
+
+template <typename T, typename... Queues>
+void route(int target, const T& order, Stream<T>& queue, Queues&... later) {
+#pragma HLS inline
+  if (target == 0) push(queue, order);
+  route(target - 1, order, later...);
+}
+
+template <typename Config, typename... Queues>
+void dispatch(const Word<32>* schedule, int group, Queues&... queues) {
+#pragma HLS inline off
+  int first = 0, words = 0;
+read_header:
+  for (int i = 0; i < 2; ++i) {
+#pragma HLS pipeline II=1 style=flp
+    first = words;
+    words = signed_word(schedule[2 * group + i]);
+  }
+
+  Array<Int<Config::kFieldBits>, kOrderFields> earlier;  // the last words, oldest first
+  place(earlier, InRegisters());
+  for (int i = 0; i < kOrderFields; ++i) {
+#pragma HLS unroll
+    earlier[i] = Int<Config::kFieldBits>(0);
+  }
+  Counter<kOrderFields + 1> position;
+read_orders:
+  for (int i = 0; i < words; ++i) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=8 max=Config::kScheduleWords
+    const Int<Config::kFieldBits> target = earlier[0];
+    Order<Config> order;
+    for (int lane = 0; lane + 1 < kOrderFields; ++lane) {
+#pragma HLS unroll
+      order.lane[lane] = earlier[lane + 1];
+    }
+    order.lane[kOrderFields - 1] = signed_word(schedule[first + i]);
+    for (int lane = 0; lane < kOrderFields; ++lane) {
+#pragma HLS unroll
+      earlier[lane] = order.lane[lane];
+    }
+    if (position.step()) route(static_cast<int>(target), order, queues...);
+  }
+}
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,175 @@
+// The counters of a pass's loop nest. Every address is a sum of running offsets, so none needs a multiplier.
+#ifndef CONVLOOM_ENGINE_WALK_HPP
+#define CONVLOOM_ENGINE_WALK_HPP
+
+#include "banks.hpp"
+
+namespace convloom {
+
+// An offset that grows in steps and goes back to 0.
+template <int Bits>
+class Offset {
+ public:
+  Offset() : value_(0) {
+#pragma HLS inline
+  }
+
+  int value() const {
+#pragma HLS inline
+    return value_;
+  }
+
+  void step_unless(bool wraps, int step) {
+#pragma HLS inline
+    value_ = wraps ? 0 : value() + step;
+  }
+
+ private:
+  Index<Bits> value_;
+};
+
+// The steps of one position: run, input block, kernel row, kernel column.
+template <typename Config>
+class StepWalk {
+ public:
+  explicit StepWalk(const Pass<Config>& pass) : first_(true), last_block_(pass[kRunFields + 1]) {
+#pragma HLS inline
+  }
+
+  bool first() const {
+#pragma HLS inline
+    return first_;
+  }
+
+  int block_address(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return run_field(pass, run_.value(), 0) + block_offset_.value();
+  }
+
+  int row() const {
+#pragma HLS inline
+    return row_offset_.value();
+  }
+
+  Column column() const {
+#pragma HLS inline
+    return column_offset_.value();
+  }
+
+  // Returns whether that was the position's last step.
+  bool step(const Pass<Config>& pass) {
+#pragma HLS inline
+    const bool row_ends = column_.step(pass[kLastKernelColumn]);
+    column_offset_.step_unless(row_ends, column_field<Config>(pass, kKernelStep));
+    const bool block_ends = row_ends && row_.step(pass[kLastKernelRow]);
+    if (row_ends) row_offset_.step_unless(block_ends, pass[kKernelRowStep]);
+    const bool run_ends = block_ends && block_.step(last_block_);
+    if (block_ends) block_offset_.step_unless(run_ends, pass[kBlockSize]);
+    first_ = run_ends && run_.step(pass[kLastRun]);
+    if (run_ends) last_block_ = run_field(pass, run_.value(), 1);
+    return first_;
+  }
+
+ private:
+  static int run_field(const Pass<Config>& pass, int wanted, int which) {
+#pragma HLS inline
+    int value = pass[kRunFields + which];
+    for (int run = 1; run < Config::kRuns; ++run) {
+#pragma HLS unroll
+      if (run == wanted) value = pass[kRunFields + 2 * run + which];
+    }
+    return value;
+  }
+
+  bool first_;
+  Index<Config::kCountBits> last_block_;  // a register, so that the choice of run is not in the carry chain
+  Turn<Config::kCountBits> column_, row_, block_;
+  Turn<bits_for(Config::kRuns - 1)> run_;
+  ColumnCounter<Config> column_offset_;
+  Offset<Config::kCountBits> row_offset_, block_offset_;
+};
+
+// The positions of a pass: output block, row, position in the row.
+template <typename Config>
+class PositionWalk {
+ public:
+  PositionWalk() {
+#pragma HLS inline
+  }
+
+  int block_advance() const {
+#pragma HLS inline
+    return in_block_.value();
+  }
+
+  int row() const {
+#pragma HLS inline
+    return in_row_.value();
+  }
+
+  Column column() const {
+#pragma HLS inline
+    return in_column_.value();
+  }
+
+  // The address and bank of the position's first result.
+  Column destination(const Pass<Config>& pass) const {
+#pragma HLS inline
+    const Column line = {pass[kOutAddress] + out_block_.value() + out_row_.value(), pass[kOutBank]};
+    return add_columns<Config::kBanks>(line, out_column_.value());
+  }
+
+  int pixels(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return position_.value() == pass[kLastPosition] ? pass[kLastPixelLanes] : pass[kPixelLanes];
+  }
+
+  // Returns whether that was the output block's last position.
+  bool step(const Pass<Config>& pass) {
+#pragma HLS inline
+    constexpr int kBankMask = (1 << bits_for(Config::kBanks)) - 1;
+    const bool row_ends = position_.step(pass[kLastPosition]);
+    in_column_.step_unless(row_ends, column_field<Config>(pass, kPositionStep));
+    out_column_.step_unless(row_ends, Column{0, pass[kPixelLanes] & kBankMask});
+    const bool block_ends = row_ends && row_.step(pass[kLastRow]);
+    if (row_ends) {
+      in_row_.step_unless(block_ends, pass[kRowStep]);
+      out_row_.step_unless(block_ends, pass[kOutRowStep]);
+    }
+    if (block_ends) {
+      in_block_.step_unless(false, pass[kBlockAdvance]);
+      out_block_.step_unless(false, pass[kOutBlockStep]);
+    }
+    return block_ends;
+  }
+
+ private:
+  Turn<Config::kCountBits> position_, row_;
+  ColumnCounter<Config> in_column_, out_column_;
+  Offset<Config::kCountBits> in_row_, out_row_, in_block_, out_block_;
+};
+
+// Spreads `count` events evenly over `count` + `rest` ticks. The memory keeps up with that, so the blocking reads
+// seldom stall the array.
+template <typename Config>
+class Pace {
+ public:
+  Pace() : credit_(0) {
+#pragma HLS inline
+  }
+
+  bool tick(int count, int rest) {
+#pragma HLS inline
+    const int credit = credit_;
+    const bool due = credit >= rest;
+    credit_ = due ? credit - rest : credit + count;
+    return due;
+  }
+
+ private:
+  Count<Config> credit_;
+};
+
+}  // namespace convloom
+
+#endif

@@ -1,0 +1,30 @@
+"""What both architectures' planners start from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.boards import Board
+from convloom.planner.resources import Resources
+from convloom.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Request:
+    model: QuantizedModel
+    layer_macs: Mapping[str, int]
+    settings: Settings
+    board: Board
+
+    @property
+    def budget(self) -> Resources:
+        return self.board.allowance(self.settings.budget)
+
+    @property
+    def clock_mhz(self) -> float:
+        return self.settings.clock_mhz or self.board.clock_mhz
+
+    def common(self) -> dict[str, Any]:
+        """The fields that every plan takes from here."""
+        return {key: getattr(self, key) for key in ("model", "layer_macs", "board", "budget", "clock_mhz")}

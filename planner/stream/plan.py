@@ -1,0 +1,61 @@
+"""The plan of a stream design."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from convloom.planner.plan import LayerPlan, Plan
+from convloom.planner.ports import Port
+from convloom.planner.resources import Resources, total
+from convloom.planner.stream.convolve import Convolve
+from convloom.planner.stream.interface import most_stream_frames, stream_ports
+from convloom.planner.stream.pipeline import Pipeline
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StreamPlan(Plan):
+    pipeline: Pipeline
+    architecture = "stream"
+
+    @cached_property
+    def ports(self) -> tuple[Port, ...]:
+        return stream_ports(self.pipeline, self.model.graph)
+
+    @property
+    def most_frames(self) -> int:
+        return most_stream_frames(self.pipeline)
+
+    @property
+    def ddr_bytes_per_frame(self) -> int:
+        return sum(port.frame_bytes for port in self.pipeline.ports)
+
+    @property
+    def cycles_per_frame(self) -> int:
+        transfer = self.ddr_bytes_per_frame / self.board.memory_bytes_per_cycle(self.clock_mhz)
+        return max(self.pipeline.cycles, math.ceil(transfer))
+
+    @property
+    def latency_cycles(self) -> int:
+        return self.pipeline.latency_cycles
+
+    @property
+    def resources(self) -> Resources:
+        return self.pipeline.resources
+
+    @property
+    def fabric_multipliers(self) -> int:
+        return sum(process.stage.fabric_multipliers for process in self.pipeline.processes)
+
+    def _layer(self, name: str, **common: Any) -> LayerPlan:
+        stages = [process.stage for process in self.pipeline.by_layer.get(name, [])]
+        return LayerPlan(
+            name=name,
+            cycles=max((stage.cycles for stage in stages), default=0),
+            lanes=next((stage.folding.lanes for stage in stages if isinstance(stage, Convolve)), None),
+            resources=total(part.resources for part in self.pipeline.parts(name)),
+            **common,
+        )
+
+    def _details(self) -> dict[str, Any]:
+        return self.pipeline.to_json()

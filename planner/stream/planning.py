@@ -1,0 +1,90 @@
+"""From a quantized model and the settings to the fastest stream design, or the smallest and why it does not fit."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from convloom.errors import FitError, ModelError
+from convloom.network.quantized import QuantizedConv
+from convloom.planner.boards import Board
+from convloom.planner.memories import most_rom_bits
+from convloom.planner.request import Request
+from convloom.planner.resources import Resources
+from convloom.planner.serial_fallback import serial_fallback
+from convloom.planner.stream.axis import with_axis_ports
+from convloom.planner.stream.diagnosis import diagnose
+from convloom.planner.stream.layers import has_kernel
+from convloom.planner.stream.pipeline import Pipeline
+from convloom.planner.stream.plan import StreamPlan
+from convloom.planner.stream.search import Search
+from convloom.planner.stream.stage import scalar_bits
+from convloom.settings import LanePins
+
+
+class StreamPlanner:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._pins = {name: layer.lanes for name, layer in request.settings.layers.items()}
+        if lacking := [node.name for node in request.model.graph.nodes if not has_kernel(node)]:
+            raise ModelError(
+                f"a stream design has no kernel for layer {lacking[0]!r}",
+                cause="only the tiled engine joins branches by Concat, Mul or Max",
+                remedy="set architecture to tiled",
+            )
+
+    @property
+    def weights_fit(self) -> bool:
+        """Whether the budget could hold them if it held nothing else."""
+        layers = (node for node in self._request.model.graph.nodes if isinstance(node, QuantizedConv))
+        return sum(node.weights.size * node.weight_bits for node in layers) <= most_rom_bits(
+            self._request.budget
+        )
+
+    def _searches(self, board: Board, budget: Resources, pins: Mapping[str, LanePins]) -> Iterator[Search]:
+        model = self._request.model
+        if self._request.settings.unroll == "optimal":
+            yield Search(model, board, pins)
+            return
+        layers = [node for node in model.graph.nodes if isinstance(node, QuantizedConv)]
+        for lanes in serial_fallback(layers, pins, budget.dsp):
+            yield Search(model, board, lanes)
+
+    def fastest(self) -> StreamPlan | None:
+        request, floor_cycles = self._request, self._transfer_cycles()
+        for search in self._searches(request.board, request.budget, self._pins):
+            if outcome := search.fastest(request.budget, floor_cycles):
+                pipeline, bound_cycles = outcome
+                if request.settings.unroll != "optimal":
+                    limited_by = "rule"
+                elif pipeline.cycles <= floor_cycles:
+                    limited_by = "bandwidth"
+                elif bound_cycles < pipeline.cycles:
+                    limited_by = "fifos"
+                else:
+                    limited_by = search.limit(pipeline.cycles, request.budget)
+                return self._plan(pipeline, bound_cycles, limited_by)
+        return None
+
+    def smallest(self, *, engine_fits: bool) -> StreamPlan:
+        request = self._request
+        pipeline, problem = diagnose(self._searches, request.settings, request.board, self._pins, engine_fits)
+        return self._plan(pipeline, pipeline.cycles, "all", problem)
+
+    def _plan(
+        self, pipeline: Pipeline, bound_cycles: int, limited_by: str, problem: FitError | None = None
+    ) -> StreamPlan:
+        return StreamPlan(
+            **self._request.common(),
+            pipeline=with_axis_ports(pipeline) if self._request.settings.interface == "axis" else pipeline,
+            bound_cycles=bound_cycles,
+            limited_by=limited_by,
+            problem=problem,
+        )
+
+    def _transfer_cycles(self) -> int:
+        """What the external memory needs for one frame and its results."""
+        request, model = self._request, self._request.model
+        ports = model.graph.input, *model.graph.outputs
+        sizes = [port.shape.size * scalar_bits(model.encodings[port.tensor].bits) // 8 for port in ports]
+        if model.input.pixels == "nv12":
+            sizes[0] //= 2
+        return math.ceil(sum(sizes) / request.board.memory_bytes_per_cycle(request.clock_mhz))

@@ -1,0 +1,89 @@
+"""The array's lanes, and how an operation maps onto them."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from convloom.network.geometry import Sweep, ceil_div
+from convloom.planner.tiled.program import Mode, Operation, Program
+
+TABLE_ENTRY_BYTES = 8
+_MOST_TAPS = 3
+
+
+def dense_cycles(
+    outputs: Any, inputs: Any, pixels: Any, taps: Any, output_lanes: Any, input_lanes: Any
+) -> Any:
+    """Steps of a convolution on `output_lanes` x `input_lanes` multipliers, with ragged edges. Takes arrays too."""
+    return -(-outputs // output_lanes) * -(-inputs // input_lanes) * pixels * taps
+
+
+class Mapping(NamedTuple):
+    pixels: int  # lanes at work; fewer than the array's if the stride shares a factor with the banks
+    taps: int  # kernel columns in a step
+    column_steps: int  # for each kernel row
+    column_stride: int  # between two of those steps
+
+
+@functools.cache
+def _mapping(sweep: Sweep, pixels: int, taps: int, banks: int) -> Mapping:
+    distinct = banks // math.gcd(sweep.stride, banks)
+    pixels = min(pixels, distinct, sweep.outputs)
+    taps = min(taps, distinct - pixels + 1)
+    wanted = {column * sweep.dilation for column in range(sweep.kernel)}
+    for steps in range(1, sweep.kernel):
+        for stride in (sweep.dilation, taps * sweep.stride):
+            if wanted <= {step * stride + tap * sweep.stride for step in range(steps) for tap in range(taps)}:
+                return Mapping(pixels, taps, steps, stride)
+    return Mapping(pixels, 1, sweep.kernel, sweep.dilation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array:
+    pixels: int
+    channels: int  # both of the input and of the output
+    parts: int  # cycles in which a position's sums become codes
+    taps: int  # of a depthwise kernel row, in a step
+
+    @staticmethod
+    def taps_for(program: Program) -> int:
+        kernels = [op.window.columns.kernel for op in program.operations if op.mode == Mode.DEPTHWISE]
+        return min(max(kernels, default=1), _MOST_TAPS, program.channels // 2)
+
+    @property
+    def read_lanes(self) -> int:
+        return self.pixels + self.taps - 1
+
+    @property
+    def banks(self) -> int:
+        return self.read_lanes | 1
+
+    @property
+    def multipliers(self) -> int:
+        return self.pixels * self.channels**2
+
+    @property
+    def requantizers(self) -> int:
+        return self.pixels * self.channels // self.parts
+
+    @property
+    def table_words(self) -> int:
+        """Words of weights that hold one block's biases and multipliers."""
+        return ceil_div(TABLE_ENTRY_BYTES, self.channels)
+
+    def mapping(self, operation: Operation) -> Mapping:
+        taps = self.taps if operation.mode == Mode.DEPTHWISE else 1
+        return _mapping(operation.window.columns, self.pixels, taps, self.banks)
+
+    def block_steps(self, operation: Operation) -> int:
+        """For each position and input block."""
+        return operation.window.rows.kernel * self.mapping(operation).column_steps
+
+    def block_words(self, operation: Operation, inputs: Any) -> Any:
+        """Words of weights for one output block and so many input blocks."""
+        return inputs * self.block_steps(operation) + self.table_words if operation.filter else 0 * inputs
+
+    def pitch(self, columns: Any) -> Any:
+        """Addresses that a line of so many columns takes."""
+        return -(-columns // self.banks)

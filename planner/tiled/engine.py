@@ -1,0 +1,136 @@
+"""An engine with its schedule, and their estimated figures."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from convloom.planner.ports import Layout, Port
+from convloom.planner.tiled.allocation import Lifetime, allocate
+from convloom.planner.tiled.hardware import SCHEDULE_BUS_BITS, Hardware
+from convloom.planner.tiled.orders import Orders
+from convloom.planner.tiled.passes import Schedule, list_passes
+from convloom.planner.tiled.program import Map, Result
+from convloom.planner.tiled.residency import Pins, Planner, Residency
+from convloom.planner.tiled.timeline import fill_timeline, store_bytes
+
+DATA_FOLDER = "data"
+
+
+class LayerFigures(NamedTuple):
+    cycles: int
+    busy_cycles: int  # without waiting for memory
+    ddr_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Engine:
+    hardware: Hardware
+    residency: Residency
+    schedule: Schedule
+
+    @classmethod
+    def plan(cls, hardware: Hardware, pins: Pins) -> "Engine | None":
+        """None if the memories have no room for the smallest tiles."""
+        residency = Planner(hardware, pins).plan()
+        if residency is None:
+            return None
+        schedule = list_passes(hardware, residency)
+        fill_timeline(hardware, schedule)
+        return cls(hardware=hardware, residency=residency, schedule=schedule)
+
+    @cached_property
+    def cycles(self) -> int:
+        return sum(step.cycles for step in self.schedule.passes)
+
+    @cached_property
+    def _scratch(self) -> tuple[dict[Map, int], int]:
+        lifetimes = self.schedule.groups_of.items()
+        return allocate(
+            {map: Lifetime(groups.start, groups.stop - 1, map.words) for map, groups in lifetimes}
+        )
+
+    @cached_property
+    def _results(self) -> tuple[dict[Map, int], int]:
+        return allocate({map: Lifetime(0, 0, map.words) for map in self.hardware.program.result_maps})
+
+    @cached_property
+    def orders(self) -> Orders:
+        return Orders(self.hardware, self.schedule, self._scratch[0] | self._results[0])
+
+    @property
+    def weight_words(self) -> int:
+        return sum(words for _, words in self.schedule.chunks)
+
+    @cached_property
+    def layers(self) -> dict[str, LayerFigures]:
+        cycles, busy, traffic = Counter[str](), Counter[str](), Counter[str]()
+        for step in self.schedule.passes:
+            cycles[step.layer] += step.cycles
+            busy[step.layer] += step.busy
+            if step.work and (store := step.work.store):
+                traffic[step.layer] += store_bytes(self.hardware, store)
+        for load in self.schedule.loads:
+            traffic[load.layer] += load.size_bytes
+        for chunk, words in self.schedule.chunks:
+            traffic[chunk.operation.name] += words * self.hardware.weight_word_bytes
+        return {name: LayerFigures(cycles[name], busy[name], traffic[name]) for name in cycles}
+
+    @property
+    def ddr_bytes(self) -> int:
+        return sum(layer.ddr_bytes for layer in self.layers.values()) + self.orders.words.nbytes
+
+    def _layout(self, result: Result) -> Layout:
+        channels, first = self.hardware.array.channels, result.places[0][0]
+        return Layout(
+            height=first.height,
+            width=first.width,
+            bits=result.bits,
+            field_bits=self.hardware.numbers.result_value_bits,
+            row_fields=first.width * channels,
+            pixel_fields=channels,
+            channel_fields=tuple(
+                (self._results[0][map] + slot // channels * map.height * map.width) * channels
+                + slot % channels
+                for map, slot in result.places
+            ),
+        )
+
+    @cached_property
+    def ports(self) -> tuple[Port, ...]:
+        hardware, numbers = self.hardware, self.hardware.numbers
+
+        def maps(name: str, shares: str | None) -> Port:
+            size = max(self._scratch[1], 1) * hardware.map_word_bytes
+            return Port(
+                name=name,
+                role="scratch",
+                bus_bits=numbers.map_bus_bits,
+                size_bytes=size,
+                writes=bool(shares),
+                shares=shares,
+            )
+
+        def constant(name: str, bus_bits: int, size: int) -> Port:
+            file = f"{DATA_FOLDER}/{name}.bin"
+            return Port(
+                name=name, role="constant", bus_bits=bus_bits, size_bytes=size, writes=False, file=file
+            )
+
+        count = hardware.weight_ports
+        slices = max(self.weight_words, 1) * hardware.weight_word_bytes // count
+        return (
+            *hardware.program.frame.ports,
+            Port(
+                name="results",
+                role="output",
+                bus_bits=numbers.result_bus_bits,
+                size_bytes=self._results[1] * hardware.result_word_bytes,
+                writes=True,
+                layouts=tuple(map(self._layout, hardware.program.results)),
+            ),
+            maps("maps_in", None),
+            maps("maps_out", "maps_in"),
+            constant("schedule", SCHEDULE_BUS_BITS, self.orders.words.nbytes),
+            *(constant(f"weights{port}", numbers.weight_bus_bits(count), slices) for port in range(count)),
+        )

@@ -1,0 +1,171 @@
+"""A pass as the compute process is told it. engine/pass.hpp lists the same fields, and says what they mean."""
+
+from typing import NamedTuple
+
+from convloom.network.geometry import ceil_div
+from convloom.planner.tiled.hardware import Hardware
+from convloom.planner.tiled.passes import Pass, Tag, Work
+from convloom.planner.tiled.program import Combine
+
+_OFFSET_LOW_BITS = 24
+
+
+class PassFields(NamedTuple):
+    iterations: int = 0
+    fill: int = 0
+    mode: int = 0
+    out_blocks: int = 0
+    last_row: int = 0
+    last_position: int = 0
+    last_run: int = 0
+    last_kernel_row: int = 0
+    last_kernel_column: int = 0
+    pause: int = 0
+    block_size: int = 0
+    block_advance: int = 0
+    row_origin: int = 0
+    row_step: int = 0
+    kernel_row_step: int = 0
+    origin: int = 0
+    origin_bank: int = 0
+    lane_step: int = 0
+    lane_step_bank: int = 0
+    position_step: int = 0
+    position_step_bank: int = 0
+    kernel_step: int = 0
+    kernel_step_bank: int = 0
+    width: int = 0
+    width_bank: int = 0
+    read_lanes: int = 0
+    stores: int = 0
+    out_address: int = 0
+    out_bank: int = 0
+    out_block_step: int = 0
+    out_row_step: int = 0
+    pixel_lanes: int = 0
+    last_pixel_lanes: int = 0
+    weight_address: int = 0
+    table_words: int = 0
+    tag: int = 0
+    combine: int = 0
+    buffer_address: int = 0
+    bias: int = 0
+    multiplier: int = 0
+    drop: int = 0
+    offset_high: int = 0
+    offset_low: int = 0
+    shift: int = 0
+    low: int = 0
+    high: int = 0
+    loads: int = 0
+    load_rest: int = 0
+    takes: int = 0
+    take_rest: int = 0
+    take_address: int = 0
+
+
+Runs = list[tuple[int, int]]  # an address, and a number of blocks
+
+
+def pass_fields(hardware: Hardware, step: Pass) -> tuple[PassFields, Runs]:
+    beats = len(step.takes) * hardware.slice_beats
+    values = {
+        "iterations": step.iterations,
+        "loads": step.loads,
+        "load_rest": step.iterations - step.writes - step.loads,
+        "takes": beats,
+        "take_rest": step.iterations - beats,
+        "take_address": step.takes.start % hardware.ring.depth,
+        "weight_address": step.weights.start % hardware.ring.depth,
+    }
+    if not step.work:
+        return PassFields(**values), []
+    work, op = step.work, step.work.operation
+    first = work.region.blocks.start // op.bundle_outputs * op.bundle_inputs
+    runs = work.source.addresses(range(first + work.inputs.start, first + work.inputs.stop))
+    values |= _walk(hardware, work) | _target(hardware, work) | _finish(hardware, work)
+    return PassFields(**values, last_run=len(runs) - 1), runs
+
+
+def largest_count(fields: PassFields, runs: Runs) -> int:
+    """No counter of the pass goes beyond this, nor any of the fields that the engine narrows."""
+    blocks = max((count for _, count in runs), default=0)
+    narrowed = fields[PassFields._fields.index("mode") : PassFields._fields.index("tag")]
+    return max(
+        *map(abs, narrowed),
+        fields.out_blocks * max(1, fields.block_advance, fields.out_block_step),
+        blocks * max(1, fields.block_size),
+        (fields.last_row + 1) * max(1, fields.row_step, fields.out_row_step),
+        (fields.last_kernel_row + 1) * max(1, fields.kernel_row_step),
+        (fields.last_position + 1) * (fields.position_step + 1),
+        (fields.last_kernel_column + 1) * (fields.kernel_step + 1),
+    )
+
+
+def _walk(hardware: Hardware, work: Work) -> dict[str, int]:
+    op, array, source, region = work.operation, hardware.array, work.source, work.region
+    (rows, columns), mapping = op.window, array.mapping(op)
+    positions = ceil_div(len(region.columns), mapping.pixels)
+    values = {
+        "mode": int(op.mode),
+        "out_blocks": len(region.blocks),
+        "last_row": len(region.rows) - 1,
+        "last_position": positions - 1,
+        "last_kernel_row": rows.kernel - 1,
+        "last_kernel_column": mapping.column_steps - 1,
+        "pause": max(0, array.parts - len(work.inputs) * array.block_steps(op)),
+        "block_size": source.block_size,
+        "block_advance": op.bundle_inputs * source.block_size * (op.bundle_outputs == 1),
+        "row_origin": (region.rows.start * rows.stride - rows.pad - source.rows.start) * source.pitch,
+        "row_step": rows.stride * source.pitch,
+        "kernel_row_step": rows.dilation * source.pitch,
+        "read_lanes": mapping.pixels + mapping.taps - 1,
+        "fill": op.fill,
+        "pixel_lanes": mapping.pixels,
+        "last_pixel_lanes": len(region.columns) - (positions - 1) * mapping.pixels,
+    }
+    spans = {
+        "origin": region.columns.start * columns.stride - columns.pad - source.columns.start,
+        "lane_step": columns.stride,
+        "position_step": mapping.pixels * columns.stride,
+        "kernel_step": mapping.column_stride,
+        "width": len(source.columns),
+    }
+    for name, span in spans.items():
+        values[name], values[f"{name}_bank"] = divmod(span, array.banks)
+    return values
+
+
+def _target(hardware: Hardware, work: Work) -> dict[str, int]:
+    target, region = work.target, work.region
+    if not target:
+        return {"stores": 1}
+    offset, bank = divmod(region.columns.start - target.columns.start, hardware.array.banks)
+    ((address, _),) = target.addresses(region.blocks)
+    return {
+        "out_address": address + (region.rows.start - target.rows.start) * target.pitch + offset,
+        "out_bank": bank,
+        "out_block_step": target.block_size,
+        "out_row_step": target.pitch,
+    }
+
+
+def _finish(hardware: Hardware, work: Work) -> dict[str, int]:
+    op = work.operation
+    finish = op.finishes[work.branch]
+    partial = op.branches == 1 and work.tag != Tag.ONLY
+    high, low = divmod(finish.rounding.offset, 1 << _OFFSET_LOW_BITS)
+    values = {
+        "tag": int(work.tag),
+        "combine": int(Combine.PARTIAL_SUMS if partial else op.combine),
+        "buffer_address": work.buffer_address,
+        "drop": finish.drop_bits,
+        "offset_high": high,
+        "offset_low": low,
+        "shift": finish.rounding.shift - hardware.numbers.shifts.start,
+        "low": finish.rounding.low,
+        "high": finish.rounding.high,
+    }
+    if op.filter:
+        return values | {"table_words": hardware.array.table_words * work.finishes}
+    return values | {"bias": finish.bias[work.zone].item(), "multiplier": finish.multiplier[work.zone].item()}

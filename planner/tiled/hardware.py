@@ -1,0 +1,317 @@
+"""One engine's sizes, and what it costs. docs/engine.md explains the parts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from convloom.network.geometry import ceil_div
+from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, signed_bits
+from convloom.planner.boards import Board
+from convloom.planner.memories import Memory, Place, adapter_cost, memory_cost, multiplexer_luts
+from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
+from convloom.planner.packing import output_packing
+from convloom.planner.resources import Resources, total
+from convloom.planner.stream.stage import control_luts, scalar_bits
+from convloom.planner.tiled.array import Array
+from convloom.planner.tiled.program import Combine, Mode, Program
+
+WEIGHT_BITS = 8  # of a lane in the ring, which also carries the tables' bytes
+ORDER_FIELDS = 7
+SCHEDULE_BUS_BITS = 32
+PASS_FIELDS = 51  # before the runs
+_LEAST_FIELD_BITS = 26
+_SCALED_BITS = 48
+_OPERAND_BITS = 25
+_COUNTER_BITS = 14  # for the cost of control; the true width follows from the schedule
+
+
+class Fifo(NamedTuple):
+    name: str
+    beat: str  # its type in C++
+    bits: int
+    depth: int
+
+    @property
+    def resources(self) -> Resources:
+        return memory_cost(Memory("fifo", self.depth, self.bits), Place.LUTS)
+
+
+class Store(NamedTuple):
+    """A memory of the compute process."""
+
+    depth: int
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """The word widths and the optional parts that a program needs on a board."""
+
+    program: Program
+    board: Board
+
+    @property
+    def value_bits(self) -> int:
+        """Of a code of a map in external memory."""
+        return scalar_bits(self.program.map_bits)
+
+    @property
+    def map_bus_bits(self) -> int:
+        return self.program.channels * self.value_bits
+
+    @cached_property
+    def result_value_bits(self) -> int:
+        return scalar_bits(max(result.bits for result in self.program.results))
+
+    @property
+    def result_bus_bits(self) -> int:
+        return min(self.board.bus_bits, self.program.channels * self.result_value_bits)
+
+    @property
+    def result_beats(self) -> int:
+        """Bus words for a map word."""
+        return self.program.channels * self.result_value_bits // self.result_bus_bits
+
+    @cached_property
+    def out_bits(self) -> int:
+        return max(self.program.map_bits, *(result.bits for result in self.program.results))
+
+    @cached_property
+    def combines(self) -> set[Combine]:
+        return {op.combine for op in self.program.operations if op.branches > 1}
+
+    @cached_property
+    def modes(self) -> set[Mode]:
+        return {op.mode for op in self.program.operations}
+
+    @cached_property
+    def code_bits(self) -> int:
+        roundings = [finish.rounding for op in self.program.operations for finish in op.finishes]
+        return max(self.out_bits, *(signed_bits(rounding.low, rounding.high) for rounding in roundings))
+
+    @cached_property
+    def sum_bits(self) -> int:
+        return max(self.program.map_bits, *(op.sum_bits for op in self.program.operations))
+
+    @cached_property
+    def bias_bits(self) -> int:
+        biases = [finish.bias for op in self.program.operations for finish in op.finishes]
+        return max(2, *(signed_bits(bias.min(), bias.max()) for bias in biases))
+
+    @cached_property
+    def branch_bits(self) -> int:
+        """Of what an Eltwise layer keeps between two branches."""
+        bits = [2]
+        for op in self.program.operations:
+            if op.branches > 1:
+                spread = ((op.branches - 1) if op.combine == Combine.SUM else 2) - 1
+                scaled = op.sum_bits + MULTIPLIER_BITS + spread.bit_length()
+                bits.append(PRODUCT_BITS if op.combine == Combine.PRODUCT else scaled)
+        return max(bits)
+
+    @cached_property
+    def shifts(self) -> range:
+        shifts = [finish.rounding.shift for op in self.program.operations for finish in op.finishes]
+        return range(min(shifts), max(shifts) + 1)
+
+    @cached_property
+    def most_drop(self) -> int:
+        return max(finish.drop_bits for op in self.program.operations for finish in op.finishes)
+
+    @cached_property
+    def runs(self) -> int:
+        return max(len(op.sources[0].runs) if op.reads_all else 1 for op in self.program.operations)
+
+    @property
+    def pass_orders(self) -> int:
+        return ceil_div(PASS_FIELDS + 2 * self.runs, ORDER_FIELDS)
+
+    @cached_property
+    def field_bits(self) -> int:
+        biases = [finish.bias for op in self.program.operations if not op.filter for finish in op.finishes]
+        return max([_LEAST_FIELD_BITS, *(signed_bits(bias.min(), bias.max()) for bias in biases)])
+
+    @cached_property
+    def packing(self) -> tuple[int, int]:
+        """The shift, and the longest chain that divides a block; 0 if not even one packed product fits."""
+        shift, chain = output_packing(self.board.dsp_operand_bits, WEIGHT_BITS, self.program.map_bits)
+        return shift, min(self.program.channels, 1 << chain.bit_length() >> 1)
+
+    def kept_bits(self, partials: bool) -> int:
+        return max(self.branch_bits, self.sum_bits if partials else 0)
+
+    def weight_bus_bits(self, ports: int) -> int:
+        return min(self.board.bus_bits, self.program.channels**2 * WEIGHT_BITS // ports)
+
+    def slice_beats(self, ports: int) -> int:
+        """Cycles in which the ports bring a word of weights."""
+        return self.program.channels**2 * WEIGHT_BITS // ports // self.weight_bus_bits(ports)
+
+    def map_memory(self, array: Array, depth: int) -> Memory:
+        return Memory("ram", depth, array.channels * self.program.map_bits, array.banks)
+
+    def ring_memory(self, ports: int, depth: int) -> Memory:
+        return Memory("ram", depth, self.program.channels**2 * WEIGHT_BITS // ports, ports)
+
+    def buffer_memory(self, array: Array, partials: bool, depth: int) -> Memory:
+        return Memory("ram", depth, array.requantizers * self.kept_bits(partials))
+
+    def fifos(self, array: Array, ports: int) -> list[Fifo]:
+        """Those behind a port hold a burst's latency, or a pass's start and end."""
+        frame, channels = self.program.frame, array.channels
+        planes = [port.name for port in frame.ports]
+        weights = [f"weights{port}" for port in range(ports)]
+        word_bits, order_bits = channels * self.program.map_bits, ORDER_FIELDS * self.field_bits
+        queues = ["serialize", "write", "address", "maps", "rearrange", *planes, *weights]
+        return [
+            Fifo("compute_orders", "Order<Engine>", order_bits, 32),
+            *(Fifo(f"{queue}_orders", "Order<Engine>", order_bits, 8) for queue in queues),
+            *(
+                Fifo(f"{plane}_chunks", "FramePort::Out", frame.plane_lanes * frame.bits, 32)
+                for plane in planes
+            ),
+            Fifo("frame_words", "Engine::MapWord", word_bits, 2),
+            Fifo("map_words", "Engine::MapWord", word_bits, 2),
+            Fifo("loads", "Load<Engine>", word_bits + 24, 64),
+            *(
+                Fifo(f"{name}_beats", "Engine::WeightBeat", self.weight_bus_bits(ports), 32)
+                for name in weights
+            ),
+            Fifo("positions", "Engine::Position", array.pixels * channels * self.out_bits, 32),
+            Fifo("codes", "Engine::Codes", channels * self.out_bits, 2),
+        ]
+
+    def _array_dsp(self, array: Array) -> int:
+        return array.multipliers // 2 if self.packing[1] else array.multipliers
+
+    def dsp(self, array: Array) -> int:
+        return self._array_dsp(array) + array.requantizers
+
+    def _array_cost(self, array: Array) -> Resources:
+        _, chain = self.packing
+        sums, bits = array.pixels * array.channels, self.program.map_bits
+        dsp = self._array_dsp(array)
+        joins = sums * (array.channels // max(chain, 1) - 1) * self.sum_bits
+        # An adder, and a choice among its result, the share and a pixel's own value.
+        accumulator = self.sum_bits + multiplexer_luts(2, self.sum_bits + bits)
+        accumulator += bits * (Mode.GREATEST_TAP in self.modes)
+        links = sums * array.taps * multiplexer_luts(2, bits) * (Mode.DEPTHWISE in self.modes)
+        return Resources(
+            dsp=dsp, lut=LUTS_PER_PACKED_DSP * dsp * bool(chain) + joins + sums * accumulator + links
+        )
+
+    def _finish_cost(self, array: Array, partials: bool) -> Resources:
+        kept, coarse = self.kept_bits(partials), _SCALED_BITS - self.shifts.start
+        lane = (
+            multiplexer_luts(array.parts, self.sum_bits)
+            + (self.sum_bits + multiplexer_luts(2, kept)) * partials
+            + max(self.sum_bits, self.bias_bits) + 1
+            + _OPERAND_BITS * ceil_div(self.most_drop.bit_length(), 2)
+            + multiplexer_luts(2, kept + MULTIPLIER_BITS) * (Combine.PRODUCT in self.combines)
+            + 2 * kept * (Combine.MAXIMUM in self.combines)
+            + _SCALED_BITS
+            + coarse * ceil_div((len(self.shifts) - 1).bit_length(), 2)
+            + coarse + self.code_bits
+        )  # fmt: skip
+        entry = self.bias_bits + MULTIPLIER_BITS
+        tables = array.channels * multiplexer_luts(2, entry)
+        tables += array.channels // array.parts * multiplexer_luts(array.parts, entry)
+        return Resources(dsp=array.requantizers, lut=array.requantizers * lane + tables)
+
+    def _routing_luts(self, array: Array) -> int:
+        word_bits = array.channels * self.program.map_bits
+        reads = array.read_lanes * multiplexer_luts(array.banks + 1, word_bits)
+        writes = array.banks * multiplexer_luts(array.pixels, word_bits) + multiplexer_luts(2, word_bits)
+        addresses = array.banks * (multiplexer_luts(array.read_lanes, _COUNTER_BITS) + 2 * _COUNTER_BITS)
+        serialize = multiplexer_luts(2, (array.pixels + 2) * array.channels * self.out_bits)
+        return reads + writes + addresses + array.read_lanes * 3 * _COUNTER_BITS + serialize
+
+    def logic(self, array: Array, ports: int, partials: bool) -> Resources:
+        """All but the compute process's three memories."""
+        frame = self.program.frame
+        readers = (
+            [frame.bus_bits] * len(frame.ports) + [self.weight_bus_bits(ports)] * ports + [self.map_bus_bits]
+        )
+        buses = [*readers, self.map_bus_bits, self.result_bus_bits, SCHEDULE_BUS_BITS]
+        counter = 1 << _COUNTER_BITS
+        control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(
+            *[counter] * (24 + self.runs)
+        )
+        return total(
+            [
+                self._array_cost(array),
+                self._finish_cost(array, partials),
+                Resources(lut=self._routing_luts(array) + frame.luts + control),
+                *(fifo.resources for fifo in self.fifos(array, ports)),
+                *map(adapter_cost, buses),
+            ]
+        )
+
+    def pass_overhead(self, array: Array) -> int:
+        """Cycles between two passes: the next one's orders are read, and the pipeline drains."""
+        return self.pass_orders + 26 + max(self.packing[1], 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Hardware:
+    numbers: Numbers
+    array: Array
+    weight_ports: int
+    maps: Store
+    ring: Store
+    buffer: Store  # the Eltwise buffer
+    partials: bool  # whether it can also hold partial sums, so that input channels can be tiled
+    bytes_per_cycle: float  # of the external memory
+
+    @property
+    def program(self) -> Program:
+        return self.numbers.program
+
+    @property
+    def buffered(self) -> bool:
+        return self.partials or bool(self.numbers.combines)
+
+    @cached_property
+    def memories(self) -> dict[str, Resources]:
+        numbers, array = self.numbers, self.array
+        buffer = numbers.buffer_memory(array, self.partials, self.buffer.depth)
+        return {
+            "maps": memory_cost(numbers.map_memory(array, self.maps.depth), self.maps.place),
+            "ring": memory_cost(numbers.ring_memory(self.weight_ports, self.ring.depth), self.ring.place),
+            "buffer": memory_cost(buffer, self.buffer.place),
+        }
+
+    @cached_property
+    def resources(self) -> Resources:
+        return total(
+            [self.numbers.logic(self.array, self.weight_ports, self.partials), *self.memories.values()]
+        )
+
+    @cached_property
+    def slice_beats(self) -> int:
+        return self.numbers.slice_beats(self.weight_ports)
+
+    @cached_property
+    def pass_overhead(self) -> int:
+        return self.numbers.pass_overhead(self.array)
+
+    @property
+    def chunk_words(self) -> int:
+        """The most weights for one pass: the other half of the ring fills meanwhile."""
+        return self.ring.depth // 2
+
+    @property
+    def buffer_positions(self) -> int:
+        return self.buffer.depth // self.array.parts
+
+    @property
+    def weight_word_bytes(self) -> int:
+        return self.array.channels**2 * WEIGHT_BITS // 8
+
+    @property
+    def map_word_bytes(self) -> int:
+        return self.numbers.map_bus_bits // 8
+
+    @property
+    def result_word_bytes(self) -> int:
+        return self.array.channels * self.numbers.result_value_bits // 8

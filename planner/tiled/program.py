@@ -1,0 +1,159 @@
+"""A network as the engine sees it: maps in blocks of channels, and the operations that make them."""
+
+import enum
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.network.geometry import Window
+from convloom.network.quantized import Integers, Rounding
+from convloom.planner.tiled.frame import Frame
+
+
+class Mode(enum.IntEnum):
+    """What the array does in a step. The numbers are those of engine/pass.hpp."""
+
+    DENSE = 0
+    DEPTHWISE = 1
+    ADD_TAPS = 2
+    GREATEST_TAP = 3
+
+
+class Combine(enum.IntEnum):
+    """What the Eltwise buffer holds. The numbers are those of engine/pass.hpp."""
+
+    SUM = 0
+    MAXIMUM = 1
+    PRODUCT = 2
+    PARTIAL_SUMS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """What one operation makes. A slot is a lane of a block; not every slot holds a channel."""
+
+    name: str
+    height: int
+    width: int
+    blocks: int
+
+    @property
+    def words(self) -> int:
+        return self.height * self.width * self.blocks
+
+
+class Run(NamedTuple):
+    map: Map
+    blocks: range
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What an operation reads: runs of blocks, numbered on from one run to the next."""
+
+    runs: tuple[Run, ...]
+
+    @cached_property
+    def blocks(self) -> int:
+        return sum(len(run.blocks) for run in self.runs)
+
+    @property
+    def first(self) -> Map:
+        """All of its maps have this one's height and width, and its home."""
+        return self.runs[0].map
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Filter:
+    weights: NDArray[np.int8]  # output channel, kernel row, kernel column, input channel within the group
+    input_slots: Integers  # of each input channel, in the source
+    output_slots: Integers
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Finish:
+    """From sums to codes. The tables are row zone x column zone x channel; without a filter, one channel."""
+
+    bias: Integers
+    multiplier: Integers
+    drop_bits: int = 0
+    rounding: Rounding
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Operation:
+    """A window over one source or, with several, an Eltwise layer."""
+
+    name: str  # the layer's
+    output: Map
+    sources: tuple[Source, ...]
+    finishes: tuple[Finish, ...]  # for each source
+    window: Window
+    mode: Mode
+    sum_bits: int
+    fill: int = 0
+    filter: Filter | None = None
+    combine: Combine = Combine.SUM
+    # The output blocks come in bundles, each of which reads its own bundle of input blocks.
+    bundle_outputs: int = 1
+    bundle_inputs: int = 1
+    # Where each zone starts. Zones differ in their tables, so no pass spans two.
+    zone_rows: tuple[int, ...] = (0,)
+    zone_columns: tuple[int, ...] = (0,)
+
+    @property
+    def bundles(self) -> int:
+        return self.output.blocks // self.bundle_outputs
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether every output block needs every input block."""
+        return self.mode == Mode.DENSE and self.bundles == 1
+
+    @property
+    def branches(self) -> int:
+        return len(self.sources)
+
+    @property
+    def zones(self) -> int:
+        return len(self.zone_rows) * len(self.zone_columns)
+
+
+class Result(NamedTuple):
+    """Where each channel of one of the graph's outputs lies."""
+
+    places: tuple[tuple[Map, int], ...]  # a map and a slot
+    bits: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Program:
+    channels: int  # in a block
+    frame: Frame
+    frame_map: Map
+    operations: tuple[Operation, ...]
+    results: tuple[Result, ...]
+    map_bits: int  # of the widest code that an operation reads
+
+    @cached_property
+    def makers(self) -> dict[Map, Operation]:
+        return {operation.output: operation for operation in self.operations}
+
+    @cached_property
+    def readers(self) -> dict[Map, list[tuple[Operation, Source]]]:
+        readers: dict[Map, list[tuple[Operation, Source]]] = {
+            map: [] for map in (self.frame_map, *self.makers)
+        }
+        for operation in self.operations:
+            for source in operation.sources:
+                for run in source.runs:
+                    readers[run.map].append((operation, source))
+        return readers
+
+    @cached_property
+    def result_maps(self) -> tuple[Map, ...]:
+        """They go straight to the results port, and nothing else reads them."""
+        return tuple(dict.fromkeys(map for result in self.results for map, _ in result.places))
