@@ -3,6 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,6 +57,22 @@ class Clipped(Node):
         return values if self.clip == UNBOUNDED else np.clip(values, *self.clip)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sloped(Clipped):
+    """A float node that may end in a LeakyReLU or PReLU, before its clip."""
+
+    slopes: Reals | None = None  # for each output channel, the factor of negative values
+
+    @property
+    def is_linear(self) -> bool:
+        return self.slopes is None and self.clip == UNBOUNDED
+
+    def _activated(self, values: Tensor) -> Tensor:
+        if self.slopes is not None:
+            values = np.maximum(values, 0) + np.minimum(values, 0) * self.slopes.astype(values.dtype)
+        return self._clipped(values)
+
+
 def convolve(batch: Tensor, weights: Tensor, window: Window, fill: Tensor, run: int | None = None) -> Tensor:
     """Sums of products, in the batch's own type. The groups follow from the shapes.
 
@@ -88,7 +105,7 @@ def convolve(batch: Tensor, weights: Tensor, window: Window, fill: Tensor, run: 
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Conv(Windowed, Clipped):
+class Conv(Windowed, Sloped):
     """Convolution: strided, dilated, grouped or depthwise. A dense layer is its 1x1 case."""
 
     weights: Reals  # output channel, kernel row, kernel column, input channel within the group
@@ -111,11 +128,11 @@ class Conv(Windowed, Clipped):
         fill = np.zeros(1) if self.fill is None else self.fill
         weights = self._single_weights if inputs[0].dtype == np.float32 else self.weights
         sums = convolve(inputs[0], weights, self.window, fill)
-        return self._clipped(sums + self.bias.astype(sums.dtype))
+        return self._activated(sums + self.bias.astype(sums.dtype))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Scale(Clipped):
+class Scale(Sloped):
     """gain * x + offset for each channel: a BatchNorm, Mul or Add that no convolution absorbed."""
 
     gain: Reals
@@ -123,7 +140,7 @@ class Scale(Clipped):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         (batch,) = inputs
-        return self._clipped(batch * self.gain.astype(batch.dtype) + self.offset.astype(batch.dtype))
+        return self._activated(batch * self.gain.astype(batch.dtype) + self.offset.astype(batch.dtype))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -134,6 +151,17 @@ class Eltwise(Clipped):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         return self._clipped(functools.reduce(_COMBINE[self.operation], inputs))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pointwise(Clipped):
+    """Any function of one value, the same for every channel."""
+
+    function: Callable[[Tensor], Tensor]
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        with np.errstate(all="ignore"):
+            return self._clipped(self.function(inputs[0]).astype(inputs[0].dtype, copy=False))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -213,4 +241,31 @@ class Reshape(Node):
         return inputs[0].reshape(len(inputs[0]), *self.target)
 
 
-MOVES = (MaxPool, Resample, Channels, Concat, Reshape)  # the nodes whose codes are their inputs' codes
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DepthToSpace(Node):
+    """Each pixel becomes a block of `rows` x `columns` pixels.
+
+    Its channels are the block's in row, column, channel order, unless it `repeats`: then every pixel of
+    the block is a copy of it.
+    """
+
+    rows: int
+    columns: int
+    repeats: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        height, width, channels = self.input_shape
+        parts = 1 if self.repeats else self.rows * self.columns
+        return Shape(height * self.rows, width * self.columns, channels // parts)
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        (batch,) = inputs
+        if self.repeats:
+            return batch.repeat(self.columns, axis=2).repeat(self.rows, axis=1)
+        blocks = batch.reshape(*batch.shape[:3], self.rows, -1)
+        return blocks.swapaxes(2, 3).reshape(len(batch), *self.shape)
+
+
+# The nodes whose codes are their inputs' codes.
+MOVES = (MaxPool, Resample, Channels, Concat, Reshape, DepthToSpace)

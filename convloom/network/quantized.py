@@ -16,6 +16,7 @@ Integers = NDArray[np.int64]
 REQUANTIZER_INPUT_BITS = 25
 MULTIPLIER_BITS = 16  # unsigned, so that a table of them is a ROM of native words
 PRODUCT_BITS = 16  # signed: a product of branches, from its multiplier to the last branch but one
+LOOKUP_BITS = 10  # of a table's address: 1,024 codes of any width are one BRAM18
 _FLOAT32_BITS = 25  # float32 holds every signed integer of this width
 
 
@@ -67,6 +68,9 @@ class Requantizer:
     multiplier: Integers
     biased_bits: int  # holds any sum plus its bias
     rounding: Rounding
+    # LeakyReLU or PReLU: stands in for `multiplier` where the biased sum is negative. It has the same
+    # shape, and is signed within MULTIPLIER_BITS.
+    negative_multiplier: Integers | None = None
 
     @property
     def drop_bits(self) -> int:
@@ -78,7 +82,10 @@ class Requantizer:
         scaled += self.bias
         if self.drop_bits:
             scaled >>= self.drop_bits
-        scaled *= self.multiplier
+        if self.negative_multiplier is None:
+            scaled *= self.multiplier
+        else:
+            scaled *= np.where(scaled < 0, self.negative_multiplier, self.multiplier)
         return self.rounding(scaled)
 
 
@@ -181,3 +188,18 @@ class QuantizedProduct(Node):
         for codes, zero, rounding in zip(inputs, self.zeros, self.roundings, strict=True):
             product = rounding((codes.astype(np.int64) - zero) * product)
         return product
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Lookup(Node):
+    """One table for every channel. Of a code wider than LOOKUP_BITS, only the top bits are its address."""
+
+    input_bits: int
+    table: NDArray[np.int32]  # from the lowest input code to the highest
+
+    @property
+    def drop_bits(self) -> int:
+        return max(0, self.input_bits - LOOKUP_BITS)
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return np.asarray(self.table[(inputs[0] >> self.drop_bits) + len(self.table) // 2])

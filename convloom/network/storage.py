@@ -23,9 +23,9 @@ _STORED: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *(QuantizedModel, Graph, Port, geometry.Shape, geometry.Sweep, geometry.Window),
-        *(nodes.MaxPool, nodes.Resample, nodes.Channels, nodes.Concat, nodes.Reshape),
+        *(nodes.MaxPool, nodes.Resample, nodes.Channels, nodes.Concat, nodes.Reshape, nodes.DepthToSpace),
         *(quantized.QuantizedConv, quantized.QuantizedAveragePool, quantized.QuantizedEltwise),
-        *(quantized.QuantizedMaximum, quantized.QuantizedProduct),
+        *(quantized.QuantizedMaximum, quantized.QuantizedProduct, quantized.Lookup),
         *(quantized.Encoding, quantized.Requantizer, quantized.Rounding),
     )
 }
