@@ -197,7 +197,7 @@ class Resample(Windowed):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Channels(Node):
-    """A slice, padding or reordering of channels."""
+    """A slice, padding, repetition or reordering of channels."""
 
     sources: tuple[int, ...]  # for each output channel its input channel, or -1 for padding
     fill: float = 0.0  # the zero point, in an integer graph

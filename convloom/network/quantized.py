@@ -151,7 +151,7 @@ class QuantizedAveragePool(Windowed):
 class QuantizedEltwise(Node):
     """Brings each branch to a common scale, sums at full width and rounds once."""
 
-    multipliers: tuple[int, ...]
+    multipliers: tuple[int, ...]  # of MULTIPLIER_BITS and a sign: negative for a branch that is subtracted
     rounding: Rounding
 
     def reference(self, *inputs: Tensor) -> Tensor:
