@@ -286,6 +286,7 @@ passes:
             if (position.step(pass)) {
               --blocks_left;
               table_words = pass[kTableWords];
+              block_weights = next_weights;
             } else {
               weight_address = block_weights;
             }

@@ -48,8 +48,8 @@ class Turn {
   Index<Bits> value_;
 };
 
-// A schedule word is two's complement.
-inline int signed_word(const Word<32>& word) {
+// A schedule word is two's complement. It comes by value, so that its two fields are one read of the port.
+inline int signed_word(Word<32> word) {
 #pragma HLS inline
   const int high = (get_field<16, 32>(word, 1) ^ 0x8000) - 0x8000;
   return high * 0x10000 + get_field<16, 32>(word, 0);

@@ -78,7 +78,7 @@ class _Family:
 class Search:
     def __init__(self, model: QuantizedModel, board: Board, clock_mhz: float, pins: Pins) -> None:
         self._board, self._pins = board, pins
-        self._bytes_per_cycle = board.memory_bytes_per_cycle(clock_mhz)
+        self.bytes_per_cycle = board.memory_bytes_per_cycle(clock_mhz)
         programs = (
             lower(model, channels, board.bus_bits) for channels in _CHANNELS if 8 * channels <= board.bus_bits
         )
@@ -101,7 +101,7 @@ class Search:
 
     def _families(self, budget: Resources) -> Iterator[_Family]:
         for numbers in self.numbers:
-            scores = Scores(numbers, self._pins, self._bytes_per_cycle)
+            scores = Scores(numbers, self._pins, self.bytes_per_cycle)
             for array in self._arrays(numbers, budget.dsp):
                 maps = _Options.of([numbers.map_memory(array, depth) for depth in _MAP_DEPTHS])
                 found = scores.of(array, _WEIGHT_PORTS, _RING_DEPTHS, _MAP_DEPTHS, _BUFFER_DEPTHS)
@@ -137,7 +137,7 @@ class Search:
             ring=ring,
             buffer=buffer,
             partials=family.partials,
-            bytes_per_cycle=self._bytes_per_cycle,
+            bytes_per_cycle=self.bytes_per_cycle,
         )
         return Step(hardware, family.bound_cycles)
 
