@@ -67,6 +67,13 @@ def examples(tmp_path_factory, private_cache):
 
 
 @pytest.fixture(scope="session")
+def tiled_example(tmp_path_factory, private_cache):
+    """The built folder of projects/fashion_resnet on the tiled engine."""
+    project = convloom.load(ROOT / "projects/fashion_resnet", {"architecture": "tiled"})
+    return convloom.build(project, tmp_path_factory.mktemp("tiled") / "built").folder
+
+
+@pytest.fixture(scope="session")
 def resnet18_project(tmp_path_factory):
     """A folder with projects/resnet18_camera as its script prepares it."""
     folder = tmp_path_factory.mktemp("resnet18_camera")
