@@ -10,9 +10,10 @@ from onnx import compose, helper, numpy_helper, version_converter
 from convloom.network import pixels
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
-from convloom.network.nodes import Channels, Concat, MaxPool, Node, Resample, Reshape, Windowed
+from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape, Windowed
 from convloom.network.quantized import (
     Encoding,
+    Lookup,
     QuantizedAveragePool,
     QuantizedConv,
     QuantizedEltwise,
@@ -134,6 +135,13 @@ class _Writer:
         match node:
             case QuantizedConv():
                 value, rounding = self._conv(node, inputs[0], source), node.requantizer.rounding
+                if (negative := node.requantizer.negative_multiplier) is not None:
+                    value = self.op(
+                        "PRelu", value, (negative / node.requantizer.multiplier).transpose(2, 0, 1)
+                    )
+            case Lookup():
+                target = self.model.encodings[node.name]
+                return self._rounded(self._lookup(node, inputs[0], source), target, code_range(target.bits))
             case QuantizedAveragePool():
                 rounding, target = node.requantizer.rounding, self.model.encodings[node.name]
                 means = self.op("AveragePool", self._span(node, inputs[0], 0.0), **_window_attributes(node))
@@ -142,7 +150,7 @@ class _Writer:
                 )
                 value = self.op("Mul", means, ratios * node.window.taps * target.scale / source.scale)
             case QuantizedEltwise():
-                value, rounding = self.op("Sum", *inputs), node.rounding
+                value, rounding = self._sum(node, inputs), node.rounding
             case QuantizedMaximum():
                 value, rounding = self.op("Max", *inputs), node.rounding
             case QuantizedProduct():
@@ -156,7 +164,34 @@ class _Writer:
                 return self._rounded(self._moved(node, inputs[0], source), source, code_range(source.bits))
         return self._rounded(value, self.model.encodings[node.name], (rounding.low, rounding.high))
 
+    def _sum(self, node: QuantizedEltwise, inputs: list[str]) -> str:
+        step = self.model.encodings[node.name].scale / 2**node.rounding.shift
+        terms = []
+        for value, tensor, multiplier in zip(inputs, node.inputs, node.multipliers, strict=True):
+            unit = step / self.model.encodings[tensor].scale
+            is_plain = abs(multiplier - 1 / unit) <= 0.5
+            terms.append(value if is_plain else self.op("Mul", value, multiplier * unit))
+        return self.op("Sum", *terms)
+
+    def _lookup(self, node: Lookup, value: str, source: Encoding) -> str:
+        codes = self.op("Round", self.op("Div", value, source.scale))
+        places = self.op("Add", codes, float(source.zero - code_range(source.bits)[0]))
+        addresses = self.op("Cast", self.op("Div", places, 2.0**node.drop_bits), to=onnx.TensorProto.INT64)
+        return self.op("Gather", self.model.encodings[node.name].decode(node.table), addresses)
+
+    def _spread(self, node: DepthToSpace, value: str) -> str:
+        """ONNX's own DepthToSpace has square blocks only."""
+        if node.repeats:
+            rows = self.op("Gather", value, np.arange(node.shape.height) // node.rows, axis=2)
+            return self.op("Gather", rows, np.arange(node.shape.width) // node.columns, axis=3)
+        height, width, channels = node.shape
+        blocks = self.op("Reshape", value, [-1, node.rows, node.columns, channels, *node.input_shape[:2]])
+        pixels = self.op("Transpose", blocks, perm=[0, 3, 4, 1, 5, 2])
+        return self.op("Reshape", pixels, [-1, channels, height, width])
+
     def _moved(self, node: Node, value: str, source: Encoding) -> str:
+        if isinstance(node, DepthToSpace):
+            return self._spread(node, value)
         if isinstance(node, Reshape):
             reshaped = self.op("Reshape", self.op("Transpose", value, perm=[0, 2, 3, 1]), [-1, *node.target])
             return self.op("Transpose", reshaped, perm=[0, 3, 1, 2])

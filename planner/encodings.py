@@ -7,8 +7,8 @@ import numpy as np
 
 from convloom.network.graph import Graph
 from convloom.network.importer.names import Names
-from convloom.network.nodes import Channels, Clipped, Concat, Eltwise, Node, Resample
-from convloom.network.quantized import Encoding, code_range
+from convloom.network.nodes import Channels, Clipped, Concat, Eltwise, Node, Pointwise, Resample
+from convloom.network.quantized import LOOKUP_BITS, Encoding, code_range
 from convloom.network.quantized_model import PIXEL_ENCODING
 from convloom.planner.calibration import Statistics, least_error_range
 from convloom.settings import LayerPins, Settings
@@ -40,6 +40,7 @@ def _demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
     """The tensors whose width is not the quantizer's to choose."""
     pins = {
         node.name: settings.layers.get(node.name, LayerPins()).activation_bits
+        or (node.bits if isinstance(node, Eltwise) else None)
         for node in graph.nodes
         if isinstance(node, Clipped)
     }
@@ -95,11 +96,13 @@ def choose_encodings(
         seen = [statistics[tensor] for tensor in family if isinstance(makers.get(tensor), Clipped | None)]
         pinned = max(demanded.get(tensor, 0) for tensor in family)
         has_input = graph.input.tensor in family
-        is_read = any(isinstance(reader, Clipped) for tensor in family for reader in graph.readers[tensor])
+        readers = [node for tensor in family for node in graph.readers[tensor] if isinstance(node, Clipped)]
         if has_input and settings.input.pixels:
             encoding = PIXEL_ENCODING
-        elif has_input or is_read or 0 < pinned < LAST_LAYER_BITS:
+        elif has_input or readers or 0 < pinned < LAST_LAYER_BITS:
             bits = pinned or settings.quantization.activation_bits
+            if not pinned and all(isinstance(reader, Pointwise) for reader in readers):
+                bits = max(bits, LOOKUP_BITS)  # no multiplier meets these codes, so they may fill the table
             encoding = _covering([*least_error_range(seen, bits), *fills], bits)
         else:
             reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)

@@ -97,7 +97,8 @@ class _Fusion:
         self.nodes.append(replace(node, inputs=tuple(self._make(tensor) for tensor in node.inputs)))
 
     def _into_scale(self, node: Scale, affine: Affine) -> None:
-        if self.settings.normalises and not self._repeats_no_step(node):
+        scales = (node.gain != 1).any() or node.offset.any()
+        if scales and self.settings.normalises and not self._repeats_no_step(node):
             warnings.warn(
                 f"the input may be normalised twice: the project file sets divide_by, mean or std, and the "
                 f"model's own node {node.name!r} scales its input too. If so, remove those keys",
@@ -105,10 +106,10 @@ class _Fusion:
                 stacklevel=2,
             )
         scaled = affine.then(Affine.scaling(node.gain, node.offset))
-        if np.isinf(node.clip).all():
+        if node.is_linear:
             self.pending[node.name] = scaled
         else:
-            self.nodes.append(replace(self._layer(node.name, scaled), clip=node.clip))
+            self.nodes.append(replace(self._layer(node.name, scaled), clip=node.clip, slopes=node.slopes))
 
     def _repeats_no_step(self, node: Scale) -> bool:
         """Dividing by 255 outside the model and centring inside it is one normalisation in two steps."""

@@ -18,16 +18,19 @@ from convloom.network.nodes import (
     Eltwise,
     MaxPool,
     Node,
+    Pointwise,
     Reals,
     Resample,
     Scale,
 )
 from convloom.network.quantized import (
+    LOOKUP_BITS,
     MULTIPLIER_BITS,
     PRODUCT_BITS,
     REQUANTIZER_INPUT_BITS,
     Encoding,
     Integers,
+    Lookup,
     QuantizedAveragePool,
     QuantizedConv,
     QuantizedEltwise,
@@ -83,6 +86,8 @@ def _integer_node(node: Node, encodings: Mapping[str, Encoding], means: Reals, w
             return _average_pool(node, source, target)
         case Eltwise():
             return _eltwise(node, [encodings[tensor] for tensor in node.inputs], target)
+        case Pointwise():
+            return _lookup(node, source, target)
         case MaxPool():
             return replace(node, fill=code_range(source.bits)[0])
         case Resample() | Channels():
@@ -96,6 +101,7 @@ def _as_conv(node: Scale) -> Conv:
         inputs=node.inputs,
         input_shape=node.input_shape,
         clip=node.clip,
+        slopes=node.slopes,
         window=Window.pointwise(node.input_shape),
         weights=node.gain.reshape(-1, 1, 1, 1),
         bias=node.offset,
@@ -133,13 +139,14 @@ def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_b
         np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3))) / largest_code,
         np.abs(node.bias).reshape(-1, outputs).max(axis=0) / (source.scale * _LARGEST_BIAS),
     )
+    steepness = 1.0 if node.slopes is None else np.maximum(np.abs(node.slopes), 1)
     drop_bits = 0
     while True:
         # The multipliers are rounded first and the weights' scales follow from them. So they are exact,
         # and one shift serves every channel, with no barrel shifter.
         ratios = np.maximum(wanted * source.scale / target.scale * 2**drop_bits, 1e-30)
-        shift = _shift(node.name, ratios.max(), _LARGEST_MULTIPLIER, _longest_shift(target))
-        multipliers = np.minimum(np.ceil(ratios * 2**shift), _LARGEST_MULTIPLIER)
+        shift = _shift(node.name, (ratios * steepness).max(), _LARGEST_MULTIPLIER, _longest_shift(target))
+        multipliers = np.minimum(np.ceil(ratios * 2**shift), np.maximum(_LARGEST_MULTIPLIER // steepness, 1))
         scales = multipliers / 2 ** (shift + drop_bits) * target.scale / source.scale
         weights = _rounded(node.weights, scales, largest_code)
         # What rounding the weights adds on average comes off the bias; so does the input's zero point.
@@ -164,9 +171,37 @@ def _conv(node: Conv, source: Encoding, target: Encoding, means: Reals, weight_b
         requantizer=Requantizer(
             bias=_table(bias),
             multiplier=_table(multipliers),
+            negative_multiplier=_negative_multiplier(multipliers, node.slopes),
             biased_bits=REQUANTIZER_INPUT_BITS + drop_bits if drop_bits else biased_bits,
             rounding=_rounding(target, node.clip, shift),
         ),
+    )
+
+
+def _negative_multiplier(multipliers: Reals, slopes: Reals | None) -> Integers | None:
+    if slopes is None:
+        return None
+    return _table(np.clip(np.rint(multipliers * slopes), -_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER))
+
+
+def _lookup(node: Pointwise, source: Encoding, target: Encoding) -> Lookup:
+    """Each entry is the function at the middle of the codes that share its address."""
+    step = 1 << max(0, source.bits - LOOKUP_BITS)
+    low, high = code_range(source.bits)
+    values = source.decode(np.arange(low, high + 1, step) + (step - 1) / 2)
+    # The codes may reach a little beyond the function's domain, as below zero for a root.
+    results = node.reference(values.reshape(1, 1, -1, 1)).ravel()
+    (defined,) = np.nonzero(~np.isnan(results))
+    if len(defined):
+        results = results[
+            defined[np.searchsorted(defined, np.arange(len(results))).clip(max=len(defined) - 1)]
+        ]
+    return Lookup(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        input_bits=source.bits,
+        table=target.encode(np.nan_to_num(results)),
     )
 
 
@@ -227,8 +262,8 @@ def _average_pool(node: AveragePool, source: Encoding, target: Encoding) -> Quan
 def _eltwise(node: Eltwise, sources: list[Encoding], target: Encoding) -> Node:
     if node.operation == "product":
         return _product(node, sources, target)
-    ratios = [source.scale / target.scale for source in sources]
-    shift = _shift(node.name, max(ratios), _LARGEST_MULTIPLIER, _longest_shift(target))
+    ratios = [gain * source.scale / target.scale for gain, source in zip(node.factors, sources, strict=True)]
+    shift = _shift(node.name, max(map(abs, ratios)), _LARGEST_MULTIPLIER, _longest_shift(target))
     multipliers = tuple(round(ratio * 2**shift) for ratio in ratios)
     if node.operation == "maximum":
         return QuantizedMaximum(

@@ -148,8 +148,16 @@ class Eltwise(Clipped):
     """N branches combined value by value. A sum of one branch is a ReLU or Clip that stands alone."""
 
     operation: Operation = "sum"
+    gains: tuple[float, ...] | None = None  # of the branches of a sum, where they are not all 1
+    bits: int | None = None  # of its codes, where it is a step inside one ONNX node and needs more than usual
+
+    @property
+    def factors(self) -> tuple[float, ...]:
+        return self.gains or (1.0,) * len(self.inputs)
 
     def reference(self, *inputs: Tensor) -> Tensor:
+        if self.gains:
+            inputs = tuple(batch * gain for batch, gain in zip(inputs, self.gains, strict=True))
         return self._clipped(functools.reduce(_COMBINE[self.operation], inputs))
 
 
@@ -168,7 +176,7 @@ class Pointwise(Clipped):
 class AveragePool(Windowed, Clipped):
     """The sum of each window, padded with zeros, over its divisor."""
 
-    divisors: NDArray[np.int64]  # output row, output column; an axis has size 1 where they do not vary
+    divisors: Tensor  # output row, output column; an axis has size 1 where they do not vary
 
     def reference(self, *inputs: Tensor) -> Tensor:
         sums = functools.reduce(np.add, self.window.views(inputs[0], 0))
