@@ -10,7 +10,7 @@ from convloom.network.importer.names import Names
 from convloom.network.nodes import Channels, Clipped, Concat, Eltwise, Node, Pointwise, Resample
 from convloom.network.quantized import LOOKUP_BITS, Encoding, code_range
 from convloom.network.quantized_model import PIXEL_ENCODING
-from convloom.planner.calibration import Statistics, least_error_range
+from convloom.planner.quantization.calibration import Statistics, least_error_range
 from convloom.settings import LayerPins, Settings
 
 LAST_LAYER_BITS = 16  # 8-bit logits tie

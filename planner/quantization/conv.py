@@ -1,0 +1,163 @@
+"""The rules for layers with weights."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.network.geometry import Tensor, Window, ceil_div
+from convloom.network.nodes import (
+    Conv,
+    Pointwise,
+    Reals,
+    Scale,
+)
+from convloom.network.quantized import (
+    LOOKUP_BITS,
+    REQUANTIZER_INPUT_BITS,
+    Encoding,
+    Integers,
+    Lookup,
+    QuantizedConv,
+    Requantizer,
+    code_range,
+    signed_bits,
+    sum_range,
+)
+from convloom.planner.quantization.site import (
+    LARGEST_MULTIPLIER,
+    Site,
+    as_table,
+    choose_shift,
+    final_rounding,
+    longest_shift_to,
+)
+
+_LARGEST_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the requantizer's input
+_BLOCK_VALUES = 1 << 16  # weights are rounded in blocks, since one dense layer can take a gigabyte
+
+
+def scale(node: Scale, site: Site) -> QuantizedConv:
+    return conv(_as_conv(node), replace(site, weight_bits=8))
+
+
+def _as_conv(node: Scale) -> Conv:
+    return Conv(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        clip=node.clip,
+        slopes=node.slopes,
+        slopes=node.slopes,
+        window=Window.pointwise(node.input_shape),
+        weights=node.gain.reshape(-1, 1, 1, 1),
+        bias=node.offset,
+    )
+
+
+def conv(node: Conv, site: Site) -> QuantizedConv:
+    source, target, means, weight_bits = site.source, site.target, site.means, site.weight_bits
+    outputs, channels = len(node.weights), node.input_shape.channels
+    fill = source.encode(np.zeros(channels) if node.fill is None else node.fill).astype(np.int64)
+    tap_means = _tap_means(node, means, source.decode(fill).astype(np.float64))
+    largest_code = code_range(weight_bits)[1]
+    wanted = np.maximum(
+        np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3))) / largest_code,
+        np.abs(node.bias).reshape(-1, outputs).max(axis=0) / (source.scale * _LARGEST_BIAS),
+    )
+    steepness = 1.0 if node.slopes is None else np.maximum(np.abs(node.slopes), 1)
+    # A slope's multiplier is signed, so it has one bit less.
+    steepest = 1.0 if node.slopes is None else np.maximum(2 * np.abs(node.slopes) + 1e-3, 1)
+    drop_bits = 0
+    while True:
+        # The multipliers are rounded first and the weights' scales follow from them. So they are exact,
+        # and one shift serves every channel, with no barrel shifter.
+        ratios = np.maximum(wanted * source.scale / target.scale * 2**drop_bits, 1e-30)
+        shift = choose_shift(
+            node.name, (ratios * steepness).max(), LARGEST_MULTIPLIER, longest_shift_to(target)
+        )
+        multipliers = np.minimum(np.ceil(ratios * 2**shift), np.maximum(LARGEST_MULTIPLIER // steepness, 1))
+        scales = multipliers / 2 ** (shift + drop_bits) * target.scale / source.scale
+        weights = _rounded(node.weights, scales, largest_code)
+        # What rounding the weights adds on average comes off the bias; so does the input's zero point.
+        drift = _response(weights, tap_means) * scales - _response(node.weights, tap_means)
+        bias = np.rint((node.bias - drift) / (scales * source.scale)).astype(np.int64)
+        bias = bias - source.zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)
+        low, high = sum_range(weights, source.bits)
+        biased_bits = signed_bits((low + bias).min(), (high + bias).max())
+        if biased_bits <= REQUANTIZER_INPUT_BITS + drop_bits:
+            break
+        drop_bits = biased_bits - REQUANTIZER_INPUT_BITS
+    return QuantizedConv(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        window=node.window,
+        weights=weights,
+        weight_scales=scales,
+        weight_bits=weight_bits,
+        input_bits=source.bits,
+        fill=fill,
+        requantizer=Requantizer(
+            bias=as_table(bias),
+            multiplier=as_table(multipliers),
+            negative_multiplier=_negative_multiplier(multipliers, node.slopes),
+            negative_multiplier=None if node.slopes is None else as_table(np.rint(multipliers * node.slopes)),
+            biased_bits=REQUANTIZER_INPUT_BITS + drop_bits if drop_bits else biased_bits,
+            rounding=final_rounding(target, node.clip, shift),
+        ),
+    )
+
+
+def _negative_multiplier(multipliers: Reals, slopes: Reals | None) -> Integers | None:
+    if slopes is None:
+        return None
+    return as_table(np.clip(np.rint(multipliers * slopes), -LARGEST_MULTIPLIER, LARGEST_MULTIPLIER))
+
+
+def _lookup(node: Pointwise, source: Encoding, target: Encoding) -> Lookup:
+    """Each entry is the function at the middle of the codes that share its address."""
+    step = 1 << max(0, source.bits - LOOKUP_BITS)
+    low, high = code_range(source.bits)
+    values = source.decode(np.arange(low, high + 1, step) + (step - 1) / 2)
+    # The codes may reach a little beyond the function's domain, as below zero for a root.
+    results = node.reference(values.reshape(1, 1, -1, 1)).ravel()
+    (defined,) = np.nonzero(~np.isnan(results))
+    if len(defined):
+        results = results[
+            defined[np.searchsorted(defined, np.arange(len(results))).clip(max=len(defined) - 1)]
+        ]
+    return Lookup(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        input_bits=source.bits,
+        table=target.encode(np.nan_to_num(results)),
+    )
+
+
+def _rounded(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int8]:
+    codes = np.empty(weights.shape, np.int8)
+    step = ceil_div(_BLOCK_VALUES, weights[0].size)
+    for first in range(0, len(weights), step):
+        block = slice(first, first + step)
+        codes[block] = np.clip(
+            np.rint(weights[block] / scales[block, None, None, None]), -largest_code, largest_code
+        )
+    return codes
+
+
+def _response(weights: Tensor, tap_means: Reals) -> Reals:
+    """The mean sum of each output channel."""
+    by_group = weights.reshape(len(tap_means), -1, tap_means.shape[1])
+    sums: Reals = np.einsum("gmk,gk->gm", by_group, tap_means)
+    return sums.ravel()
+
+
+def _tap_means(node: Conv, means: Reals, fill: Reals) -> Reals:
+    """For each group, the mean value that each weight of a channel meets, padding included."""
+    sweeps = zip(node.window, node.input_shape[:2], strict=True)
+    rows, columns = (sweep.inside(size).mean(axis=0) for sweep, size in sweeps)
+    inside = np.outer(rows, columns)[..., None]
+    by_group = (inside * means + (1 - inside) * fill).reshape(len(rows), len(columns), node.groups, -1)
+    return np.asarray(by_group.transpose(2, 0, 1, 3).reshape(node.groups, -1))
