@@ -8,16 +8,12 @@ from numpy.typing import NDArray
 from convloom.network.geometry import Tensor, Window, ceil_div
 from convloom.network.nodes import (
     Conv,
-    Pointwise,
     Reals,
     Scale,
 )
 from convloom.network.quantized import (
-    LOOKUP_BITS,
     REQUANTIZER_INPUT_BITS,
-    Encoding,
     Integers,
-    Lookup,
     QuantizedConv,
     Requantizer,
     code_range,
@@ -48,7 +44,6 @@ def _as_conv(node: Scale) -> Conv:
         input_shape=node.input_shape,
         clip=node.clip,
         slopes=node.slopes,
-        slopes=node.slopes,
         window=Window.pointwise(node.input_shape),
         weights=node.gain.reshape(-1, 1, 1, 1),
         bias=node.offset,
@@ -66,8 +61,6 @@ def conv(node: Conv, site: Site) -> QuantizedConv:
         np.abs(node.bias).reshape(-1, outputs).max(axis=0) / (source.scale * _LARGEST_BIAS),
     )
     steepness = 1.0 if node.slopes is None else np.maximum(np.abs(node.slopes), 1)
-    # A slope's multiplier is signed, so it has one bit less.
-    steepest = 1.0 if node.slopes is None else np.maximum(2 * np.abs(node.slopes) + 1e-3, 1)
     drop_bits = 0
     while True:
         # The multipliers are rounded first and the weights' scales follow from them. So they are exact,
@@ -102,7 +95,6 @@ def conv(node: Conv, site: Site) -> QuantizedConv:
             bias=as_table(bias),
             multiplier=as_table(multipliers),
             negative_multiplier=_negative_multiplier(multipliers, node.slopes),
-            negative_multiplier=None if node.slopes is None else as_table(np.rint(multipliers * node.slopes)),
             biased_bits=REQUANTIZER_INPUT_BITS + drop_bits if drop_bits else biased_bits,
             rounding=final_rounding(target, node.clip, shift),
         ),
@@ -113,27 +105,6 @@ def _negative_multiplier(multipliers: Reals, slopes: Reals | None) -> Integers |
     if slopes is None:
         return None
     return as_table(np.clip(np.rint(multipliers * slopes), -LARGEST_MULTIPLIER, LARGEST_MULTIPLIER))
-
-
-def _lookup(node: Pointwise, source: Encoding, target: Encoding) -> Lookup:
-    """Each entry is the function at the middle of the codes that share its address."""
-    step = 1 << max(0, source.bits - LOOKUP_BITS)
-    low, high = code_range(source.bits)
-    values = source.decode(np.arange(low, high + 1, step) + (step - 1) / 2)
-    # The codes may reach a little beyond the function's domain, as below zero for a root.
-    results = node.reference(values.reshape(1, 1, -1, 1)).ravel()
-    (defined,) = np.nonzero(~np.isnan(results))
-    if len(defined):
-        results = results[
-            defined[np.searchsorted(defined, np.arange(len(results))).clip(max=len(defined) - 1)]
-        ]
-    return Lookup(
-        name=node.name,
-        inputs=node.inputs,
-        input_shape=node.input_shape,
-        input_bits=source.bits,
-        table=target.encode(np.nan_to_num(results)),
-    )
 
 
 def _rounded(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int8]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from convloom.network import nodes
-from convloom.planner.quantization import branches, conv, pools
+from convloom.planner.quantization import branches, conv, pools, tables
 from convloom.planner.quantization.site import Site
 
 _RULES: dict[type[nodes.Node], Callable[[Any, Site], nodes.Node]] = {
@@ -13,6 +13,7 @@ _RULES: dict[type[nodes.Node], Callable[[Any, Site], nodes.Node]] = {
     nodes.Conv: conv.conv,
     nodes.Eltwise: branches.eltwise,
     nodes.MaxPool: pools.max_pool,
+    nodes.Pointwise: tables.lookup,
     nodes.Resample: pools.padding,
     nodes.Scale: conv.scale,
 }
