@@ -22,6 +22,8 @@ PASS_FIELDS = 51  # before the runs
 _LEAST_FIELD_BITS = 26
 _SCALED_BITS = 48
 _OPERAND_BITS = 25
+# Depths of FIFOs, which let the other processes run ahead of the compute process or behind it.
+COMPUTE_ORDERS, OTHER_ORDERS, LOAD_WORDS, WEIGHT_BEATS, STORE_POSITIONS = 32, 8, 64, 32, 32
 _COUNTER_BITS = 14  # for the cost of control; the true width follows from the schedule
 
 
@@ -164,20 +166,20 @@ class Numbers:
         word_bits, order_bits = channels * self.program.map_bits, ORDER_FIELDS * self.field_bits
         queues = ["serialize", "write", "address", "maps", "rearrange", *planes, *weights]
         return [
-            Fifo("compute_orders", "Order<Engine>", order_bits, 32),
-            *(Fifo(f"{queue}_orders", "Order<Engine>", order_bits, 8) for queue in queues),
+            Fifo("compute_orders", "Order<Engine>", order_bits, COMPUTE_ORDERS),
+            *(Fifo(f"{queue}_orders", "Order<Engine>", order_bits, OTHER_ORDERS) for queue in queues),
             *(
                 Fifo(f"{plane}_chunks", "FramePort::Out", frame.plane_lanes * frame.bits, 32)
                 for plane in planes
             ),
             Fifo("frame_words", "Engine::MapWord", word_bits, 2),
             Fifo("map_words", "Engine::MapWord", word_bits, 2),
-            Fifo("loads", "Load<Engine>", word_bits + 24, 64),
+            Fifo("loads", "Load<Engine>", word_bits + 24, LOAD_WORDS),
             *(
-                Fifo(f"{name}_beats", "Engine::WeightBeat", self.weight_bus_bits(ports), 32)
+                Fifo(f"{name}_beats", "Engine::WeightBeat", self.weight_bus_bits(ports), WEIGHT_BEATS)
                 for name in weights
             ),
-            Fifo("positions", "Engine::Position", array.pixels * channels * self.out_bits, 32),
+            Fifo("positions", "Engine::Position", array.pixels * channels * self.out_bits, STORE_POSITIONS),
             Fifo("codes", "Engine::Codes", channels * self.out_bits, 2),
         ]
 
@@ -249,7 +251,7 @@ class Numbers:
 
     def pass_overhead(self, array: Array) -> int:
         """Cycles between two passes: the next one's orders are read, and the pipeline drains."""
-        return self.pass_orders + 26 + max(self.packing[1], 1)
+        return self.pass_orders + 19 + max(self.packing[1], 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

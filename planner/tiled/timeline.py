@@ -1,16 +1,15 @@
-"""What each pass takes in for later ones, and how long it lasts."""
+"""What each pass takes in for later ones."""
 
 import itertools
 import math
 
+from convloom.planner.tiled.clock import GroupClock, Traffic
 from convloom.planner.tiled.frame import BURST_CYCLES
-from convloom.planner.tiled.hardware import ORDER_FIELDS, Hardware
+from convloom.planner.tiled.hardware import Hardware
 from convloom.planner.tiled.passes import Pass, Schedule, Transfer
-from convloom.planner.tiled.tiles import GROUP_CYCLES
 
 # Of a pass's time, for transfers that could also wait. The rest is for the unevenness of bursts.
 _PREFETCH_SHARE = 0.9
-_STORE_SLACK_POSITIONS = 32  # the FIFO behind the compute process
 
 
 def store_bytes(hardware: Hardware, store: Transfer) -> int:
@@ -32,9 +31,12 @@ class _Loads:
 
     def take(
         self, index: int, most_cycles: float, most_words: float, most_bytes: float
-    ) -> tuple[int, float, float]:
-        """During a pass: all that the next one needs, and more within these limits. Words, cycles and bytes."""
-        words, cycles, size = 0, 0.0, 0.0
+    ) -> tuple[int, float, float, int]:
+        """During a pass: all that the next one needs, and more within these limits.
+
+        Returns their words, cycles and bytes, and the number of loads begun.
+        """
+        words, cycles, size, begun = 0, 0.0, 0.0, 0
         while self._next < len(self._loads) and (load := self._loads[self._next]).earliest <= index:
             whole = load.transfer.region.words
             count = whole - self._done
@@ -44,11 +46,12 @@ class _Loads:
             words += count
             cycles += load.cycles * count / whole
             size += load.size_bytes * count / whole
+            begun += count > 0 == self._done
             self._done += count
             if self._done < whole:
                 break
             self._next, self._done = self._next + 1, 0
-        return words, cycles, size
+        return words, cycles, size, begun
 
 
 def fill_timeline(hardware: Hardware, schedule: Schedule) -> None:
@@ -56,46 +59,37 @@ def fill_timeline(hardware: Hardware, schedule: Schedule) -> None:
     passes = schedule.passes
     end = max(step.weights.stop for step in passes)
     starts = (step.weights.start if step.weights else end for step in reversed(passes))
-    oldest = list(itertools.accumulate(starts, min))[
-        ::-1
-    ]  # the first word that this pass or a later one needs
+    # The first word that a pass or a later one needs.
+    oldest = list(itertools.accumulate(starts, min))[::-1]
     loads, taken = _Loads(schedule), 0
     for group in schedule.groups:
-        backlog = 0.0  # cycles that the writer still needs
+        clock = GroupClock(hardware)
         for index in group:
             step = passes[index]
             needed = max(taken, passes[index + 1].weights.stop if index + 1 < len(passes) else 0)
             most = min(end, oldest[index] + hardware.ring.depth)
             assert needed <= most
-            backlog = _fill_pass(hardware, step, index, loads, range(taken, needed), most, backlog)
+            step.cycles = clock.run(
+                step, _fill_pass(hardware, step, index, loads, range(taken, needed), most)
+            )
             taken = step.takes.stop
-        passes[group.start].cycles += GROUP_CYCLES
-        passes[group.stop - 1].cycles += round(backlog)
+        passes[group.stop - 1].cycles += clock.drain()
 
 
 def _fill_pass(
-    hardware: Hardware, step: Pass, index: int, loads: _Loads, needed: range, most: int, backlog: float
-) -> float:
+    hardware: Hardware, step: Pass, index: int, loads: _Loads, needed: range, most: int
+) -> Traffic:
     beats, word_bytes, rate = hardware.slice_beats, hardware.weight_word_bytes, hardware.bytes_per_cycle
     store = step.work.store if step.work else None
     storing = _store_cycles(hardware, store) if store else 0
     size: float = len(needed) * word_bytes + (store_bytes(hardware, store) if store else 0)
     spare = _PREFETCH_SHARE * max(step.busy, storing, len(needed) * beats, size / rate)
-    step.loads, loading, loaded = loads.take(index, spare, spare - step.writes, spare * rate - size)
+    step.loads, loading, loaded, begun = loads.take(index, spare, spare - step.writes, spare * rate - size)
     size += loaded
     spare = max(spare, _PREFETCH_SHARE * loading)
     more = int(
         max(0, min(most - needed.stop, spare / beats - len(needed), (spare * rate - size) / word_bytes))
     )
-    size += more * word_bytes
     step.takes = range(needed.start, needed.stop + more)
     step.iterations = max(1, step.busy, step.loads + step.writes, len(step.takes) * beats)
-
-    orders = (hardware.numbers.pass_orders + 2 * bool(store)) * (ORDER_FIELDS + 1)
-    cycles = max(step.iterations + hardware.pass_overhead, loading, size / rate, orders)
-    if store:
-        # The writer may lag by what the FIFO holds.
-        lag = storing * min(1, _STORE_SLACK_POSITIONS * hardware.array.pixels / store.region.words)
-        cycles = max(cycles, backlog + storing - lag)
-    step.cycles = math.ceil(cycles)
-    return max(0.0, backlog + storing - cycles)
+    return Traffic(begun, loading, storing, size + more * word_bytes)
