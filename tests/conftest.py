@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import convloom
 from tests.designs import every_kernel
+from tests.spilling import spilling_engine
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -71,6 +72,13 @@ def tiled_example(tmp_path_factory, private_cache):
     """The built folder of projects/fashion_resnet on the tiled engine."""
     project = convloom.load(ROOT / "projects/fashion_resnet", {"architecture": "tiled"})
     return convloom.build(project, tmp_path_factory.mktemp("tiled") / "built").folder
+
+
+@pytest.fixture(scope="session")
+def spilling_example(tmp_path_factory, private_cache):
+    """The built folder of an engine whose maps go through external memory."""
+    folder = tmp_path_factory.mktemp("spilling")
+    return convloom.build(spilling_engine(folder), folder / "built").folder
 
 
 @pytest.fixture(scope="session")
