@@ -25,35 +25,35 @@ def path(tmp_path):
 
 
 def test_every_node_at_fault_is_named_at_once_and_the_fix_works(net, path):
-    x = net.conv(net.op("Erf", net.conv(net.input, 4)), 4)
-    x = net.op("Pad", net.op("Sub", net.op("Erf", x), x), [0, 0, 1, 1] * 2, mode="reflect")
-    net.softmax(net.op("ConvTranspose", x, net.weights(4, 2, 2, 2, fan_in=4)))
+    x = net.conv(net.op("LRN", net.conv(net.input, 4), size=3), 4)
+    x = net.op("Pad", net.op("Pow", net.op("LRN", x, size=3), x), [0, 0, 1, 1] * 2, mode="reflect")
+    net.softmax(net.op("DeformConv", x, net.weights(2, 4, 1, 1, fan_in=4), np.zeros((1, 2, 8, 8))))
     assert refusal(net.save(path)) == (
         "net.onnx: 5 nodes cannot be built\n"
-        "  cause: Erf 'erf1', 'erf2': this operator has no hardware\n"
-        "         Sub 'sub1': one of its operands must be constant\n"
+        "  cause: LRN 'lrn1', 'lrn2': this operator has no hardware\n"
+        "         Pow 'pow1': its other operand is not one constant number\n"
         "         Pad 'pad1': its mode is 'reflect', and only 'constant' is supported\n"
-        "         ConvTranspose 'convtranspose1': this operator has no hardware\n"
+        "         DeformConv 'deformconv1': this operator has no hardware\n"
         "  fix:   use the operators in docs/operators.md: others run on the host, "
         "and only after the last convolution or matrix product\n"
-        "         or set `outputs` to ['conv1_out'] to build the layers before Erf 'erf1'"
+        "         or set `outputs` to ['conv1_out'] to build the layers before LRN 'lrn1'"
     )
     assert kinds(import_model(path, Input(), ["conv1_out"])) == ["Conv"]
 
 
 BEFORE_A_LAYER = {
     "reads a 6x6x4 tensor as 6x6x4 in another order": lambda net, x: net.transpose(x, 0, 1, 3, 2),
-    "joins rows or columns": lambda net, x: net.concat(x, x, axis=2),
     "joins a constant": lambda net, x: net.concat(x, np.ones((1, 1, 6, 6))),
     "does not take whole channels": lambda net, x: net.op("Gather", x, [0, 2], axis=2),
     "each at most once": lambda net, x: net.op("Gather", x, [1, 1], axis=1),
     "indices do not suit an axis of 4": lambda net, x: net.op("Gather", x, [0, 4], axis=1),
     "its constant is not one number": lambda net, x: net.maximum(x, np.arange(4.0).reshape(4, 1, 1)),
-    "broadcasts a tensor": lambda net, x: net.multiply(x, net.global_average_pool(x)),
+    "its mode is 'cubic'": lambda net, x: net.op("Resize", x, "", [1.0, 1, 2, 2], mode="cubic"),
+    "antialias is not": lambda net, x: net.op("Resize", x, "", [1, 1, 0.5, 0.5], mode="linear", antialias=1),
+    "resizes more than rows and columns": lambda net, x: net.op("Resize", x, "", [1.0, 2, 1, 1]),
     "hold their values in different orders": lambda net, x: net.add(x, net.transpose(x, 0, 1, 3, 2)),
-    "broadcasts a tensor that is not constant": lambda net, x: net.add(x, net.global_average_pool(x)),
+    "its constant is larger": lambda net, x: net.add(net.global_average_pool(x), np.ones((6, 6))),
     "varies over rows or columns": lambda net, x: net.add(x, np.arange(6.0)),
-    "its divisor must be constant": lambda net, x: net.op("Div", 1.0, x),
     "reverses rows or columns": lambda net, x: net.slice(x, 2, -1, -7, -1),
     "reduces over more than rows and columns": lambda net, x: net.op("ReduceMean", x, [1]),
     "sums over the rows or columns": lambda net, x: net.matmul(x, 6),
@@ -73,7 +73,8 @@ ANYWHERE = {
     "larger than its padded input": lambda net, x: net.conv(x, 2, 7, pads=0),
     "custom operator, of the domain 'mine'": lambda net, x: net.op("Relu", x, domain="mine"),
     "its result has no fixed size": lambda net, x: net.op("NonZero", x),
-    "transA is not supported": lambda net, x: net.op("Gemm", net.flatten(x), np.ones((1, 2)), transA=1),
+    "is more than one matrix": lambda net, x: net.op("MatMul", x, x),
+    "its slope, [3], does not suit": lambda net, x: net.op("PRelu", x, np.ones(3)),
     "operand but the first must be constant": lambda net, x: net.op("Conv", x, x),
     "limit is 134,217,728": lambda net, x: net.pad(x, rows=(0, 1 << 40)),
     "1,000,000,000,000 values": lambda net, x: net.add(x, net.op("ConstantOfShape", [10**12])),

@@ -204,7 +204,7 @@ def test_the_tail_takes_all_that_follows_an_operator_without_hardware(tmp_path):
 
 def test_the_tail_may_read_the_input_and_return_a_constant(tmp_path):
     net = Net((1, 2, 4, 4))
-    difference = net.op("Sub", net.conv(net.input, 2), net.input)
+    difference = net.op("Div", net.conv(net.input, 2), net.input)
     model = checked(net, tmp_path, [difference, net.op("Neg", [1.0, 2.0])])
     assert {port.tensor for port in model.graph.outputs} == {node.name for node in model.graph.nodes}
 

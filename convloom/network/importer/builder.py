@@ -2,17 +2,19 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from convloom.network.geometry import Shape
+from convloom.network.geometry import Shape, Sweep, Window
+from convloom.network.importer import patterns
 from convloom.network.importer.calls import InvalidError, UnsupportedError
-from convloom.network.importer.limits import oversize
+from convloom.network.importer.limits import MAX_BLOCK_PIXELS, oversize
 from convloom.network.importer.names import Names
 from convloom.network.importer.views import Index, Layout, View, positions
-from convloom.network.nodes import Channels, Node, Reshape
+from convloom.network.nodes import Channels, Concat, DepthToSpace, Node, Resample, Reshape
 
 
 class Image(NamedTuple):
@@ -33,7 +35,7 @@ class Builder:
         self._input_tensor = input_tensor
         self._positions = functools.cache(positions)  # views of equal shapes share their memory
         self._reshaped: dict[Image, Image] = {}
-        self._shuffled: dict[tuple[Image, tuple[int, ...]], Image] = {}
+        self._picked: dict[tuple[Image, tuple[int, ...]], Image] = {}
 
     def add(self, node: Node) -> View:
         """Append a node. The result views it as rows x columns x channels."""
@@ -44,8 +46,12 @@ class Builder:
 
     def add_as(self, node: Node, layout: Layout, dims: Sequence[int]) -> View:
         """Append a node whose result the ONNX model sees in `layout`, with the sizes `dims`."""
-        view = self.add(node)
-        return view.moved(Layout(tuple(dims), layout.axes).from_image(view.index))
+        self.add(node)
+        return self.view_as(Image(node.name, node.shape), layout, dims)
+
+    def view_as(self, image: Image, layout: Layout, dims: Sequence[int]) -> View:
+        index = Layout(tuple(dims), layout.axes).from_image(self._positions(image.shape))
+        return View(tensor=image.tensor, shape=image.shape, index=index)
 
     def reshape(self, view: View, shape: Shape, reader: str) -> Image:
         """The tensor behind a view, in its own order, under `shape`."""
@@ -65,28 +71,96 @@ class Builder:
             layout.to_image(view.index), self._positions(layout.shape)
         )
 
+    def awaits(self, view: View) -> bool:
+        """Whether this is the input, and no layer has shown its layout yet."""
+        return view.shape is None and view.tensor == self._input_tensor and self.input_seen is None
+
     def image(self, view: View, layout: Layout, reader: str) -> Image:
         """The tensor that a view is, when it is read in `layout`."""
         if not self.suits(view, layout):
-            if image := self.shuffle(view, layout.to_image(view.index), reader):
+            if image := self.arranged(view, layout.to_image(view.index), reader):
                 return image
             raise UnsupportedError(f"it reads a {view.shape} tensor as {layout.shape} in another order")
-        if view.shape is None and view.tensor == self._input_tensor and self.input_seen is None:
+        if self.awaits(view):
             self.input_seen = layout.to_image(view.index)
         return self.reshape(view, layout.shape, reader)
 
-    def shuffle(self, view: View, wanted: Index, reader: str) -> Image | None:
-        """A tensor with the values at the positions `wanted`, if only the order of its channels is new."""
-        if (sources := _channel_order(view, wanted)) is None:
+    def arranged(self, view: View, wanted: Index, reader: str) -> Image | None:
+        """A tensor with the values at the positions `wanted`, if shuffles and repeats can make one."""
+        assert view.shape is not None
+        shape = Shape(*wanted.shape)
+        if shape.size > view.shape.size:
+            return self._broadcast(view, wanted, reader)
+        if sources := patterns.channel_order(view.shape, wanted):
+            return self.pick(self.reshape(view, shape, reader), sources, f"{reader}/shuffle")
+        own = Image(view.tensor, view.shape)
+        if block := patterns.block(shape, view.shape):
+            if sources := patterns.channel_order(view.shape, patterns.into_depth(wanted, *block)):
+                image = self.pick(own, sources, f"{reader}/shuffle")
+                return self.extend(DepthToSpace, image, f"{reader}/spread", rows=block[0], columns=block[1])
+        elif np.array_equal(wanted, self._positions(shape)):
+            return self.reshape(view, shape, reader)
+        elif (block := patterns.block(view.shape, shape)) and math.prod(block) <= MAX_BLOCK_PIXELS:
+            sources = patterns.channel_order(shape, patterns.after_into_depth(view.shape, wanted, *block))
+            if sources:
+                return self.pick(self._into_depth(own, *block, reader), sources, f"{reader}/shuffle")
+        return None
+
+    def _broadcast(self, view: View, wanted: Index, reader: str) -> Image | None:
+        once = patterns.without_repeats(wanted)
+        if once.size != view.index.size or not (image := self.arranged(view, once, reader)):
             return None
-        image = self.reshape(view, Shape(*wanted.shape), reader)
-        if sources == tuple(range(len(sources))):
+        rows, columns, channels = (
+            whole // part for whole, part in zip(wanted.shape, once.shape, strict=True)
+        )
+        if channels > 1:
+            image = self.pick(image, [0] * channels, f"{reader}/channels")
+        if rows * columns > 1:
+            image = self.extend(
+                DepthToSpace, image, f"{reader}/repeat", rows=rows, columns=columns, repeats=True
+            )
+        return image
+
+    def _into_depth(self, image: Image, rows: int, columns: int, reader: str) -> Image:
+        parts = []
+        for row, column in np.ndindex(rows, columns):
+            window = Window(
+                Sweep(outputs=image.shape.height // rows, stride=rows, pad=-row),
+                Sweep(outputs=image.shape.width // columns, stride=columns, pad=-column),
+            )
+            parts.append(self.resample(image, window, f"{reader}/phase"))
+        return self.join(parts, f"{reader}/phases")
+
+    def extend(self, kind: type[Node], image: Image, wish: str, **fields: Any) -> Image:
+        """Append a node with one input, under a free name like `wish`."""
+        node = kind(name=self.names.claim(wish), inputs=(image.tensor,), input_shape=image.shape, **fields)
+        self.add(node)
+        return Image(node.name, node.shape)
+
+    def pick(self, image: Image, channels: Sequence[int], wish: str) -> Image:
+        sources = tuple(channels)
+        if sources == tuple(range(image.shape.channels)):
             return image
-        if (image, sources) not in self._shuffled:
-            name = self.names.claim(f"{reader}/shuffle")
-            self.add(Channels(name=name, inputs=(image.tensor,), input_shape=image.shape, sources=sources))
-            self._shuffled[image, sources] = Image(name, image.shape)
-        return self._shuffled[image, sources]
+        if (image, sources) not in self._picked:
+            self._picked[image, sources] = self.extend(Channels, image, wish, sources=sources)
+        return self._picked[image, sources]
+
+    def resample(self, image: Image, window: Window, wish: str) -> Image:
+        if window == Window.pointwise(image.shape):
+            return image
+        return self.extend(Resample, image, wish, window=window)
+
+    def join(self, images: Sequence[Image], wish: str) -> Image:
+        if len(images) == 1:
+            return images[0]
+        node = Concat(
+            name=self.names.claim(wish),
+            inputs=tuple(image.tensor for image in images),
+            input_shape=images[0].shape,
+            widths=tuple(image.shape.channels for image in images),
+        )
+        self.add(node)
+        return Image(node.name, node.shape)
 
     def choose(self, view: View, choices: Sequence[Layout]) -> Layout | None:
         """The layout that suits a view and keeps its channels, and if possible its rows too."""
@@ -96,14 +170,5 @@ class Builder:
         keeping = [each for each in choices if free or (own and each.shape.channels == own.channels)]
         keeping.sort(key=lambda each: each.shape != own)
         exact = (each for each in keeping if self.suits(view, each))
-        shuffled = (each for each in keeping if _channel_order(view, each.to_image(view.index)))
+        shuffled = (each for each in keeping if patterns.channel_order(own, each.to_image(view.index)))
         return next(itertools.chain(exact, shuffled), None)
-
-
-def _channel_order(view: View, wanted: Index) -> tuple[int, ...] | None:
-    """The source of each channel of `wanted`, if all its pixels stay in place and are shuffled alike."""
-    channels = wanted.shape[2]
-    if view.shape is None or view.shape.channels != channels:
-        return None
-    sources = wanted.reshape(-1, channels) - np.arange(0, wanted.size, channels)[:, None]
-    return tuple(sources[0].tolist()) if (sources == sources[0]).all() else None

@@ -1,6 +1,6 @@
 """One ONNX node with its operands, as an operator's function sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -28,6 +28,9 @@ class Call:
     operands: tuple[Value | None, ...]  # None where an optional input is left out
     attributes: Mapping[str, Any]  # of the types that ONNX's schema demands
     dims: tuple[int, ...] | None  # of the result, by ONNX's shape inference
+    # onnxruntime's version of the node, as a function of its one varying operand with the given sizes.
+    alone: Callable[[Sequence[int | None]], Callable[[Tensor], Tensor]]
+    before_layers: bool  # whether a convolution or matrix product depends on it
     earlier_dims: tuple[tuple[int, ...], ...] = ()  # of the node's results before this one
 
     @property

@@ -1,14 +1,15 @@
-"""Operators that join tensors along their channels, or take channels out of one."""
+"""Operators that join tensors, or take channels out of one."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from convloom.network.geometry import Shape
+from convloom.network.geometry import Shape, Sweep, Window
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
 from convloom.network.importer.views import Index, View, layouts, positions
-from convloom.network.nodes import Channels, Concat
+from convloom.network.nodes import Channels, Concat, Eltwise
 
 
 def concat(call: Call, builder: Builder) -> View:
@@ -31,7 +32,7 @@ def concat(call: Call, builder: Builder) -> View:
     places = [np.divmod(view.index, shape.channels) for view, shape in zip(views, shapes, strict=True)]
     pixels = np.concatenate([pixel for pixel, _ in places], axis)
     if np.diff(pixels, axis=axis).any():
-        raise UnsupportedError("it joins rows or columns, and only channels are supported")
+        return _side_by_side(call, builder, views, axis)
     widths = tuple(shape.channels for shape in shapes)
     inputs = tuple(
         builder.reshape(view, shapes[0]._replace(channels=width), call.name).tensor
@@ -40,6 +41,22 @@ def concat(call: Call, builder: Builder) -> View:
     result = builder.add(Concat(name=call.name, inputs=inputs, input_shape=shapes[0], widths=widths))
     channels = np.concatenate([channel + sum(widths[:n]) for n, (_, channel) in enumerate(places)], axis)
     return result.moved(pixels * sum(widths) + channels)
+
+
+def _side_by_side(call: Call, builder: Builder, views: list[View], axis: int) -> View:
+    """A join of rows or columns is the sum of its parts, each padded with zeros to the whole."""
+    dims, start, parts = call.result_dims, 0, []
+    choices = [each for each in layouts(dims, [axis]) if axis in each.axes[:2]]
+    layout = builder.choose(views[0], [replace(each, dims=views[0].dims) for each in choices])
+    if layout is None:
+        raise UnsupportedError("its axis is not the rows, columns or channels of its operands")
+    whole = replace(layout, dims=dims).shape
+    for view in views:
+        image = builder.image(view, replace(layout, dims=view.dims), call.name)
+        sweeps = (Sweep(outputs=whole[side], pad=start * (layout.axes[side] == axis)) for side in (0, 1))
+        parts.append(builder.resample(image, Window(*sweeps), f"{call.name}/part").tensor)
+        start += view.dims[axis]
+    return builder.add_as(Eltwise(name=call.name, inputs=tuple(parts), input_shape=whole), layout, dims)
 
 
 def gather(call: Call, builder: Builder) -> View:

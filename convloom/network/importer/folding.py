@@ -4,28 +4,34 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from convloom.network.geometry import Sweep, Window
+import numpy as np
+
+from convloom.network.geometry import Sweep, Tensor, Window
 from convloom.network.graph import Graph, Port
+from convloom.network.importer.chains import collapse_chains
 from convloom.network.nodes import (
     UNBOUNDED,
     AveragePool,
     Channels,
     Clipped,
+    Concat,
     Conv,
+    DepthToSpace,
     Eltwise,
     MaxPool,
     Node,
-    Operation,
     Resample,
     Reshape,
     Scale,
     Windowed,
 )
 
+_MOST_MOVES = 4  # that a scale or clip goes back through: those of a transposed convolution
+
 
 def fold(input_port: Port, nodes: Sequence[Node], outputs: Sequence[Port]) -> Graph:
     """The graph of these nodes, merged in one pass, without those that no output needs."""
-    nodes = _needed(nodes, outputs)
+    nodes = _needed(collapse_chains(nodes, {port.tensor for port in outputs}), outputs)
     # An output counts as a reader, so that nothing is folded into a tensor that leaves the graph.
     readers = Counter(
         [tensor for node in nodes for tensor in node.inputs] + [port.tensor for port in outputs]
@@ -59,14 +65,13 @@ class _Folder:
     def visit(self, node: Node) -> None:
         node = replace(node, inputs=tuple(map(self.renamed, node.inputs)))
         source = node.inputs[0]
-        if merged := self._merged_backwards(node):
-            self.nodes[merged.name] = merged
+        if merged := self._merged_through(node, _MOST_MOVES):
+            self.nodes |= {each.name: each for each in merged}
             self._absorbed[node.name] = source
             self._readers[source] = self._readers[node.name]
             return
         if isinstance(node, Eltwise):
-            terms = (term for tensor in node.inputs for term in self._terms(tensor, node.operation))
-            node = replace(node, inputs=tuple(terms))
+            node = self._flattened(node)
         elif isinstance(node, Channels) and isinstance(earlier := self.nodes.get(source), Channels):
             node = _picking_through(node, earlier)
         elif isinstance(node, Conv | AveragePool) and _is_zero_padding(padding := self.nodes.get(source)):
@@ -83,21 +88,43 @@ class _Folder:
     def _sole_producer(self, tensor: str) -> Node | None:
         return self.nodes.get(tensor) if self._readers[tensor] == 1 else None
 
-    def _terms(self, tensor: str, operation: Operation) -> tuple[str, ...]:
-        producer = self._sole_producer(tensor)
-        if isinstance(producer, Eltwise) and (producer.operation, producer.clip) == (operation, UNBOUNDED):
-            return producer.inputs
-        return (tensor,)
+    def _flattened(self, node: Eltwise) -> Eltwise:
+        """With the branches of each like combination that only it reads."""
+        terms: list[tuple[str, float]] = []
+        for tensor, factor in zip(node.inputs, node.factors, strict=True):
+            inner = self._sole_producer(tensor)
+            if isinstance(inner, Eltwise) and (inner.operation, inner.clip) == (node.operation, UNBOUNDED):
+                terms += [
+                    (term, factor * gain) for term, gain in zip(inner.inputs, inner.factors, strict=True)
+                ]
+            else:
+                terms.append((tensor, factor))
+        inputs, gains = zip(*terms, strict=True)
+        return replace(node, inputs=inputs, gains=None if set(gains) == {1} else gains)
+
+    def _merged_through(self, node: Node, moves: int) -> list[Node]:
+        """The earlier nodes, changed so that they do the work of `node` too; or none."""
+        if merged := self._merged_backwards(node):
+            return [merged]
+        is_clip = isinstance(node, Eltwise) and len(node.inputs) == 1 and not node.gains
+        if not moves or not (is_clip or isinstance(node, Scale)):
+            return []
+        parts = []
+        for tensor, channels in _origins(self._sole_producer(node.inputs[0])):
+            earlier = _for_channels(node, channels) if isinstance(node, Scale) else node
+            parts.append(self._merged_through(replace(earlier, inputs=(tensor,)), moves - 1))
+        return [each for part in parts for each in part] if all(parts) else []
 
     def _merged_backwards(self, node: Node) -> Node | None:
-        """An earlier node, changed so that it does the work of `node` too."""
         match self._sole_producer(node.inputs[0]), node:
-            case Conv() as conv, Scale(gain=gain, offset=offset) if conv.clip == UNBOUNDED:
+            case Conv(is_linear=True) as conv, Scale(gain=gain, offset=offset, slopes=slopes):
                 weights = conv.weights * gain[:, None, None, None]
-                return replace(conv, weights=weights, bias=conv.bias * gain + offset)
-            case Scale() as scale, Scale(gain=gain, offset=offset) if scale.clip == UNBOUNDED:
-                return replace(scale, gain=scale.gain * gain, offset=scale.offset * gain + offset)
-            case Node(name=name), Eltwise(inputs=[_], clip=(low, high)) if name in self._clippers:
+                return replace(conv, weights=weights, bias=conv.bias * gain + offset, slopes=slopes)
+            case Scale(is_linear=True) as scale, Scale(gain=gain, offset=offset, slopes=slopes):
+                return replace(
+                    scale, gain=scale.gain * gain, offset=scale.offset * gain + offset, slopes=slopes
+                )
+            case Node(name=name), Eltwise(inputs=[_], gains=None, clip=(low, high)) if name in self._clippers:
                 clipper = self.nodes[self._clippers[name]]
                 assert isinstance(clipper, Clipped)
                 first, last = (min(max(bound, low), high) for bound in clipper.clip)
@@ -107,6 +134,28 @@ class _Folder:
                 if len(fills) <= 1 and (window := _through(later, earlier)):
                     return replace(earlier, window=window, fill=max(fills, default=0.0))
         return None
+
+
+def _origins(move: Node | None) -> list[tuple[str, Tensor]]:
+    """For a node that only moves values: each input, and the result's channel that each of its own becomes."""
+    if move is None:
+        return []
+    channels = np.arange(move.shape.channels)
+    match move:
+        case Concat():
+            return list(zip(move.inputs, np.split(channels, np.cumsum(move.widths[:-1])), strict=True))
+        case DepthToSpace():
+            return [(move.inputs[0], np.resize(channels, move.input_shape.channels))]
+        case Resample() if not move.window.is_padded(move.input_shape):
+            return [(move.inputs[0], channels)]
+        case Channels() if sorted(move.sources) == list(range(move.input_shape.channels)):
+            return [(move.inputs[0], np.argsort(move.sources))]
+    return []
+
+
+def _for_channels(node: Scale, channels: Tensor) -> Scale:
+    slopes = None if node.slopes is None else node.slopes[channels]
+    return replace(node, gain=node.gain[channels], offset=node.offset[channels], slopes=slopes)
 
 
 def _picking_through(node: Channels, earlier: Channels) -> Channels:

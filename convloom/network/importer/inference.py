@@ -1,6 +1,6 @@
 """What ONNX itself can tell of one node: whether it is valid, its shapes, and its constant results."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +66,25 @@ def evaluate(node: onnx.NodeProto, constants: Mapping[str, Tensor], opset: int) 
     except Exception as error:  # onnxruntime's errors have no common base
         raise InvalidError(f"its constant result cannot be computed: {first_line(error)}") from error
     return {name: np.asarray(result) for name, result in zip(outputs, results, strict=True)}
+
+
+def as_function(
+    node: onnx.NodeProto, values: Mapping[str, Value], opset: int, dims: Sequence[int | None]
+) -> Callable[[Tensor], Tensor]:
+    """A node's first result, from its one varying operand. It is tried once, so that a fault shows now."""
+    operands = {name: values[name] for name in node.input if name}
+    (varying,) = (name for name, value in operands.items() if isinstance(value, View))
+    constants = {name: value for name, value in operands.items() if isinstance(value, np.ndarray)}
+
+    def run(operand: Tensor) -> Tensor:
+        return np.asarray(session.run(None, {varying: np.ascontiguousarray(operand, np.float32)})[0])
+
+    try:
+        session = open_session(serialize(opset, {varying: dims}, [node], constants, node.output[:1]))
+        run(np.zeros([size or 1 for size in dims]))
+    except Exception as error:  # onnxruntime's errors have no common base
+        raise InvalidError(f"it does not run in onnxruntime: {first_line(error)}") from error
+    return run
 
 
 def measure(node: onnx.NodeProto, view: View) -> Tensor:

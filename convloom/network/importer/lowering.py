@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from onnx import NodeProto, helper
 
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError, Value
-from convloom.network.importer.inference import Result, evaluate, infer_results, measure
+from convloom.network.importer.inference import Result, as_function, evaluate, infer_results, measure
 from convloom.network.importer.limits import MAX_FOLDED_VALUES
 from convloom.network.importer.names import quoted
 from convloom.network.importer.operators import HEAVY, NOWHERE, OPERATORS, Operator
@@ -74,7 +75,14 @@ class Lowering:
         if not operator.every_result and (extra := [name for name in node.output[1:] if name in self._read]):
             raise UnsupportedError(f"only its first result is supported, and {quoted(extra)} is read")
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-        call = Call(name=node.name, operands=operands, attributes=attributes, dims=dims.get(node.output[0]))
+        call = Call(
+            name=node.name,
+            operands=operands,
+            attributes=attributes,
+            dims=dims.get(node.output[0]),
+            alone=partial(as_function, node, self.values, self._opset),
+            before_layers=node.name in self._before_layers,
+        )
         if not operator.every_result:
             return {node.output[0]: operator.lower(call, self._builder)}
         if not all(name in dims for name in node.output):

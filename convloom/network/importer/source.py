@@ -38,7 +38,7 @@ class Source:
 
 def serialize(
     opset: int,
-    inputs: Mapping[str, Sequence[int]],
+    inputs: Mapping[str, Sequence[int | None]],
     nodes: Sequence[NodeProto],
     constants: Mapping[str, Tensor],
     outputs: Sequence[str],

@@ -23,9 +23,14 @@ def read_image(call: Call, builder: Builder) -> Image:
 
 def add_windowed(call: Call, builder: Builder, node: Windowed) -> View:
     """Append a node whose result is laid out as the operand of `read_image` was."""
+    builder.add(node)
+    return as_operand_of_window(call, builder, Image(node.name, node.shape))
+
+
+def as_operand_of_window(call: Call, builder: Builder, image: Image) -> View:
     rank = len(call.view().dims)
-    dims = (1, node.shape.channels, *node.shape[4 - rank : 2])
-    return builder.add_as(node, Layout.channels_first(dims), dims)
+    dims = (1, image.shape.channels, *image.shape[4 - rank : 2])
+    return builder.view_as(image, Layout.channels_first(dims), dims)
 
 
 def read_window(call: Call, builder: Builder, kernel: Sequence[int]) -> tuple[Window, tuple[int, int]]:

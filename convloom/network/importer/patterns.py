@@ -1,0 +1,48 @@
+"""Recognising how a reader wants a tensor's values arranged, from their positions alone.
+
+`wanted` is always rows x columns x channels of positions in a flattened tensor of the given shape. So it
+does not matter which operators spelled the arrangement.
+"""
+
+import numpy as np
+
+from convloom.network.geometry import Shape
+from convloom.network.importer.views import Index, positions
+
+
+def channel_order(shape: Shape | None, wanted: Index) -> tuple[int, ...] | None:
+    """The source of each channel of `wanted`, if all its pixels stay in place and are shuffled alike."""
+    channels = wanted.shape[2]
+    if shape is None or shape.channels != channels:
+        return None
+    sources = wanted.reshape(-1, channels) - np.arange(0, wanted.size, channels)[:, None]
+    return tuple(sources[0].tolist()) if (sources == sources[0]).all() else None
+
+
+def block(fine: Shape, coarse: Shape) -> tuple[int, int] | None:
+    """The rows and columns of the pixels of `fine` that make up one pixel of `coarse`."""
+    if fine.height % coarse.height or fine.width % coarse.width or fine.pixels == coarse.pixels:
+        return None
+    return fine.height // coarse.height, fine.width // coarse.width
+
+
+def into_depth(image: Index, rows: int, columns: int) -> Index:
+    """Each block of pixels as one pixel, with channels in row, column, channel order."""
+    height, width = image.shape[0] // rows, image.shape[1] // columns
+    return image.reshape(height, rows, width, -1).swapaxes(1, 2).reshape(height, width, -1)
+
+
+def after_into_depth(shape: Shape, wanted: Index, rows: int, columns: int) -> Index:
+    """The same values, by their positions once the tensor has gone through `into_depth`."""
+    places = np.empty(shape.size, np.int32)
+    places[into_depth(positions(shape), rows, columns).ravel()] = positions((shape.size,))
+    return places[wanted]
+
+
+def without_repeats(wanted: Index) -> Index:
+    """With one entry along each axis that only repeats it."""
+    for axis in range(3):
+        first = wanted[(slice(None),) * axis + (slice(1),)]
+        if (wanted == first).all():
+            wanted = first
+    return wanted
