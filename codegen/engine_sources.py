@@ -7,8 +7,8 @@ import jinja2
 
 from convloom.codegen.engine_weights import weight_files
 from convloom.codegen.templates import RAM_TAGS, copied_sources, render_tree
+from convloom.planner.memories import Place
 from convloom.planner.tiled.engine import Engine
-from convloom.planner.tiled.hardware import WEIGHT_BITS
 from convloom.planner.tiled.plan import TiledPlan
 from convloom.planner.tiled.program import Combine, Mode
 
@@ -18,10 +18,15 @@ def engine_files(
 ) -> dict[str, bytes]:
     """By path within the folder."""
     engine, hardware = plan.engine, plan.engine.hardware
-    stores = {"Map": hardware.maps, "Ring": hardware.ring, "Buffer": hardware.buffer}
+    places = {
+        "Map": hardware.maps.place,
+        "Ring": hardware.ring.place,
+        "Buffer": hardware.buffer.place,
+        "Lookup": hardware.numbers.lookup_place if hardware.numbers.lookup_depth else Place.REGISTERS,
+    }
     own = {
         "sections": _constants(engine),
-        "places": {name: RAM_TAGS[store.place] for name, store in stores.items()},
+        "places": {name: RAM_TAGS[place] for name, place in places.items()},
         "frame_constants": hardware.program.frame.constants(),
         "port_constants": _port_constants(engine, context["words"]),
         "planes": [port.name for port in hardware.program.frame.ports],
@@ -42,6 +47,7 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
     return {
         "The array. A position's sums become codes in kParts cycles.": {
             "pixels": array.pixels,
+            "fabric_pixels": array.fabric_pixels,
             "channels": array.channels,
             "taps": array.taps,
             "parts": array.parts,
@@ -54,12 +60,15 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
             "map_depth": hardware.maps.depth,
             "ring_depth": hardware.ring.depth,
             "buffer_depth": hardware.buffer.depth,
+            "lookup_copies": array.requantizers if numbers.lookup_depth else 1,
+            "lookup_depth": max(numbers.lookup_depth, 1),
+            "entry_bytes": array.entry_bytes,
             "weight_ports": hardware.weight_ports,
             "slice_beats": hardware.slice_beats,
         },
         "Widths of data. A pass's shift counts from kLeastShift.": {
             "bits": hardware.program.map_bits,
-            "weight_bits": WEIGHT_BITS,
+            "weight_bits": numbers.weight_bits,
             "sum_bits": numbers.sum_bits,
             "bias_bits": numbers.bias_bits,
             "kept_bits": numbers.kept_bits(hardware.partials),
@@ -72,6 +81,10 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
         "Parts that are built only if the schedule uses them.": {
             "depthwise_layers": Mode.DEPTHWISE in numbers.modes,
             "max_pools": Mode.GREATEST_TAP in numbers.modes,
+            "nibble_layers": numbers.nibbles,
+            "shuffles": numbers.shuffles,
+            "slopes": array.slopes,
+            "lookups": bool(numbers.lookup_depth),
             "buffered": hardware.buffered,
             "partials": hardware.partials,
             "products": Combine.PRODUCT in numbers.combines,
@@ -106,6 +119,6 @@ def _port_constants(engine: Engine, words: Mapping[str, int]) -> dict[str, dict[
     return {
         "FramePort": constants(frame.ports[0].name, frame.value_bits, frame.bits, frame.chunk_words),
         "MapsPort": constants("maps_in", numbers.value_bits, engine.hardware.program.map_bits),
-        "WeightsPort": constants("weights0", WEIGHT_BITS, WEIGHT_BITS),
+        "WeightsPort": constants("weights0", 8, 8),
         "ResultsPort": constants("results", numbers.result_value_bits, numbers.out_bits),
     }

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.planner.tiled.array import TABLE_ENTRY_BYTES, Array
+from convloom.network.quantized import MULTIPLIER_BITS
+from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.passes import Chunk
 from convloom.planner.tiled.program import Filter, Mode, Operation
@@ -45,13 +46,20 @@ def _table_words(op: Operation, filter: Filter, zone: tuple[int, int], array: Ar
     """Output block x word x byte. See table_entry in engine/finish.hpp."""
     (finish,), lanes = op.finishes, array.channels
     half = 1 << (bias_bits - 1)
-    by_slot = np.full(op.output.blocks * lanes, half << 16, "<u8")
-    by_slot[filter.output_slots] = (finish.bias[zone] + half).astype("<u8") << 16 | finish.multiplier[
-        zone
-    ].astype("<u8")
+    bias, multiplier = (finish.bias[zone] + half).astype("<u8"), finish.multiplier[zone].astype("<u8")
+    slope = (finish.multiplier if finish.slope is None else finish.slope)[zone] + (1 << MULTIPLIER_BITS)
+    by_slot = np.tile(np.array([half << 16, 1 << MULTIPLIER_BITS], "<u8"), (op.output.blocks * lanes, 1))
+    by_slot[filter.output_slots] = np.stack([bias << 16 | multiplier, slope.astype("<u8")], axis=1)
+    entries = by_slot.view(np.int8)[:, : array.entry_bytes]
     words = np.zeros((op.output.blocks, array.table_words * lanes**2), np.int8)
-    words[:, : lanes * TABLE_ENTRY_BYTES] = by_slot.view(np.int8).reshape(op.output.blocks, -1)
+    words[:, : lanes * array.entry_bytes] = entries.reshape(op.output.blocks, -1)
     return words.reshape(op.output.blocks, array.table_words, -1)
+
+
+def _nibbles(words: Bytes) -> Bytes:
+    """Each two steps of an output block in one word, the first in the low nibbles."""
+    even = np.pad(words, ((0, 0), (0, words.shape[1] % 2), (0, 0)))
+    return np.asarray(even[:, 1::2] << 4 | even[:, ::2] & 15, np.int8)
 
 
 def weight_files(engine: Engine) -> list[bytes]:
@@ -70,6 +78,8 @@ def weight_files(engine: Engine) -> list[bytes]:
         assert op.filter
         steps = step_words(op)[outputs, chunk.inputs.start : chunk.inputs.stop]
         parts = [steps.reshape(len(chunk.outputs), -1, array.channels**2)]
+        if op.filter.steps_per_word > 1:
+            parts = [_nibbles(parts[0])]
         if chunk.has_table:
             parts.insert(
                 0, _table_words(op, op.filter, chunk.zone, array, hardware.numbers.bias_bits)[outputs]

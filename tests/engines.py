@@ -62,7 +62,9 @@ def _wide_network(random):
 
 def random_engine_project(seed, folder):
     random = np.random.default_rng([seed, 2])
-    net, outputs, overrides = _wide_network(random) if seed % 2 else (random_network(seed, joins=True), None, {})
+    net, outputs, overrides = (
+        _wide_network(random) if seed % 2 else (random_network(seed, joins=True), None, {})
+    )
     overrides |= {"architecture": "tiled", "board": _pick(random, "zcu102", "zc706", "u250")}
     overrides["budget"] = dict.fromkeys(("dsp", "bram18", "uram", "lut"), "100%")
     if random.random() < 0.3:
@@ -73,12 +75,8 @@ def random_engine_project(seed, folder):
 
 def cramped_engine(numbers, random, bytes_per_cycle=16.0):
     program = numbers.program
-    array = Array(
-        pixels=int(random.integers(1, 7)),
-        channels=program.channels,
-        parts=_pick(random, 1, 2, 4),
-        taps=Array.taps_for(program),
-    )
+    array = Array.of(program, pixels=int(random.integers(1, 7)), parts=_pick(random, 1, 2, 4))
+    array = replace(array, fabric_pixels=int(numbers.weight_bits <= 4 and array.pixels % 2))
     widest = max(array.block_words(op, 1) for op in program.operations)
     hardware = Hardware(
         numbers=numbers,

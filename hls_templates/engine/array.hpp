@@ -23,7 +23,7 @@ Int<Config::kBits> link_operand(const typename Config::MapWord (&words)[Lanes], 
 }
 
 // The DSPs add up to kChain packed products among themselves; after more, the low sum could run into the high one.
-// Values too wide to pack (kPacked is 0) take a DSP for each product.
+// Values too wide to pack (kPacked is 0) take a DSP for each product. The last kFabricPixels lanes use LUTs.
 template <typename Config, int Lanes, int Weights>
 void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Config::kWeightBits> (&weights)[Weights],
                     bool depthwise, Int<Config::kSumBits> (&shares)[Config::kPixels][Config::kChannels]) {
@@ -43,6 +43,7 @@ void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Co
     }
     for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
 #pragma HLS unroll
+      const bool in_luts = pixel >= Config::kPixels - Config::kFabricPixels;
       Sum low_total = 0, high_total = 0;
       for (int start = 0; start < kChannels; start += Config::kChain) {
 #pragma HLS unroll
@@ -50,14 +51,18 @@ void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Co
         for (int link = start; link < start + Config::kChain; ++link) {
 #pragma HLS unroll
           const Int<kBits> value = link_operand<Config>(words, depthwise, pixel, output, link);
-          if (Config::kPacked) {
+          const Int<kWeightBits> low = weights[output * kChannels + link], high = weights[(output + 1) * kChannels + link];
+          if (in_luts) {
+            low_total = low_total + multiply_in_luts<kWeightBits, kBits>(low, value);
+            high_total = high_total + multiply_in_luts<kWeightBits, kBits>(high, value);
+          } else if (Config::kPacked) {
             both = mac<2 * kShift, kPairBits, kBits>(both, pairs[link], value);
           } else {
-            low_total = low_total + multiply_in_dsp<kWeightBits, kBits>(weights[output * kChannels + link], value);
-            high_total = high_total + multiply_in_dsp<kWeightBits, kBits>(weights[(output + 1) * kChannels + link], value);
+            low_total = low_total + multiply_in_dsp<kWeightBits, kBits>(low, value);
+            high_total = high_total + multiply_in_dsp<kWeightBits, kBits>(high, value);
           }
         }
-        if (!Config::kPacked) continue;
+        if (in_luts || !Config::kPacked) continue;
         Int<kShift> low, high;
         split<kShift>(both, low, high);
         low_total = start == 0 ? Sum(low) : Sum(low_total + low);

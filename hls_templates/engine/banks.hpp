@@ -17,9 +17,10 @@ struct Column {
 template <int Banks>
 Column add_columns(Column left, Column right) {
 #pragma HLS inline
+  constexpr int kBankMask = (1 << bits_for(Banks - 1)) - 1;  // tells the tool how narrow a bank's number is
   const int bank = left.bank + right.bank;
   const bool carries = bank >= Banks;
-  return Column{left.offset + right.offset + carries, carries ? bank - Banks : bank};
+  return Column{left.offset + right.offset + carries, (carries ? bank - Banks : bank) & kBankMask};
 }
 
 template <typename Config>
@@ -75,7 +76,6 @@ void read_lanes(const Maps& maps, int line, const Column (&columns)[Lanes], cons
       wanted |= here;
       offset |= here ? columns[lane].offset : 0;  // no two lanes want one bank
     }
-    found[bank] = padding;
     if (wanted) found[bank] = maps[bank][line + offset];
   }
   for (int lane = 0; lane < Lanes; ++lane) {

@@ -1,5 +1,6 @@
 // The processes at the memory ports. An order is a box of bursts: planes of lines of consecutive words.
-// Within a burst the accesses are consecutive and unconditional.
+// Within a burst the accesses are consecutive and unconditional. No nest is flattened: the tool would multiply
+// its bounds on DSPs, and lose the bursts.
 // Cycles: one for each word, after the memory's latency for each burst.
 #ifndef CONVLOOM_ENGINE_BURSTS_HPP
 #define CONVLOOM_ENGINE_BURSTS_HPP
@@ -24,6 +25,7 @@ void read_burst(const Word<Port::kBusBits>* memory, int first, int words, Stream
 read_words:
   for (int i = 0; i < words; ++i) {
 #pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=Port::kWords
     const Word<Port::kBusBits> word = memory[first + i];
     typename Port::Out beat;
@@ -58,11 +60,13 @@ read_orders:
   read_planes:
     for (Count<Config> plane = 0; plane < field(box, kPlanes); ++plane) {
 #pragma HLS pipeline off
+#pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
       int first = plane_first;
     read_lines:
       for (Count<Config> line = 0; line < field(box, kLines); ++line) {
 #pragma HLS pipeline off
+#pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
         read_burst<Config, Port>(memory, first, field(box, kBurstWords), out);
         first += field(box, kLineStep);
@@ -97,6 +101,7 @@ void write_burst(Stream<typename Config::Codes>& in, Word<Port::kBusBits>* memor
 write_words:
   for (int i = 0; i < words; ++i) {
 #pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=Port::kWords
     typename Config::Codes codes;
     if (part.first()) {
@@ -132,11 +137,13 @@ write_orders:
   write_planes:
     for (Count<Config> plane = 0; plane < field(box, kPlanes); ++plane) {
 #pragma HLS pipeline off
+#pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
       int first = plane_first;
     write_lines:
       for (Count<Config> line = 0; line < field(box, kLines); ++line) {
 #pragma HLS pipeline off
+#pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
         if (field(box, kToResults)) {
           write_burst<Config, ResultsPort>(in, results, results_base + first, field(box, kBurstWords));

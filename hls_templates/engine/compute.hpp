@@ -9,49 +9,12 @@
 
 #include "array.hpp"
 #include "finish.hpp"
+#include "lookup.hpp"
+#include "ring.hpp"
 #include "walk.hpp"
 #include "words.hpp"
 
 namespace convloom {
-
-// Each port brings its own slice of a word of weights, in several beats.
-template <typename Config, int Port, typename Arriving, typename Ring>
-void take_weights(Arriving&, bool, Ring&, int) {
-#pragma HLS inline
-}
-
-template <typename Config, int Port, typename Arriving, typename Ring, typename... Ports>
-void take_weights(Arriving& arriving, bool completes, Ring& ring, int address,
-                  Stream<typename Config::WeightBeat>& port, Ports&... later) {
-#pragma HLS inline
-  constexpr int kSliceLanes = Config::kChannels * Config::kChannels / Config::kWeightPorts;
-  constexpr int kBeatLanes = kSliceLanes / Config::kSliceBeats;
-  const typename Config::WeightBeat beat = pop(port);
-  const typename Config::WeightSlice earlier = arriving[Port];
-  typename Config::WeightSlice slice;
-  for (int lane = 0; lane < kSliceLanes; ++lane) {
-#pragma HLS unroll
-    slice.lane[lane] = lane + kBeatLanes < kSliceLanes ? earlier.lane[(lane + kBeatLanes) % kSliceLanes]
-                                                       : beat.lane[lane % kBeatLanes];
-  }
-  arriving[Port] = slice;
-  if (completes) ring[Port][address] = slice;
-  take_weights<Config, Port + 1>(arriving, completes, ring, address, later...);
-}
-
-template <typename Config, typename Ring, int Weights>
-void read_weights(const Ring& ring, int address, Int<Config::kWeightBits> (&weights)[Weights]) {
-#pragma HLS inline
-  constexpr int kSliceLanes = Weights / Config::kWeightPorts;
-  for (int port = 0; port < Config::kWeightPorts; ++port) {
-#pragma HLS unroll
-    const typename Config::WeightSlice slice = ring[port][address];
-    for (int lane = 0; lane < kSliceLanes; ++lane) {
-#pragma HLS unroll
-      weights[port * kSliceLanes + lane] = slice.lane[lane];
-    }
-  }
-}
 
 // One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.
 template <typename Config, typename Maps, int Lanes>
@@ -77,11 +40,12 @@ void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origin
 }
 
 // One of kParts parts of the held sums becomes codes, or goes into the Eltwise buffer.
-template <typename Config, typename Held, typename Table, typename Buffer, typename Codes>
+template <typename Config, typename Held, typename Table, typename Buffer, typename Lookups, typename Codes>
 void drain_part(const Pass<Config>& pass, const Held& held, const Table& table, int part, Buffer& buffer, int address,
-                Codes& codes) {
+                const Lookups& lookups, Codes& codes) {
 #pragma HLS inline
   constexpr int kPartChannels = Config::kChannels / Config::kParts;
+  constexpr int kLookupHalf = Config::kLookupDepth / 2;
   typename Config::BufferWord kept = filled<Config::kKeptBits, Config::kPixels * kPartChannels>(0);
   if (Config::kBuffered && (pass[kTag] == kMiddleBranch || pass[kTag] == kLastBranch)) kept = buffer[address];
   for (int lane = 0; lane < kPartChannels; ++lane) {
@@ -93,11 +57,15 @@ void drain_part(const Pass<Config>& pass, const Held& held, const Table& table, 
       // The codes shift in, so that after the last part each stands in its place.
       for (int earlier = 0; earlier + 1 < Config::kParts; ++earlier) {
 #pragma HLS unroll
-        const Int<Config::kCodeBits> code = codes[pixel][(earlier + 1) * kPartChannels + lane];
-        codes[pixel][earlier * kPartChannels + lane] = code;
+        const Int<Config::kCodeBits> later = codes[pixel][(earlier + 1) * kPartChannels + lane];
+        codes[pixel][earlier * kPartChannels + lane] = later;
       }
-      codes[pixel][Config::kChannels - kPartChannels + lane] =
-          finish<Config>(pass, sum, entry, kept.lane[pixel * kPartChannels + lane]);
+      Int<Config::kCodeBits> code = finish<Config>(pass, sum, entry, kept.lane[pixel * kPartChannels + lane]);
+      if (Config::kLookups && pass[kLooksUp]) {
+        const Int<Config::kOutBits> found = lookups[pixel * kPartChannels + lane][static_cast<int>(code) + kLookupHalf];
+        code = found;
+      }
+      codes[pixel][Config::kChannels - kPartChannels + lane] = code;
     }
   }
   if (Config::kBuffered && (pass[kTag] == kFirstBranch || pass[kTag] == kMiddleBranch)) buffer[address] = kept;
@@ -110,7 +78,7 @@ void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<
   constexpr int kPixels = Config::kPixels, kChannels = Config::kChannels, kParts = Config::kParts;
   constexpr int kPartChannels = kChannels / kParts;
   constexpr int kLanes = kPixels + Config::kTaps - 1;
-  constexpr int kWordEntries = kChannels * kChannels / kTableEntryBytes;
+  constexpr int kWordEntries = kChannels * kChannels / Config::kEntryBytes;
   constexpr int kAllTableWords = ceil_div(kChannels, kWordEntries);
   constexpr int kRingMask = Config::kRingDepth - 1;
   static_assert((Config::kRingDepth & kRingMask) == 0, "the ring's depth must be a power of two");
@@ -128,6 +96,9 @@ void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<
   place(ring, typename Config::RingPlace());
   Array<typename Config::BufferWord, Config::kBufferDepth> buffer;
   place(buffer, typename Config::BufferPlace());
+  Array<Int<Config::kOutBits>, Config::kLookupCopies, Config::kLookupDepth> lookups;
+#pragma HLS array_partition variable=lookups type=complete dim=1
+  place(lookups, typename Config::LookupPlace());
 
   Array<typename Config::WeightSlice, Config::kWeightPorts> arriving;
   place(arriving, InRegisters());
@@ -149,6 +120,7 @@ passes:
 #pragma HLS array_partition variable=pass type=complete dim=1
     read_pass<Config>(orders, pass);
     more = pass[kIterations] != 0;
+    if (Config::kLookups) read_lookup<Config>(orders, pass[kLookupEntries], lookups);
 
     Column origins[kLanes];
 #pragma HLS array_partition variable=origins type=complete dim=1
@@ -161,7 +133,7 @@ passes:
 #pragma HLS unroll
       TableEntry<Config> entry;
       entry.bias = pass[kBias];
-      entry.multiplier = pass[kMultiplier];
+      entry.multiplier = entry.slope = pass[kMultiplier];
       table[channel / kPartChannels][channel % kPartChannels] = entry;
     }
 
@@ -171,7 +143,9 @@ passes:
     Counter<Config::kSliceBeats> take_beat;
     Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
     Index<bits_for(kParts)> pause = 0;
-    Index<2> table_words = pass[kTableWords];
+    Index<bits_for(kAllTableWords)> table_words = pass[kTableWords];
+    const bool nibbles = Config::kNibbleLayers && (Config::kWeightBits <= 4 || pass[kNibbles]);
+    bool high_nibble = false;
     Index<bits_for(kRingMask)> weight_address = pass[kWeightAddress], block_weights = pass[kWeightAddress];
     Index<bits_for(kRingMask)> take_address = pass[kTakeAddress];
     Index<bits_for(Config::kBufferDepth)> buffer_address = pass[kBufferAddress];
@@ -192,7 +166,7 @@ passes:
 #pragma HLS dependence variable=buffer type=inter false
       bool finished = false;
       if (draining) {
-        drain_part<Config>(pass, held, held_table, part.value(), buffer, buffer_address, codes);
+        drain_part<Config>(pass, held, held_table, part.value(), buffer, buffer_address, lookups, codes);
         if (pass[kTag] != kOnlyBranch) ++buffer_address;
         draining = !part.step();
         finished = !draining && (pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch);
@@ -238,28 +212,34 @@ passes:
       } else if (blocks_left != 0) {
         const bool multiplies = pass[kMode] == kDense || pass[kMode] == kDepthwise;
         const int next_weights = (static_cast<int>(weight_address) + 1) & kRingMask;
-        Int<Config::kWeightBits> weights[kChannels * kChannels];
-#pragma HLS array_partition variable=weights type=complete dim=1
-        if (multiplies) read_weights<Config>(ring, weight_address, weights);
-        weight_address = next_weights;
+        Int<8> bytes[kChannels * kChannels];
+#pragma HLS array_partition variable=bytes type=complete dim=1
+        if (multiplies) read_ring<Config>(ring, weight_address, bytes);
         if (table_words != 0) {
           for (int channel = 0; channel < kChannels; ++channel) {
 #pragma HLS unroll
             if (channel / kWordEntries + table_words != kAllTableWords) continue;
             table[channel / kPartChannels][channel % kPartChannels] =
-                table_entry<Config>(weights, channel % kWordEntries * kTableEntryBytes);
+                table_entry<Config>(bytes, channel % kWordEntries * Config::kEntryBytes);
           }
           --table_words;
-          block_weights = next_weights;
+          weight_address = block_weights = next_weights;
         } else {
           MapWord words[kLanes];
 #pragma HLS array_partition variable=words type=complete dim=1
           read_step<Config>(maps, pass, origins, position, step, words);
           Sum shares[kPixels][kChannels];
 #pragma HLS array_partition variable=shares type=complete dim=0
-          if (multiplies) multiply_block<Config>(words, weights, Config::kDepthwiseLayers && pass[kMode] == kDepthwise, shares);
+          if (multiplies) {
+            Int<Config::kWeightBits> weights[kChannels * kChannels];
+#pragma HLS array_partition variable=weights type=complete dim=1
+            pick_weights<Config>(bytes, nibbles, high_nibble, weights);
+            multiply_block<Config>(words, weights, Config::kDepthwiseLayers && pass[kMode] == kDepthwise, shares);
+          }
           const bool first = step.first();
           const bool last = step.step(pass);
+          high_nibble = nibbles && !high_nibble && !last;
+          if (!high_nibble) weight_address = next_weights;
           for (int pixel = 0; pixel < kPixels; ++pixel) {
 #pragma HLS unroll
             for (int channel = 0; channel < kChannels; ++channel) {

@@ -9,27 +9,36 @@
 namespace convloom {
 
 constexpr int kOperandBits = 25;
-constexpr int kTableEntryBytes = 8;  // a multiplier of two bytes, then a bias plus half its range
 
 template <typename Config>
 struct TableEntry {
   Int<Config::kBiasBits> bias;
   Int<kMultiplierBits> multiplier;
+  Int<kMultiplierBits> slope;  // the multiplier of negative sums, if kSlopes
 };
 
-// Wiring only.
-template <typename Config, int Weights>
-TableEntry<Config> table_entry(const Int<Config::kWeightBits> (&bytes)[Weights], int first) {
+// A number of this width, which is stored plus half its range, low byte first. Wiring only.
+template <int Bits, int Bytes>
+long long table_number(const Int<8> (&bytes)[Bytes], int first) {
 #pragma HLS inline
+  constexpr int kBytes = ceil_div(Bits, 8);
+  constexpr long long kHalf = 1LL << (Bits - 1);
   long long raised = 0;
-  for (int i = 2; i < kTableEntryBytes; ++i) {
+  for (int i = 0; i < kBytes; ++i) {
 #pragma HLS unroll
-    raised |= static_cast<long long>(static_cast<int>(bytes[first + i]) & 0xFF) << (8 * (i - 2));
+    raised |= static_cast<long long>(static_cast<int>(bytes[first + i]) & 0xFF) << (8 * i);
   }
-  constexpr long long kHalf = 1LL << (Config::kBiasBits - 1);
+  return (raised & (2 * kHalf - 1)) - kHalf;
+}
+
+// Two bytes of multiplier and six of bias; with kSlopes, eight more for the slope.
+template <typename Config, int Bytes>
+TableEntry<Config> table_entry(const Int<8> (&bytes)[Bytes], int first) {
+#pragma HLS inline
   TableEntry<Config> entry;
-  entry.bias = (raised & (2 * kHalf - 1)) - kHalf;
   entry.multiplier = (static_cast<int>(bytes[first]) & 0xFF) | (static_cast<int>(bytes[first + 1]) & 0xFF) << 8;
+  entry.bias = table_number<Config::kBiasBits>(bytes, first + 2);
+  entry.slope = Config::kSlopes ? table_number<kMultiplierBits>(bytes, first + 8) : 0;
   return entry;
 }
 
@@ -52,7 +61,8 @@ Int<Config::kCodeBits> finish(const Pass<Config>& pass, Int<Config::kSumBits> su
   const int drop = pass[kDrop] & ((1 << Config::kDropBits) - 1);
   // Only partial sums and pixels beyond the row's end can lose bits here, and their codes go nowhere.
   const Int<kOperandBits> operand = low_bits<kOperandBits, kBiasedBits>(biased >> drop);
-  const Int<kMultiplierBits> factor = reads && product ? low_bits<kMultiplierBits, kKeptBits>(kept) : entry.multiplier;
+  const Int<kMultiplierBits> multiplier = Config::kSlopes && biased < 0 ? entry.slope : entry.multiplier;
+  const Int<kMultiplierBits> factor = reads && product ? low_bits<kMultiplierBits, kKeptBits>(kept) : multiplier;
   const Scaled addend = reads && !partial && !product && !maximum ? Scaled(kept) : Scaled(0);
   Scaled scaled = mac<kScaledBits, kOperandBits, kMultiplierBits>(addend, operand, factor);
   if (reads && maximum && kept > scaled) scaled = kept;

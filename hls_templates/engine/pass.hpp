@@ -27,12 +27,17 @@ enum PassField {
   // Input columns, each as an offset and a bank. Those outside 0 to kWidth are padding.
   kOrigin, kOriginBank, kLaneStep, kLaneStepBank, kPositionStep, kPositionStepBank,
   kKernelStep, kKernelStepBank, kWidth, kWidthBank, kReadLanes,
+  // A pixel shuffle stays on an input row and column for several phases, each of which may read another block.
+  kLastRowPhase, kRowPhaseStep, kLastColumnPhase, kColumnPhaseStep,
   // The output: to the map memory, or to the stream for external memory.
   kStores, kOutAddress, kOutBank, kOutBlockStep, kOutRowStep, kPixelLanes, kLastPixelLanes,
-  // Each output block's words in the weight ring: its table of biases and multipliers, then one for each step.
-  kWeightAddress, kTableWords,
+  // Each output block's words in the weight ring: its table of biases and multipliers, then one for each step,
+  // or with kNibbles for each two steps.
+  kWeightAddress, kNibbles, kTableWords,
   // From sums to codes. kBias and kMultiplier serve passes without a table.
   kTag, kCombine, kBufferAddress, kBias, kMultiplier, kDrop, kOffsetHigh, kOffsetLow, kShift, kLow, kHigh,
+  // The codes may be addresses in the lookup table. If that changes, its entries follow the pass's own orders.
+  kLooksUp, kLookupEntries,
   // What arrives meanwhile for later passes, and the iterations in which nothing does.
   kLoads, kLoadRest, kTakes, kTakeRest, kTakeAddress,
   // For each run, its address and its last block.

@@ -43,7 +43,12 @@ class StepWalk {
 
   int block_address(const Pass<Config>& pass) const {
 #pragma HLS inline
-    return run_field(pass, run_.value(), 0) + block_offset_.value();
+    int address = pass[kRunFields];
+    for (int run = 1; run < Config::kRuns; ++run) {
+#pragma HLS unroll
+      if (run == run_.value()) address = pass[kRunFields + 2 * run];
+    }
+    return address + block_offset_.value();
   }
 
   int row() const {
@@ -59,6 +64,7 @@ class StepWalk {
   // Returns whether that was the position's last step.
   bool step(const Pass<Config>& pass) {
 #pragma HLS inline
+    const int next_last_block = run_.value() == pass[kLastRun] ? pass[kRunFields + 1] : later_last_block(pass);
     const bool row_ends = column_.step(pass[kLastKernelColumn]);
     column_offset_.step_unless(row_ends, column_field<Config>(pass, kKernelStep));
     const bool block_ends = row_ends && row_.step(pass[kLastKernelRow]);
@@ -66,19 +72,19 @@ class StepWalk {
     const bool run_ends = block_ends && block_.step(last_block_);
     if (block_ends) block_offset_.step_unless(run_ends, pass[kBlockSize]);
     first_ = run_ends && run_.step(pass[kLastRun]);
-    if (run_ends) last_block_ = run_field(pass, run_.value(), 1);
+    if (run_ends) last_block_ = next_last_block;
     return first_;
   }
 
  private:
-  static int run_field(const Pass<Config>& pass, int wanted, int which) {
+  int later_last_block(const Pass<Config>& pass) const {
 #pragma HLS inline
-    int value = pass[kRunFields + which];
+    int block = 0;
     for (int run = 1; run < Config::kRuns; ++run) {
 #pragma HLS unroll
-      if (run == wanted) value = pass[kRunFields + 2 * run + which];
+      if (run - 1 == run_.value()) block = pass[kRunFields + 2 * run + 1];
     }
-    return value;
+    return block;
   }
 
   bool first_;
@@ -87,6 +93,33 @@ class StepWalk {
   Turn<bits_for(Config::kRuns - 1)> run_;
   ColumnCounter<Config> column_offset_;
   Offset<Config::kCountBits> row_offset_, block_offset_;
+};
+
+// One axis of a pixel shuffle. An engine without shuffles has no such counter.
+template <typename Config>
+class Phase {
+ public:
+  Phase() {
+#pragma HLS inline
+  }
+
+  int offset() const {
+#pragma HLS inline
+    return Config::kShuffles ? offset_.value() : 0;
+  }
+
+  // Returns whether the input moves on.
+  bool step_unless(bool restarts, int last, int step) {
+#pragma HLS inline
+    if (!Config::kShuffles) return true;
+    const bool ends = restarts || phase_.value() == last;
+    phase_.step_unless(ends, 1);
+    offset_.step_unless(ends, step);
+    return ends;
+  }
+
+ private:
+  Offset<Config::kCountBits> phase_, offset_;
 };
 
 // The positions of a pass: output block, row, position in the row.
@@ -99,7 +132,7 @@ class PositionWalk {
 
   int block_advance() const {
 #pragma HLS inline
-    return in_block_.value();
+    return in_block_.value() + row_phase_.offset() + column_phase_.offset();
   }
 
   int row() const {
@@ -129,11 +162,15 @@ class PositionWalk {
 #pragma HLS inline
     constexpr int kBankMask = (1 << bits_for(Config::kBanks)) - 1;
     const bool row_ends = position_.step(pass[kLastPosition]);
-    in_column_.step_unless(row_ends, column_field<Config>(pass, kPositionStep));
+    if (column_phase_.step_unless(row_ends, pass[kLastColumnPhase], pass[kColumnPhaseStep])) {
+      in_column_.step_unless(row_ends, column_field<Config>(pass, kPositionStep));
+    }
     out_column_.step_unless(row_ends, Column{0, pass[kPixelLanes] & kBankMask});
     const bool block_ends = row_ends && row_.step(pass[kLastRow]);
     if (row_ends) {
-      in_row_.step_unless(block_ends, pass[kRowStep]);
+      if (row_phase_.step_unless(block_ends, pass[kLastRowPhase], pass[kRowPhaseStep])) {
+        in_row_.step_unless(block_ends, pass[kRowStep]);
+      }
       out_row_.step_unless(block_ends, pass[kOutRowStep]);
     }
     if (block_ends) {
@@ -145,6 +182,7 @@ class PositionWalk {
 
  private:
   Turn<Config::kCountBits> position_, row_;
+  Phase<Config> row_phase_, column_phase_;
   ColumnCounter<Config> in_column_, out_column_;
   Offset<Config::kCountBits> in_row_, out_row_, in_block_, out_block_;
 };

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from convloom.network.geometry import Sweep, ceil_div
 from convloom.planner.tiled.program import Mode, Operation, Program
 
-TABLE_ENTRY_BYTES = 8
 _MOST_TAPS = 3
 
 
@@ -28,7 +27,7 @@ class Mapping(NamedTuple):
 
 @functools.cache
 def _mapping(sweep: Sweep, pixels: int, taps: int, banks: int) -> Mapping:
-    distinct = banks // math.gcd(sweep.stride, banks)
+    distinct = banks // math.gcd(sweep.stride, banks) if sweep.stride else banks  # 0 repeats one column
     pixels = min(pixels, distinct, sweep.outputs)
     taps = min(taps, distinct - pixels + 1)
     wanted = {column * sweep.dilation for column in range(sweep.kernel)}
@@ -45,11 +44,19 @@ class Array:
     channels: int  # both of the input and of the output
     parts: int  # cycles in which a position's sums become codes
     taps: int  # of a depthwise kernel row, in a step
+    slopes: bool  # whether negative sums have a multiplier of their own
+    fabric_pixels: int = 0  # lanes that multiply in LUTs
 
-    @staticmethod
-    def taps_for(program: Program) -> int:
+    @classmethod
+    def of(cls, program: Program, *, pixels: int, parts: int) -> "Array":
         kernels = [op.window.columns.kernel for op in program.operations if op.mode == Mode.DEPTHWISE]
-        return min(max(kernels, default=1), _MOST_TAPS, program.channels // 2)
+        return cls(
+            pixels=pixels,
+            channels=program.channels,
+            parts=parts,
+            taps=min(max(kernels, default=1), _MOST_TAPS, program.channels // 2),
+            slopes=any(op.finishes[0].slope is not None for op in program.operations),
+        )
 
     @property
     def read_lanes(self) -> int:
@@ -64,15 +71,26 @@ class Array:
         return self.pixels * self.channels**2
 
     @property
+    def fabric_multipliers(self) -> int:
+        return self.fabric_pixels * self.channels**2
+
+    @property
+    def entry_bytes(self) -> int:
+        """Of one channel in a table. See table_entry in engine/finish.hpp."""
+        return 16 if self.slopes else 8
+
+    @property
     def requantizers(self) -> int:
         return self.pixels * self.channels // self.parts
 
     @property
     def table_words(self) -> int:
         """Words of weights that hold one block's biases and multipliers."""
-        return ceil_div(TABLE_ENTRY_BYTES, self.channels)
+        return ceil_div(self.entry_bytes, self.channels)
 
     def mapping(self, operation: Operation) -> Mapping:
+        if operation.shuffle.columns > 1:  # neighbouring outputs are not neighbouring inputs
+            return Mapping(1, 1, 1, 1)
         taps = self.taps if operation.mode == Mode.DEPTHWISE else 1
         return _mapping(operation.window.columns, self.pixels, taps, self.banks)
 
@@ -82,7 +100,13 @@ class Array:
 
     def block_words(self, operation: Operation, inputs: Any) -> Any:
         """Words of weights for one output block and so many input blocks."""
-        return inputs * self.block_steps(operation) + self.table_words if operation.filter else 0 * inputs
+        return self.step_words(operation, inputs) + self.table_words * bool(operation.filter)
+
+    def step_words(self, operation: Operation, inputs: Any) -> Any:
+        """The same without the table."""
+        if not operation.filter:
+            return 0 * inputs
+        return -(-inputs * self.block_steps(operation) // operation.filter.steps_per_word)
 
     def pitch(self, columns: Any) -> Any:
         """Addresses that a line of so many columns takes."""

@@ -51,6 +51,10 @@ class GroupClock:
         """The cycles from the end of the last pass to the end of this one."""
         hardware, before = self._hardware, self._computer
         start = max(before + self._orders, self._dispatch(self._orders, self._passes))
+        if step.lookup_entries:
+            self._dispatcher = max(self._dispatcher, start - COMPUTE_ORDERS * _ORDER_CYCLES)
+            self._dispatcher += math.ceil(step.lookup_entries / ORDER_FIELDS) * _ORDER_CYCLES
+            start = max(start + step.lookup_entries, self._dispatcher)
         self._passes.append(start)
         drain = hardware.pass_overhead - self._orders
         ends = [start + step.iterations + drain]

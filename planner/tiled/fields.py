@@ -37,6 +37,10 @@ class PassFields(NamedTuple):
     width: int = 0
     width_bank: int = 0
     read_lanes: int = 0
+    last_row_phase: int = 0
+    row_phase_step: int = 0
+    last_column_phase: int = 0
+    column_phase_step: int = 0
     stores: int = 0
     out_address: int = 0
     out_bank: int = 0
@@ -45,6 +49,7 @@ class PassFields(NamedTuple):
     pixel_lanes: int = 0
     last_pixel_lanes: int = 0
     weight_address: int = 0
+    nibbles: int = 0
     table_words: int = 0
     tag: int = 0
     combine: int = 0
@@ -57,6 +62,8 @@ class PassFields(NamedTuple):
     shift: int = 0
     low: int = 0
     high: int = 0
+    looks_up: int = 0
+    lookup_entries: int = 0
     loads: int = 0
     load_rest: int = 0
     takes: int = 0
@@ -71,6 +78,7 @@ def pass_fields(hardware: Hardware, step: Pass) -> tuple[PassFields, Runs]:
     beats = len(step.takes) * hardware.slice_beats
     values = {
         "iterations": step.iterations,
+        "lookup_entries": step.lookup_entries,
         "loads": step.loads,
         "load_rest": step.iterations - step.writes - step.loads,
         "takes": beats,
@@ -81,7 +89,10 @@ def pass_fields(hardware: Hardware, step: Pass) -> tuple[PassFields, Runs]:
     if not step.work:
         return PassFields(**values), []
     work, op = step.work, step.work.operation
-    first = work.region.blocks.start // op.bundle_outputs * op.bundle_inputs
+    first = work.region.blocks.start // op.bundle_outputs * op.bundle_span
+    if not op.shuffle.repeats:
+        rows, columns, _ = op.shuffle
+        first += work.region.rows.start % rows * columns + work.region.columns.start % columns
     runs = work.source.addresses(range(first + work.inputs.start, first + work.inputs.stop))
     values |= _walk(hardware, work) | _target(hardware, work) | _finish(hardware, work)
     return PassFields(**values, last_run=len(runs) - 1), runs
@@ -106,6 +117,8 @@ def _walk(hardware: Hardware, work: Work) -> dict[str, int]:
     op, array, source, region = work.operation, hardware.array, work.source, work.region
     (rows, columns), mapping = op.window, array.mapping(op)
     positions = ceil_div(len(region.columns), mapping.pixels)
+    first_row, first_column = region.rows.start // op.shuffle.rows, region.columns.start // op.shuffle.columns
+    phase_step = 0 if op.shuffle.repeats else source.block_size
     values = {
         "mode": int(op.mode),
         "out_blocks": len(region.blocks),
@@ -115,17 +128,21 @@ def _walk(hardware: Hardware, work: Work) -> dict[str, int]:
         "last_kernel_column": mapping.column_steps - 1,
         "pause": max(0, array.parts - len(work.inputs) * array.block_steps(op)),
         "block_size": source.block_size,
-        "block_advance": op.bundle_inputs * source.block_size * (op.bundle_outputs == 1),
-        "row_origin": (region.rows.start * rows.stride - rows.pad - source.rows.start) * source.pitch,
+        "block_advance": op.bundle_span * source.block_size * (op.bundle_outputs == 1),
+        "row_origin": (first_row * rows.stride - rows.pad - source.rows.start) * source.pitch,
         "row_step": rows.stride * source.pitch,
         "kernel_row_step": rows.dilation * source.pitch,
         "read_lanes": mapping.pixels + mapping.taps - 1,
+        "last_row_phase": op.shuffle.rows - 1,
+        "row_phase_step": op.shuffle.columns * phase_step,
+        "last_column_phase": op.shuffle.columns - 1,
+        "column_phase_step": phase_step,
         "fill": op.fill,
         "pixel_lanes": mapping.pixels,
         "last_pixel_lanes": len(region.columns) - (positions - 1) * mapping.pixels,
     }
     spans = {
-        "origin": region.columns.start * columns.stride - columns.pad - source.columns.start,
+        "origin": first_column * columns.stride - columns.pad - source.columns.start,
         "lane_step": columns.stride,
         "position_step": mapping.pixels * columns.stride,
         "kernel_step": mapping.column_stride,
@@ -165,7 +182,9 @@ def _finish(hardware: Hardware, work: Work) -> dict[str, int]:
         "shift": finish.rounding.shift - hardware.numbers.shifts.start,
         "low": finish.rounding.low,
         "high": finish.rounding.high,
+        "looks_up": op.lookup is not None and work.finishes,
     }
     if op.filter:
-        return values | {"table_words": hardware.array.table_words * work.finishes}
+        table_words = hardware.array.table_words * work.finishes
+        return values | {"nibbles": op.filter.steps_per_word - 1, "table_words": table_words}
     return values | {"bias": finish.bias[work.zone].item(), "multiplier": finish.multiplier[work.zone].item()}

@@ -8,22 +8,22 @@ from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, signed_bits
 from convloom.planner.boards import Board
 from convloom.planner.memories import Memory, Place, adapter_cost, memory_cost, multiplexer_luts
-from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
+from convloom.planner.multipliers import LUTS_PER_PACKED_DSP, fabric_multiplier_luts
 from convloom.planner.packing import output_packing
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.stage import control_luts, scalar_bits
 from convloom.planner.tiled.array import Array
-from convloom.planner.tiled.program import Combine, Mode, Program
+from convloom.planner.tiled.program import NIBBLE_BITS, NO_SHUFFLE, Combine, Mode, Program
 
-WEIGHT_BITS = 8  # of a lane in the ring, which also carries the tables' bytes
 ORDER_FIELDS = 7
 SCHEDULE_BUS_BITS = 32
-PASS_FIELDS = 51  # before the runs
+PASS_FIELDS = 58  # before the runs
 _LEAST_FIELD_BITS = 26
 _SCALED_BITS = 48
 _OPERAND_BITS = 25
 # Depths of FIFOs, which let the other processes run ahead of the compute process or behind it.
 COMPUTE_ORDERS, OTHER_ORDERS, LOAD_WORDS, WEIGHT_BEATS, STORE_POSITIONS = 32, 8, 64, 32, 32
+_DEEPEST_LOOKUP_IN_LUTS = 64
 _COUNTER_BITS = 14  # for the cost of control; the true width follows from the schedule
 
 
@@ -112,6 +112,30 @@ class Numbers:
         return max(bits)
 
     @cached_property
+    def _filter_bits(self) -> set[int]:
+        return {op.filter.bits for op in self.program.operations if op.filter} or {8}
+
+    @property
+    def weight_bits(self) -> int:
+        return max(self._filter_bits)
+
+    @property
+    def nibbles(self) -> bool:
+        return min(self._filter_bits) <= NIBBLE_BITS
+
+    @cached_property
+    def shuffles(self) -> bool:
+        return any(op.shuffle != NO_SHUFFLE for op in self.program.operations)
+
+    @cached_property
+    def lookup_depth(self) -> int:
+        return max((len(op.lookup) for op in self.program.operations if op.lookup is not None), default=0)
+
+    @property
+    def lookup_place(self) -> Place:
+        return Place.BRAM if self.lookup_depth > _DEEPEST_LOOKUP_IN_LUTS else Place.LUTS
+
+    @cached_property
     def shifts(self) -> range:
         shifts = [finish.rounding.shift for op in self.program.operations for finish in op.finishes]
         return range(min(shifts), max(shifts) + 1)
@@ -136,24 +160,24 @@ class Numbers:
     @cached_property
     def packing(self) -> tuple[int, int]:
         """The shift, and the longest chain that divides a block; 0 if not even one packed product fits."""
-        shift, chain = output_packing(self.board.dsp_operand_bits, WEIGHT_BITS, self.program.map_bits)
+        shift, chain = output_packing(self.board.dsp_operand_bits, self.weight_bits, self.program.map_bits)
         return shift, min(self.program.channels, 1 << chain.bit_length() >> 1)
 
     def kept_bits(self, partials: bool) -> int:
         return max(self.branch_bits, self.sum_bits if partials else 0)
 
     def weight_bus_bits(self, ports: int) -> int:
-        return min(self.board.bus_bits, self.program.channels**2 * WEIGHT_BITS // ports)
+        return min(self.board.bus_bits, 8 * self.program.channels**2 // ports)
 
     def slice_beats(self, ports: int) -> int:
         """Cycles in which the ports bring a word of weights."""
-        return self.program.channels**2 * WEIGHT_BITS // ports // self.weight_bus_bits(ports)
+        return 8 * self.program.channels**2 // ports // self.weight_bus_bits(ports)
 
     def map_memory(self, array: Array, depth: int) -> Memory:
         return Memory("ram", depth, array.channels * self.program.map_bits, array.banks)
 
     def ring_memory(self, ports: int, depth: int) -> Memory:
-        return Memory("ram", depth, self.program.channels**2 * WEIGHT_BITS // ports, ports)
+        return Memory("ram", depth, 8 * self.program.channels**2 // ports, ports)
 
     def buffer_memory(self, array: Array, partials: bool, depth: int) -> Memory:
         return Memory("ram", depth, array.requantizers * self.kept_bits(partials))
@@ -184,7 +208,7 @@ class Numbers:
         ]
 
     def _array_dsp(self, array: Array) -> int:
-        return array.multipliers // 2 if self.packing[1] else array.multipliers
+        return (array.multipliers - array.fabric_multipliers) // (2 if self.packing[1] else 1)
 
     def dsp(self, array: Array) -> int:
         return self._array_dsp(array) + array.requantizers
@@ -198,9 +222,10 @@ class Numbers:
         accumulator = self.sum_bits + multiplexer_luts(2, self.sum_bits + bits)
         accumulator += bits * (Mode.GREATEST_TAP in self.modes)
         links = sums * array.taps * multiplexer_luts(2, bits) * (Mode.DEPTHWISE in self.modes)
-        return Resources(
-            dsp=dsp, lut=LUTS_PER_PACKED_DSP * dsp * bool(chain) + joins + sums * accumulator + links
-        )
+        fabric = array.fabric_multipliers * (fabric_multiplier_luts(self.weight_bits, bits) + self.sum_bits)
+        nibbles = array.channels**2 * self.weight_bits * self.nibbles
+        packed = LUTS_PER_PACKED_DSP * dsp * bool(chain)
+        return Resources(dsp=dsp, lut=packed + fabric + nibbles + joins + sums * accumulator + links)
 
     def _finish_cost(self, array: Array, partials: bool) -> Resources:
         kept, coarse = self.kept_bits(partials), _SCALED_BITS - self.shifts.start
@@ -211,14 +236,20 @@ class Numbers:
             + _OPERAND_BITS * ceil_div(self.most_drop.bit_length(), 2)
             + multiplexer_luts(2, kept + MULTIPLIER_BITS) * (Combine.PRODUCT in self.combines)
             + 2 * kept * (Combine.MAXIMUM in self.combines)
+            + multiplexer_luts(2, MULTIPLIER_BITS + 1) * array.slopes
+            + multiplexer_luts(2, self.code_bits) * bool(self.lookup_depth)
             + _SCALED_BITS
             + coarse * ceil_div((len(self.shifts) - 1).bit_length(), 2)
             + coarse + self.code_bits
         )  # fmt: skip
-        entry = self.bias_bits + MULTIPLIER_BITS
+        entry = self.bias_bits + MULTIPLIER_BITS + (MULTIPLIER_BITS + 1) * array.slopes
         tables = array.channels * multiplexer_luts(2, entry)
         tables += array.channels // array.parts * multiplexer_luts(array.parts, entry)
-        return Resources(dsp=array.requantizers, lut=array.requantizers * lane + tables)
+        costs = [Resources(dsp=array.requantizers, lut=array.requantizers * lane + tables)]
+        if self.lookup_depth:
+            lookups = Memory("ram", self.lookup_depth, self.out_bits, array.requantizers)
+            costs.append(memory_cost(lookups, self.lookup_place))
+        return total(costs)
 
     def _routing_luts(self, array: Array) -> int:
         word_bits = array.channels * self.program.map_bits
@@ -237,7 +268,7 @@ class Numbers:
         buses = [*readers, self.map_bus_bits, self.result_bus_bits, SCHEDULE_BUS_BITS]
         counter = 1 << _COUNTER_BITS
         control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(
-            *[counter] * (24 + self.runs)
+            *[counter] * (24 + self.runs + 4 * self.shuffles + bool(self.lookup_depth))
         )
         return total(
             [
@@ -251,7 +282,7 @@ class Numbers:
 
     def pass_overhead(self, array: Array) -> int:
         """Cycles between two passes: the next one's orders are read, and the pipeline drains."""
-        return self.pass_orders + 19 + max(self.packing[1], 1)
+        return self.pass_orders + 19 + max(self.packing[1], 1) + 3 * bool(self.lookup_depth)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -308,7 +339,7 @@ class Hardware:
 
     @property
     def weight_word_bytes(self) -> int:
-        return self.array.channels**2 * WEIGHT_BITS // 8
+        return self.array.channels**2
 
     @property
     def map_word_bytes(self) -> int:

@@ -4,87 +4,46 @@ from dataclasses import replace
 
 import numpy as np
 
-from convloom.errors import ModelError
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
-from convloom.network.nodes import Channels, Concat, MaxPool, Node, Resample, Reshape
-from convloom.network.quantized import (
-    Integers,
-    QuantizedAveragePool,
-    QuantizedConv,
-    QuantizedEltwise,
-    QuantizedMaximum,
-    QuantizedProduct,
-    Rounding,
-    code_range,
-)
+from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape
+from convloom.network.quantized import Integers, Lookup, QuantizedAveragePool, QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
-from convloom.planner.tiled.frame import MOST_RAW_CHANNELS, Frame
-from convloom.planner.tiled.program import Combine, Filter, Finish, Map, Mode, Operation, Program, Result
+from convloom.planner.tiled.finishes import Eltwise, branch_finishes, copy_finish, with_lookup
+from convloom.planner.tiled.frame import Frame
+from convloom.planner.tiled.moves import Mover, shuffle_slots
+from convloom.planner.tiled.program import Filter, Map, Mode, Operation, Program, Result, Shuffle
+from convloom.planner.tiled.restating import on_shape, rearranged
 from convloom.planner.tiled.views import View, slots_by_reader
 from convloom.planner.tiled.zones import find_zones, padding_bias
-
-MOST_RUNS = 12  # maps that one pass can read; a wider Concat is copied into one
-# A copy multiplies by this power of two and shifts it out again, which keeps the shifter's range short.
-_COPY_SHIFT = 15
-
-Eltwise = QuantizedEltwise | QuantizedMaximum | QuantizedProduct
 
 
 def lower(model: QuantizedModel, channels: int, bus_bits: int) -> Program:
     return _Lowering(model, channels, bus_bits).program()
 
 
-def _scalar_finish(bias: int, multiplier: int, rounding: Rounding) -> Finish:
-    return Finish(bias=np.full((1, 1, 1), bias), multiplier=np.full((1, 1, 1), multiplier), rounding=rounding)
-
-
-def _copy_finish(bits: int) -> Finish:
-    low, high = code_range(bits)
-    return _scalar_finish(0, 1 << _COPY_SHIFT, Rounding(offset=0, shift=_COPY_SHIFT, low=low, high=high))
-
-
-def _branch_finishes(node: Eltwise) -> tuple[Combine, list[Finish]]:
-    if isinstance(node, QuantizedEltwise):
-        return Combine.SUM, [_scalar_finish(0, factor, node.rounding) for factor in node.multipliers]
-    if isinstance(node, QuantizedMaximum):
-        branches = zip(node.zeros, node.multipliers, strict=True)
-        return Combine.MAXIMUM, [_scalar_finish(-zero, factor, node.rounding) for zero, factor in branches]
-    steps = zip(node.zeros, node.roundings, strict=True)
-    return Combine.PRODUCT, [_scalar_finish(-zero, node.multiplier, rounding) for zero, rounding in steps]
-
-
-def _unflattened(node: QuantizedConv, shape: Shape) -> QuantizedConv:
-    """A dense layer after a Flatten, as a convolution whose kernel is the whole map."""
-    return replace(
-        node,
-        input_shape=shape,
-        window=Window(Sweep(outputs=1, kernel=shape.height), Sweep(outputs=1, kernel=shape.width)),
-        weights=node.weights.reshape(len(node.weights), *shape),
-        fill=np.zeros(shape.channels, np.int64),
-    )
-
-
 class _Lowering:
+    """A Reshape costs nothing until a reader needs its shape, so a view's shape need not be its tensor's."""
+
     def __init__(self, model: QuantizedModel, channels: int, bus_bits: int) -> None:
         self._graph = graph = model.graph
         self._bits = {tensor: encoding.bits for tensor, encoding in model.encodings.items()}
         self._channels = channels
         self._slots = slots_by_reader(graph)
-        self._operations: list[Operation] = []
-        self._map_bits = self._bits[graph.input.tensor]
-        self._frame = Frame(
-            shape=graph.input.shape,
-            bits=self._bits[graph.input.tensor],
+        self._outputs = {port.tensor for port in graph.outputs}
+        shape, bits = graph.input.shape, self._bits[graph.input.tensor]
+        plain = Frame(
+            shape=shape,
+            bits=bits,
             nv12=model.input.pixels == "nv12",
             channels=channels,
             widest_bus_bits=bus_bits,
-            columns=Sweep(outputs=graph.input.shape.width),
+            columns=Sweep(outputs=shape.width),
         )
-        self._first_layer = self._rearrange()
-        self._frame_map = Map(
-            "frame", graph.input.shape.height, self._frame.columns.outputs, self._frame.vectors
-        )
-        slots = np.arange(self._frame.columns.kernel * graph.input.shape.channels)
+        self._frame, self._first_layer = rearranged(graph, plain)
+        self._frame_map = Map("frame", shape.height, self._frame.columns.outputs, self._frame.vectors)
+        widths = (node.weight_bits for node in graph.nodes if isinstance(node, QuantizedConv))
+        self._mover = Mover(channels, self._frame_map, bits, max(widths, default=8))
+        slots = np.arange(self._frame.columns.kernel * shape.channels)
         self._views = {graph.input.tensor: View.of(self._frame_map, slots)}
 
     def program(self) -> Program:
@@ -97,149 +56,81 @@ class _Lowering:
             frame_map=self._frame_map,
             operations=self._needed(results),
             results=results,
-            map_bits=self._map_bits,
+            map_bits=self._mover.map_bits,
         )
 
     def _needed(self, results: tuple[Result, ...]) -> tuple[Operation, ...]:
         """A slice can leave a whole map of a Concat unread."""
         wanted = {map for result in results for map, _ in result.places}
-        for operation in reversed(self._operations):
+        for operation in reversed(self._mover.operations):
             if operation.output in wanted:
-                wanted |= {run.map for source in operation.sources for run in source.runs}
-        return tuple(operation for operation in self._operations if operation.output in wanted)
+                wanted |= {run.map.storage for source in operation.sources for run in source.runs}
+        return tuple(operation for operation in self._mover.operations if operation.output in wanted)
 
-    def _rearrange(self) -> QuantizedConv | None:
-        """If one convolution alone reads the frame: that layer, with each kernel row as one wide pixel."""
-        shape, tensor = self._graph.input.shape, self._graph.input.tensor
-        outputs = {port.tensor for port in self._graph.outputs}
-        while len(readers := self._graph.readers[tensor]) == 1 and tensor not in outputs:
-            if not isinstance(readers[0], Reshape):
-                break
-            tensor = readers[0].name
-        else:
-            return None
-        node = readers[0]
-        if not isinstance(node, QuantizedConv) or node.groups > 1 or shape.channels > MOST_RAW_CHANNELS:
-            return None
-        node = self._on_shape(node, shape)
-        fills = np.broadcast_to(node.fill, shape.channels)
-        frame = replace(self._frame, columns=node.window.columns, fills=tuple(fills.tolist()))
-        if not frame.fits_words or frame.columns.pad < 0:
-            return None
-        self._frame = frame
-        count, rows, columns, _ = node.weights.shape
-        return replace(
-            node,
-            input_shape=Shape(shape.height, frame.columns.outputs, columns * shape.channels),
-            window=Window(node.window.rows, Sweep(outputs=frame.columns.outputs)),
-            weights=node.weights.reshape(count, rows, 1, -1),
-            fill=np.tile(fills, columns),
-        )
+    def _view(self, node: Node, tensor: str, shape: Shape) -> View:
+        return self._mover.reshaped(node.name, self._views[tensor], self._bits[tensor], shape)
 
-    @staticmethod
-    def _on_shape(node: QuantizedConv, shape: Shape) -> QuantizedConv:
-        """The layer as it reads a map of this shape, which a Reshape may have renamed."""
-        if node.input_shape == shape:
-            return node
-        if node.input_shape.pixels == 1 == node.shape.pixels == node.window.taps == node.groups:
-            return _unflattened(node, shape)
-        raise _reshaped(node)
+    def _only_reader(self, tensor: str) -> Node | None:
+        readers = self._graph.readers[tensor]
+        return readers[0] if len(readers) == 1 and tensor not in self._outputs else None
 
     def _lower(self, node: Node) -> View:
-        views = [self._views[tensor] for tensor in node.inputs]
+        first = self._views[node.inputs[0]]
         if isinstance(node, Reshape):
-            return views[0]
+            return first
+        if isinstance(node, Lookup):
+            return self._look_up(node, first)
         if isinstance(node, QuantizedConv):
             if self._first_layer and node.name == self._first_layer.name:
-                return self._convolve(self._first_layer, views[0])
-            return self._convolve(self._on_shape(node, views[0].shape), views[0])
-        if any(view.shape != self._graph.shapes[name] for view, name in zip(views, node.inputs, strict=True)):
-            raise _reshaped(node)
+                return self._convolve(self._first_layer, first)
+            node = on_shape(node, first.shape)
+            return self._convolve(node, self._view(node, node.inputs[0], node.input_shape))
+        views = [self._view(node, tensor, self._graph.shapes[tensor]) for tensor in node.inputs]
+        bits = self._bits[node.name]
         if isinstance(node, Concat):
-            return self._concat(node, views)
+            return self._mover.concat(node.name, views, bits)
+        if isinstance(node, DepthToSpace):
+            return self._mover.shuffle(
+                node.name, views[0], bits, Shuffle(node.rows, node.columns, node.repeats)
+            )
         if isinstance(node, Channels):
             return self._pick(node, views[0])
         if isinstance(node, Eltwise):
             return self._eltwise(node, views)
-        if isinstance(node, QuantizedAveragePool | MaxPool | Resample):
-            return self._pool(node, views[0])
-        raise ModelError(
-            f"the tiled engine has no pass for layer {node.name!r}", remedy="set architecture to stream"
-        )
-
-    def _add(self, operation: Operation, read_bits: int, slots: Integers) -> View:
-        self._operations.append(operation)
-        self._map_bits = max(self._map_bits, read_bits)
-        return View.of(operation.output, slots)
+        assert isinstance(node, QuantizedAveragePool | MaxPool | Resample)
+        return self._pool(node, views[0])
 
     def _read_bits(self, node: Node) -> int:
         return max(self._bits[tensor] for tensor in node.inputs)
 
-    def _concat(self, node: Concat, views: list[View]) -> View:
-        bits = self._bits[node.name]
-        joined = View(())
-        for view in views:
-            if self._frame_map in view.maps:  # it comes by another way than maps do
-                view = self._copy(node.name, view, bits)
-            if len({*joined.maps, *view.maps}) > MOST_RUNS:
-                joined, view = (
-                    self._gather(node.name, part, bits) if len(part.maps) > 1 else part
-                    for part in (joined, view)
-                )
-            joined = View(joined.places + view.places)
-        return self._gather(node.name, joined, bits) if joined.repeats else joined
+    def _look_up(self, node: Lookup, view: View) -> View:
+        """Behind the operation that makes its input, if nothing else reads that."""
+        (tensor,), operations = node.inputs, self._mover.operations
+        makers = [
+            op for op in operations if (op.output,) == view.maps and op.name == tensor and op.lookup is None
+        ]
+        if not makers or not self._only_reader(tensor):
+            view = self._mover.copy(node.name, view, node.input_bits)
+            makers = operations[-1:]
+        operations[operations.index(makers[0])] = with_lookup(makers[0], node)
+        return view
 
     def _pick(self, node: Channels, view: View) -> View:
         sources = np.array(node.sources)
         if sources.min() >= 0 and len(set(node.sources)) == len(sources):
             return View(tuple(view.places[source] for source in node.sources))
-        return self._gather(node.name, view, self._bits[node.name], sources=sources, fill=int(node.fill))
-
-    def _gather(
-        self,
-        name: str,
-        view: View,
-        bits: int,
-        *,
-        sources: Integers | None = None,
-        slots: Integers | None = None,
-        fill: int = 0,
-    ) -> View:
-        """Moves channels between lanes, which no address can: a convolution by ones and zeros."""
-        height, width, count = view.shape
-        sources = np.arange(count) if sources is None else sources
-        slots = np.arange(len(sources)) if slots is None else slots
-        source, input_slots = view.source(self._channels)
-        output = Map(name, height, width, int(slots.max()) // self._channels + 1)
-        ones = (sources[:, None] == np.arange(count)).astype(np.int8)[:, None, None, :]
-        copy = _copy_finish(bits)
-        bias = np.where(sources < 0, fill, 0)[None, None]
-        operation = Operation(
-            name=name,
-            output=output,
-            sources=(source,),
-            finishes=(replace(copy, bias=bias, multiplier=np.broadcast_to(copy.multiplier, bias.shape)),),
-            window=Window.pointwise(view.shape),
-            mode=Mode.DENSE,
-            sum_bits=bits,
-            filter=Filter(weights=ones, input_slots=input_slots, output_slots=slots),
-            bundle_outputs=output.blocks,
-            bundle_inputs=source.blocks,
+        return self._mover.gather(
+            node.name, view, self._bits[node.name], sources=sources, fill=int(node.fill)
         )
-        return self._add(operation, bits, slots)
 
-    def _copy(self, name: str, view: View, bits: int) -> View:
-        source, slots = view.source(self._channels)
-        operation = Operation(
-            name=name,
-            output=Map(name, *view.shape[:2], source.blocks),
-            sources=(source,),
-            finishes=(_copy_finish(bits),),
-            window=Window.pointwise(view.shape),
-            mode=Mode.ADD_TAPS,
-            sum_bits=bits,
-        )
-        return self._add(operation, bits, slots)
+    def _output_slots(self, node: QuantizedConv) -> Integers:
+        """As a pixel shuffle wants them, unless that takes more blocks."""
+        reader, count = self._only_reader(node.name), node.shape.channels
+        if isinstance(reader, DepthToSpace) and not reader.repeats:
+            slots = shuffle_slots(count, reader.rows * reader.columns, self._channels)
+            if slots.max() // self._channels < ceil_div(count, self._channels):
+                return slots
+        return self._slots[node.name]
 
     def _bundles(self, node: QuantizedConv) -> int:
         """The most parts, of whole groups, into which both sides of a convolution fall on whole blocks."""
@@ -260,14 +151,16 @@ class _Lowering:
             slots, bundles = input_slots, source.blocks
         elif bundles > 1:
             slots = np.arange(count)
-            if len(source.runs) > 1 or (input_slots != np.arange(len(input_slots))).any():
-                source, input_slots = self._gather(node.name, view, node.input_bits).source(self._channels)
+            view = self._mover.arranged(node.name, view, node.input_bits, np.arange(len(input_slots)))
+            source, input_slots = view.source(self._channels)
         else:
-            slots = self._slots[node.name]
+            slots = self._output_slots(node)
         output = Map(
             node.name, height, width, source.blocks if depthwise else ceil_div(count, self._channels)
         )
-        filter = Filter(weights=node.weights, input_slots=input_slots, output_slots=slots)
+        filter = Filter(
+            weights=node.weights, input_slots=input_slots, output_slots=slots, bits=node.weight_bits
+        )
         fills = np.broadcast_to(node.fill, node.input_shape.channels)
         zones = find_zones(
             node.requantizer, count, padding_bias(filter, node.window, node.input_shape, fills)
@@ -287,7 +180,7 @@ class _Lowering:
             zone_rows=zones.rows,
             zone_columns=zones.columns,
         )
-        return self._add(operation, node.input_bits, slots)
+        return self._mover.add(operation, node.input_bits, slots)
 
     def _pool(self, node: QuantizedAveragePool | MaxPool | Resample, view: View) -> View:
         bits = self._read_bits(node)
@@ -296,7 +189,7 @@ class _Lowering:
             name=node.name,
             output=Map(node.name, *node.shape[:2], source.blocks),
             sources=(source,),
-            finishes=(_copy_finish(bits),),
+            finishes=(copy_finish(bits),),
             window=node.window,
             mode=Mode.GREATEST_TAP if isinstance(node, MaxPool) else Mode.ADD_TAPS,
             sum_bits=bits,
@@ -307,7 +200,7 @@ class _Lowering:
             operation = replace(
                 operation, finishes=(finish,), sum_bits=node.sum_bits, zone_rows=rows, zone_columns=columns
             )
-        return self._add(operation, bits, slots)
+        return self._mover.add(operation, bits, slots)
 
     def _eltwise(self, node: Eltwise, views: list[View]) -> View:
         _, slots = views[0].source(self._channels)
@@ -316,10 +209,10 @@ class _Lowering:
         for view, tensor in zip(views, node.inputs, strict=True):
             source, own = view.source(self._channels)
             if (own != slots).any():
-                gathered = self._gather(node.name, view, self._bits[tensor], slots=slots)
+                gathered = self._mover.gather(node.name, view, self._bits[tensor], slots=slots)
                 source, _ = gathered.source(self._channels)
             sources.append(source)
-        combine, finishes = _branch_finishes(node)
+        combine, finishes = branch_finishes(node)
         operation = Operation(
             name=node.name,
             output=Map(node.name, *node.shape[:2], blocks),
@@ -330,29 +223,26 @@ class _Lowering:
             sum_bits=self._read_bits(node),
             combine=combine,
         )
-        return self._add(operation, self._read_bits(node), slots)
+        return self._mover.add(operation, self._read_bits(node), slots)
 
     def _result(self, tensor: str) -> Result:
         view, bits = self._views[tensor], self._bits[tensor]
         read = {
-            run.map for operation in self._operations for source in operation.sources for run in source.runs
+            run.map.storage
+            for operation in self._mover.operations
+            for source in operation.sources
+            for run in source.runs
         }
         # A later result's copy may read a map too, unless no other result shares one with this.
         others = {
-            map
+            map.storage
             for port in self._graph.outputs
             if port.tensor != tensor
             for map in self._views[port.tensor].maps
         }
-        if {self._frame_map, *read, *others}.intersection(view.maps):
+        if {self._frame_map, *read, *others}.intersection(view.maps) or any(
+            map.stored_as for map in view.maps
+        ):
             name = tensor if tensor != self._graph.input.tensor else self._graph.nodes[0].name
-            view = self._copy(name, view, bits)
+            view = self._mover.copy(name, view, bits)
         return Result(view.places, bits)
-
-
-def _reshaped(node: Node) -> ModelError:
-    return ModelError(
-        f"layer {node.name!r} reads a reshaped tensor, which the tiled engine cannot address",
-        cause="it follows a Reshape only into a dense layer or an output",
-        remedy="set architecture to stream, or export the model without that Reshape",
-    )

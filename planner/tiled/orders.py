@@ -66,6 +66,10 @@ class Orders:
         values = [*fields, *(value for address, blocks in runs for value in (address, blocks - 1))]
         for row in range(self._hardware.numbers.pass_orders):
             self._order("compute", *values[row * ORDER_FIELDS : (row + 1) * ORDER_FIELDS])
+        if step.lookup_entries and step.work and (table := step.work.operation.lookup) is not None:
+            entries = np.pad(table, (step.lookup_entries - len(table)) // 2).tolist()
+            for first in range(0, len(entries), ORDER_FIELDS):
+                self._order("compute", *entries[first : first + ORDER_FIELDS])
         if step.work and (store := step.work.store):
             self._columns(store)
             self._order(
@@ -82,7 +86,11 @@ class Orders:
 
     def _box(self, transfer: Transfer, beats: int = 1) -> tuple[int, ...]:
         map, (blocks, rows, columns) = transfer
-        first = self._first_words[map] + (blocks.start * map.height + rows.start) * map.width + columns.start
+        first = (
+            self._first_words[map.storage]
+            + (blocks.start * map.height + rows.start) * map.width
+            + columns.start
+        )
         planes, lines = transfer.bursts
         words = transfer.region.words // (planes * lines)
         return words * beats, first * beats, lines, map.width * beats, planes, map.height * map.width * beats

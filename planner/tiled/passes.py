@@ -141,6 +141,7 @@ class Pass:
     weights: range = range(0)  # its words in the stream of all weights
     busy: int = 0  # iterations of work
     writes: int = 0  # those in which results take the map memory's write ports
+    lookup_entries: int = 0  # if it changes the lookup table first
     # The timeline fills these in.
     iterations: int = 0
     loads: int = 0
@@ -176,7 +177,8 @@ def _cut(whole: range, starts: Iterable[int]) -> list[range]:
     return list(itertools.starmap(range, itertools.pairwise(ends)))
 
 
-def _under(outputs: range, sweep: Sweep, size: int) -> range:
+def _under(outputs: range, sweep: Sweep, phases: int, size: int) -> range:
+    outputs = range(outputs.start // phases, ceil_div(outputs.stop, phases))
     first = outputs.start * sweep.stride - sweep.pad
     return overlap(range(first, first + (len(outputs) - 1) * sweep.stride + sweep.extent), range(size))
 
@@ -208,12 +210,13 @@ class _Lister:
         ] = {}  # the last tile, and which copy holds it
         self._streamed: dict[Chunk, range] = {}
         self._stream_words = 0
+        self._looked_up: Operation | None = None  # whose table the engine holds
 
     def add(self, segment: Segment) -> None:
         self._segment, schedule = segment, self.schedule
         root, tile, output = segment.root, segment.tile, segment.root.output
         read = [run.map for op in segment.operations for source in op.sources for run in source.runs]
-        stored = [map for map in read if self._homes[map] == Home.DDR]
+        stored = [map.storage for map in read if self._homes[map] == Home.DDR]
         group = len(schedule.group_starts) - 1
         # A read could overtake the write that it needs, so the region must drain between the two.
         if group < 0 or any(schedule.groups_of[map].start == group for map in stored):
@@ -260,12 +263,12 @@ class _Lister:
                     )
             return
         first = op.sources[0].first
-        rows = _under(region.rows, op.window.rows, first.height)
-        columns = _under(region.columns, op.window.columns, first.width)
+        rows = _under(region.rows, op.window.rows, op.shuffle.rows, first.height)
+        columns = _under(region.columns, op.window.columns, op.shuffle.columns, first.width)
         bundles = range(
             region.blocks.start // op.bundle_outputs, ceil_div(region.blocks.stop, op.bundle_outputs)
         )
-        bundled = range(bundles.start * op.bundle_inputs, bundles.stop * op.bundle_inputs)
+        bundled = range(bundles.start * op.bundle_span, bundles.stop * op.bundle_span)
         parts = _tiles(range(op.bundle_inputs), inputs)
         for index, part in enumerate(parts):
             source = self._fetch(op, 0, Region(part if op.reads_all else bundled, rows, columns))
@@ -297,17 +300,23 @@ class _Lister:
         starts: Iterable[int] = ()
         if op.bundle_outputs > 1:
             starts = range(0, op.output.blocks, op.bundle_outputs)
-        elif op.mode != op.mode.DENSE:
+        elif op.mode != op.mode.DENSE and op.shuffle.repeats:
             starts = (blocks.start for blocks, _ in source.runs)
         most = (
             self._hardware.chunk_words // max(self._array.block_words(op, inputs), 1)
             if op.filter
             else op.output.blocks
         )
+        # A pass that starts within a shuffle's input pixel ends with it.
+        row_starts = *op.zone_rows, ceil_div(region.rows.start, op.shuffle.rows) * op.shuffle.rows
+        column_starts = (
+            *op.zone_columns,
+            ceil_div(region.columns.start, op.shuffle.columns) * op.shuffle.columns,
+        )
         for span in _cut(region.blocks, starts):
             for blocks in _tiles(span, ceil_div(len(span), ceil_div(len(span), most))):
-                for rows in _cut(region.rows, op.zone_rows):
-                    for columns in _cut(region.columns, op.zone_columns):
+                for rows in _cut(region.rows, row_starts):
+                    for columns in _cut(region.columns, column_starts):
                         yield Region(blocks, rows, columns)
 
     def _eltwise_blocks(self, op: Operation, region: Region, sources: list[Held]) -> Iterator[Region]:
@@ -386,9 +395,8 @@ class _Lister:
         chunk = Chunk(op, work.region.blocks, work.inputs, work.zone, work.finishes)
         found = self._streamed.get(chunk)
         if found is None or self._stream_words - found.start > self._hardware.chunk_words:
-            words = len(chunk.outputs) * (
-                len(chunk.inputs) * array.block_steps(op) + array.table_words * chunk.has_table
-            )
+            words = array.step_words(op, len(chunk.inputs)) + array.table_words * chunk.has_table
+            words *= len(chunk.outputs)
             found = self._streamed[chunk] = range(self._stream_words, self._stream_words + words)
             self._stream_words += words
             self.schedule.chunks.append((chunk, words))
@@ -401,9 +409,13 @@ class _Lister:
                 self._last_use[address : address + len(blocks) * held.block_size] = index
         positions, steps = self._positions(op, work.region), len(work.inputs) * array.block_steps(op)
         tables = len(work.region.blocks) * array.table_words * bool(op.filter and work.finishes)
+        entries = 0
+        if op.lookup is not None and op is not self._looked_up:
+            self._looked_up, entries = op, self._hardware.numbers.lookup_depth
         self.schedule.passes.append(
             Pass(
                 layer=op.name,
+                lookup_entries=entries,
                 work=work,
                 weights=self._weights(work) if op.filter else range(0),
                 busy=tables + (positions - 1) * max(steps, array.parts) + steps + array.parts,

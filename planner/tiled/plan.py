@@ -53,7 +53,7 @@ class TiledPlan(Plan):
 
     @property
     def fabric_multipliers(self) -> int:
-        return 0
+        return self.engine.hardware.array.fabric_multipliers
 
     @cached_property
     def roofline(self) -> Roofline:
@@ -113,7 +113,7 @@ class TiledPlan(Plan):
                 "groups": len(schedule.groups),
                 "passes": len(schedule.passes),
                 # Of the compute process: its passes, and a step for each order.
-                "iterations": sum(step.iterations for step in schedule.passes)
+                "iterations": sum(step.iterations + step.lookup_entries for step in schedule.passes)
                 + (len(schedule.passes) + len(schedule.groups)) * hardware.numbers.pass_orders,
                 "memories": {
                     name: store._asdict() | hardware.memories[name]._asdict()

@@ -12,6 +12,8 @@ from convloom.network.geometry import Window
 from convloom.network.quantized import Integers, Rounding
 from convloom.planner.tiled.frame import Frame
 
+NIBBLE_BITS = 4
+
 
 class Mode(enum.IntEnum):
     """What the array does in a step. The numbers are those of engine/pass.hpp."""
@@ -39,6 +41,12 @@ class Map:
     height: int
     width: int
     blocks: int
+    # A Reshape that keeps the channels is another name for a map in external memory, and no operation makes it.
+    stored_as: "Map | None" = None
+
+    @property
+    def storage(self) -> "Map":
+        return self.stored_as or self
 
     @property
     def words(self) -> int:
@@ -71,6 +79,11 @@ class Filter:
     weights: NDArray[np.int8]  # output channel, kernel row, kernel column, input channel within the group
     input_slots: Integers  # of each input channel, in the source
     output_slots: Integers
+    bits: int
+
+    @property
+    def steps_per_word(self) -> int:
+        return 2 if self.bits <= NIBBLE_BITS else 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,8 +92,24 @@ class Finish:
 
     bias: Integers
     multiplier: Integers
+    slope: Integers | None = None  # the multiplier of negative sums
     drop_bits: int = 0
     rounding: Rounding
+
+
+class Shuffle(NamedTuple):
+    """Each input pixel becomes rows x columns output pixels."""
+
+    rows: int = 1
+    columns: int = 1
+    repeats: bool = True  # or else each output block has that many input blocks, one for each pixel
+
+    @property
+    def blocks(self) -> int:
+        return 1 if self.repeats else self.rows * self.columns
+
+
+NO_SHUFFLE = Shuffle()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -97,6 +126,8 @@ class Operation:
     fill: int = 0
     filter: Filter | None = None
     combine: Combine = Combine.SUM
+    shuffle: Shuffle = NO_SHUFFLE
+    lookup: NDArray[np.int32] | None = None  # if there is one, the last finish makes its addresses
     # The output blocks come in bundles, each of which reads its own bundle of input blocks.
     bundle_outputs: int = 1
     bundle_inputs: int = 1
@@ -107,6 +138,11 @@ class Operation:
     @property
     def bundles(self) -> int:
         return self.output.blocks // self.bundle_outputs
+
+    @property
+    def bundle_span(self) -> int:
+        """Input blocks from one bundle to the next."""
+        return self.bundle_inputs * self.shuffle.blocks
 
     @property
     def reads_all(self) -> bool:
@@ -143,9 +179,14 @@ class Program:
         return {operation.output: operation for operation in self.operations}
 
     @cached_property
+    def aliases(self) -> tuple[Map, ...]:
+        sources = (source for operation in self.operations for source in operation.sources)
+        return tuple(dict.fromkeys(map for source in sources for map, _ in source.runs if map.stored_as))
+
+    @cached_property
     def readers(self) -> dict[Map, list[tuple[Operation, Source]]]:
         readers: dict[Map, list[tuple[Operation, Source]]] = {
-            map: [] for map in (self.frame_map, *self.makers)
+            map: [] for map in (self.frame_map, *self.makers, *self.aliases)
         }
         for operation in self.operations:
             for source in operation.sources:

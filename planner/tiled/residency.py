@@ -37,7 +37,7 @@ class Residency:
 def _families(program: Program) -> list[tuple[Map, ...]]:
     """Maps that are read together share a home, as a pass has one geometry for all of its runs."""
     family: dict[Map, tuple[Map, ...]] = {
-        map: (map,) for map in program.makers if map not in program.result_maps
+        map: (map,) for map in (*program.makers, *program.aliases) if map not in program.result_maps
     }
     for operation in program.operations:
         for source in operation.sources:
@@ -59,7 +59,10 @@ class Planner:
 
     def __init__(self, hardware: Hardware, pins: Pins) -> None:
         self._hardware, self._program, self._pins = hardware, hardware.program, pins
-        self._families = _families(self._program)
+        families = _families(self._program)
+        renamed = {*self._program.aliases, *(map.storage for map in self._program.aliases)}
+        self._always_stored = [map for family in families if renamed.intersection(family) for map in family]
+        self._families = [family for family in families if renamed.isdisjoint(family)]
         self._sizes = {
             map: map.blocks * map.height * hardware.array.pitch(map.width) for map in self._program.makers
         }
@@ -161,7 +164,7 @@ class Planner:
     def _search(self, room: int) -> Homes | None:
         program = self._program
         homes = dict.fromkeys(program.makers, Home.CHIP) | dict.fromkeys(program.result_maps, Home.RESULTS)
-        homes[program.frame_map] = Home.FRAME
+        homes |= dict.fromkeys(self._always_stored, Home.DDR) | {program.frame_map: Home.FRAME}
         if not self._evict(homes, room):
             return None
         best = self._cycles(homes, room)

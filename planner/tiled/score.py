@@ -47,6 +47,7 @@ class Scores:
         self._pinned_partials = bool(((pinned > 0) & (pinned < self._inputs)).any())
         self._branches = np.array([op.branches for op in ops])
         self._filters = np.array([bool(op.filter) for op in ops])
+        self._steps_per_word = np.array([op.filter.steps_per_word if op.filter else 1 for op in ops])
         self._read_words = np.array(
             [sum(s.blocks * s.first.height * s.first.width for s in op.sources) for op in ops]
         )
@@ -81,7 +82,7 @@ class Scores:
             width = min(
                 first.width, ((pins.cols or array.mapping(op).pixels) - 1) * columns.stride + columns.extent
             )
-            blocks = (ceil_div(outputs, op.bundle_outputs) + (op.bundle_outputs > 1)) * op.bundle_inputs
+            blocks = (ceil_div(outputs, op.bundle_outputs) + (op.bundle_outputs > 1)) * op.bundle_span
             if op.reads_all and pins.n:
                 blocks = ceil_div(pins.n, array.channels)
             if first is self._program.frame_map:
@@ -126,6 +127,10 @@ class Scores:
             )
         return self._geometries[array.pixels]
 
+    def _block_words(self, array: Array, inputs: Any) -> Any:
+        steps = inputs * self._geometry(array).steps
+        return (-(-steps // self._steps_per_word) + array.table_words) * self._filters
+
     def of(
         self,
         array: Array,
@@ -145,7 +150,7 @@ class Scores:
         # Axes: ports, ring, maps, operation.
         beats = np.array([numbers.slice_beats(count) for count in ports])[:, None, None, None]
         half, depth = np.array(rings)[:, None, None] // 2, np.array(maps)[:, None]
-        block_words = (self._inputs * geometry.steps + array.table_words) * self._filters
+        block_words = self._block_words(array, self._inputs)
         words, tiled = self._outputs * block_words, block_words > half
         passes = np.where(
             tiled,
@@ -174,7 +179,7 @@ class Scores:
         branch_positions = (positions * self._branches)[self._branches > 1].sum()
         cycles = cycles[..., None] + overhead * branch_positions / room
         partials = tiled.any(axis=(1, 2)) | self._pinned_partials
-        least_words = ((self._least_inputs * geometry.steps + array.table_words) * self._filters).max()
+        least_words = self._block_words(array, self._least_inputs).max()
         possible = (half >= least_words) & (depth >= geometry.least_addresses)
         possible = possible & (~partials[:, None, None] | (room >= geometry.least_positions))
         bound = int(computing.sum()) + (overhead - array.parts) * len(computing)

@@ -8,7 +8,7 @@ So a smaller BRAM budget never gives a faster plan.
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware import Hardware, Numbers, Store
 from convloom.planner.tiled.lowering import lower
+from convloom.planner.tiled.program import NIBBLE_BITS
 from convloom.planner.tiled.residency import Pins
 from convloom.planner.tiled.score import Scores
 
@@ -94,7 +95,14 @@ class Search:
         program = numbers.program
         widest = max(op.output.width for op in program.operations)
         for pixels, parts in itertools.product(range(1, min(widest, _MOST_PIXELS) + 1), _PARTS):
-            array = Array(pixels=pixels, channels=program.channels, parts=parts, taps=Array.taps_for(program))
+            array = Array.of(program, pixels=pixels, parts=parts)
+            # Only narrow products are worth their LUTs, and only where DSPs are short.
+            while (
+                numbers.weight_bits <= NIBBLE_BITS
+                and numbers.dsp(array) > dsp
+                and array.fabric_pixels < pixels
+            ):
+                array = replace(array, fabric_pixels=array.fabric_pixels + 1)
             words = array.requantizers * numbers.kept_bits(True), pixels * array.channels * numbers.out_bits
             if parts <= array.channels and max(words) <= WIDEST_WORD_BITS and numbers.dsp(array) <= dsp:
                 yield array
@@ -103,6 +111,8 @@ class Search:
         for numbers in self.numbers:
             scores = Scores(numbers, self._pins, self.bytes_per_cycle)
             for array in self._arrays(numbers, budget.dsp):
+                if numbers.logic(array, 1, False).lut > budget.lut:
+                    continue
                 maps = _Options.of([numbers.map_memory(array, depth) for depth in _MAP_DEPTHS])
                 found = scores.of(array, _WEIGHT_PORTS, _RING_DEPTHS, _MAP_DEPTHS, _BUFFER_DEPTHS)
                 for (index, ports), partials in itertools.product(enumerate(_WEIGHT_PORTS), (False, True)):

@@ -58,8 +58,13 @@ class _Span(NamedTuple):
     def cut(cls, size: int, tile: Counts) -> "_Span":
         return cls(-(-size // tile), tile, size)
 
-    def under(self, sweep: Sweep, size: int) -> "_Span":
+    def under(self, sweep: Sweep, phases: int, size: int) -> "_Span":
         """The input that these outputs need, halo included."""
+        if phases > 1:  # a tile may start within an input pixel
+            most = np.minimum((self.most + phases - 2) // phases + 1, size)
+            return _Span(
+                self.tiles, most, np.minimum(self.total // phases + self.tiles - 1, self.tiles * most)
+            )
         clipped = max(sweep.pad, 0) + max(sweep.pad_after(size), 0)
         total = sweep.stride * (self.total - self.tiles) + sweep.extent * self.tiles - clipped
         most = np.minimum((self.most - 1) * sweep.stride + sweep.extent, size)
@@ -124,6 +129,8 @@ class _Estimate:
             cost.map_bytes += output.words * (
                 hardware.result_word_bytes if to_results else hardware.map_word_bytes
             )
+        # The engine holds one lookup table at a time, and a segment's operations take turns.
+        cost.possible &= sum(op.lookup is not None for op in cost.tiles) <= 1
         if Home.DDR in self._loaded:
             cost.first_load_cycles += GROUP_CYCLES
 
@@ -180,10 +187,10 @@ class _Estimate:
                 bundles = np.minimum(
                     -(-blocks.most // op.bundle_outputs) + (op.bundle_outputs > 1), op.bundles
                 )
-                wanted = _Span(blocks.tiles, bundles * op.bundle_inputs, source.blocks)
+                wanted = _Span(blocks.tiles, bundles * op.bundle_span, source.blocks)
             below = (
-                rows.under(op.window.rows, source.first.height),
-                columns.under(op.window.columns, source.first.width),
+                rows.under(op.window.rows, op.shuffle.rows, source.first.height),
+                columns.under(op.window.columns, op.shuffle.columns, source.first.width),
             )
             self._fetch(op, branch, source, wanted, *below, sweeps * again)
 

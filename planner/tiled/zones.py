@@ -21,15 +21,17 @@ def _starts(tables: Integers, axis: int) -> tuple[int, ...]:
 
 
 def find_zones(requantizer: Requantizer, channels: int, extra_bias: Integers | int = 0) -> Zones:
-    parts = np.broadcast_arrays(
-        requantizer.bias + extra_bias, requantizer.multiplier, np.zeros((1, 1, channels))
+    slopes = [] if requantizer.negative_multiplier is None else [requantizer.negative_multiplier]
+    _, *parts = np.broadcast_arrays(
+        np.zeros((1, 1, channels)), requantizer.bias + extra_bias, requantizer.multiplier, *slopes
     )
-    tables = np.stack(parts[:2], axis=-1).astype(np.int64)
+    tables = np.stack(parts, axis=-1).astype(np.int64)
     rows, columns = _starts(tables, 0), _starts(tables, 1)
     tables = tables[np.ix_(rows, columns)]
     finish = Finish(
         bias=tables[..., 0],
         multiplier=tables[..., 1],
+        slope=tables[..., 2] if slopes else None,
         drop_bits=requantizer.drop_bits,
         rounding=requantizer.rounding,
     )
