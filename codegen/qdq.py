@@ -1,6 +1,7 @@
 """The integer graph as QDQ ONNX, with the float model's own inputs and outputs."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,17 @@ def quantized_onnx(model: QuantizedModel) -> bytes:
     tail = onnx.GraphProto()
     if model.tail:
         tail = version_converter.convert_version(onnx.load_from_string(model.tail), opset).graph
-    ports = model.model_input, *model.graph.outputs
+    inputs = dict(model.model_input.parts or [(model.model_input.name, model.model_input.order.shape)])
+    sizes = *inputs.values(), *(port.order.shape for port in model.graph.outputs)
     any_batch = all(node.op_type in _PER_SAMPLE_OPERATORS for node in tail.node) and all(
-        port.order.ndim > 1 and len(port.order) == 1 for port in ports
+        len(dims) > 1 and dims[0] == 1 for dims in sizes
     )
 
     writer = _Writer(model, any_batch=any_batch)
     writer.write_graph()
     # The tail's own values are renamed, so that none can meet a name of ours or of the input.
     tail = compose.add_prefix_graph(tail, "host/", rename_inputs=False, rename_outputs=False)
-    described = {port.name: writer.describe(port) for port in model.graph.outputs}
+    described = {port.name: writer.describe(port.name, port.order.shape) for port in model.graph.outputs}
     for output in tail.output:
         if any_batch:
             output.type.tensor_type.shape.dim[0].dim_param = "batch"
@@ -51,7 +53,7 @@ def quantized_onnx(model: QuantizedModel) -> bytes:
     graph = helper.make_graph(
         [*writer.nodes, *tail.node],
         "quantized",
-        [writer.describe(model.model_input)],
+        [writer.describe(name, dims) for name, dims in inputs.items()],
         [described[name] for name in model.output_names],
         [*writer.constants, *tail.initializer],
     )
@@ -70,9 +72,9 @@ class _Writer:
         self.constants: list[onnx.TensorProto] = []
         self.codes: dict[str, str] = {}  # by dequantized value
 
-    def describe(self, port: Port) -> onnx.ValueInfoProto:
-        shape = ["batch", *port.order.shape[1:]] if self.any_batch else port.order.shape
-        return helper.make_tensor_value_info(port.name, onnx.TensorProto.FLOAT, shape)
+    def describe(self, name: str, dims: tuple[int, ...]) -> onnx.ValueInfoProto:
+        shape: list[str | int] = ["batch", *dims[1:]] if self.any_batch else [*dims]
+        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
     def op(self, kind: str, *operands: Any, output: str = "", **attributes: Any) -> str:
         """Operands that are not names become constants: float32, unless they are integers."""
@@ -109,7 +111,7 @@ class _Writer:
     def _input(self) -> str:
         """Undoes the preprocessing, which the first layer now holds."""
         port, settings = self.model.model_input, self.model.input
-        flat = self.op("Reshape", port.name, [-1, port.shape.size])
+        flat = self._joined(port) if port.parts else self.op("Reshape", port.name, [-1, port.shape.size])
         picture = self.op("Reshape", self._gathered(flat, np.argsort(port.order.ravel())), [-1, *port.shape])
         if settings.pixels:
             undo = pixels.colour_conversion(settings).then(pixels.normalisation(settings)).inverse()
@@ -117,6 +119,13 @@ class _Writer:
         encoding = self.model.encodings[self.model.graph.input.tensor]
         return self._rounded(
             self.op("Transpose", picture, perm=[0, 3, 1, 2]), encoding, code_range(encoding.bits)
+        )
+
+    def _joined(self, frame: Port) -> str:
+        sizes = {name: math.prod(dims) for name, dims in frame.parts}
+        rows = [self.op("Reshape", name, [-1, size]) for name, size in sizes.items()]
+        return self.op(
+            "Pad", self.op("Concat", *rows, axis=1), [0, 0, 0, frame.shape.size - sum(sizes.values())]
         )
 
     def _rounded(self, value: str, encoding: Encoding, limits: tuple[int, int]) -> str:

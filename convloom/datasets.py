@@ -53,7 +53,7 @@ def read_dataset(source: DataSource, port: Port, settings: Input) -> Dataset:
             ) from error
     if isinstance(source, Mapping):
         origin = "the given data"
-        roles = _roles([str(name) for name in source], settings, origin)
+        roles = _roles([str(name) for name in source], port, settings, origin)
         return _from_arrays({role: source[name] for role, name in roles.items()}, port, settings, origin)
     return _from_arrays({"samples": source}, port, settings, "the given array")
 
@@ -69,7 +69,7 @@ def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
         return _from_arrays({"samples": read_npy(path)}, port, settings, origin)
     elif suffix == ".npz":
         return _from_arrays(
-            read_npz(path, lambda names: _roles(names, settings, origin)), port, settings, origin
+            read_npz(path, lambda names: _roles(names, port, settings, origin)), port, settings, origin
         )
     else:
         raise DataError(
@@ -80,8 +80,14 @@ def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
     return Dataset(pictures.from_files(files, _canvas(port, settings), origin), classes, origin)
 
 
-def _roles(names: list[str], settings: Input, origin: str) -> dict[str, str]:
+def _roles(names: list[str], port: Port, settings: Input, origin: str) -> dict[str, str]:
     """The names of the arrays that hold the samples and, if there are any, the labels."""
+    inputs = [name for name, _ in port.parts]
+    if inputs and set(inputs) <= set(names):
+        roles = {f"input {name}": name for name in inputs}
+        return roles | ({"labels": "labels"} if "labels" in set(names) - set(inputs) else {})
+    if inputs and "features" not in names:
+        raise _inputs_apart(port, origin, f"its arrays are {', '.join(names) or 'none'}")
     wanted = "images" if settings.pixels else "features"
     if names == ["arr_0"]:  # numpy.savez's name for an array that was given none
         return {"samples": "arr_0"}
@@ -119,8 +125,46 @@ def _pictures_for_features(origin: str) -> DataError:
     )
 
 
+def _inputs_apart(port: Port, origin: str, cause: str) -> DataError:
+    return DataError(
+        f"{origin} does not hold the model's {len(port.parts)} inputs",
+        cause=cause,
+        remedy=f"give an .npz file with equally many samples in the arrays {port.name}",
+    )
+
+
 def _from_arrays(arrays: Mapping[str, object], port: Port, settings: Input, origin: str) -> Dataset:
-    array = _as_array(arrays["samples"], origin)
+    samples: NDArray[Any]
+    if "samples" not in arrays:
+        samples = _joined(arrays, port, origin)
+    elif settings.pixels:
+        samples = _pictures(_numbers(arrays["samples"], origin), port, settings, origin)
+    else:
+        array = _numbers(arrays["samples"], origin)
+        if port.parts and array.shape[-1:] != port.order.shape[-1:]:
+            raise _inputs_apart(port, origin, f"it is one array, of shape {array.shape}")
+        samples = port.from_model(_features(array, port.name, port.order.shape, origin))
+    if arrays.get("labels") is None:
+        return Dataset(samples, None, origin)
+    return Dataset(
+        samples, labels.from_array(_as_array(arrays["labels"], origin), len(samples), origin), origin
+    )
+
+
+def _joined(arrays: Mapping[str, object], port: Port, origin: str) -> NDArray[np.float32]:
+    """The frames of a model with several inputs."""
+    parts = [
+        _features(_numbers(arrays[f"input {name}"], origin), name, dims, origin) for name, dims in port.parts
+    ]
+    if len(set(counts := [len(part) for part in parts])) > 1:
+        raise _inputs_apart(port, origin, f"its arrays hold {' and '.join(map(str, counts))} samples")
+    check_size((counts[0], port.shape.size), np.dtype(np.float32).itemsize, origin)
+    rows = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+    return port.from_model(np.pad(rows, [(0, 0), (0, port.shape.size - rows.shape[1])]))
+
+
+def _numbers(value: object, origin: str) -> NDArray[Any]:
+    array = _as_array(value, origin)
     if array.dtype.kind not in "biuf":
         raise DataError(
             f"{origin} does not hold real numbers",
@@ -131,12 +175,7 @@ def _from_arrays(arrays: Mapping[str, object], port: Port, settings: Input, orig
         raise DataError(
             f"{origin} holds no samples", cause=f"its shape is {array.shape}", remedy="give at least one"
         )
-    samples = _pictures(array, port, settings, origin) if settings.pixels else _features(array, port, origin)
-    if arrays.get("labels") is None:
-        return Dataset(samples, None, origin)
-    return Dataset(
-        samples, labels.from_array(_as_array(arrays["labels"], origin), len(samples), origin), origin
-    )
+    return array
 
 
 def _as_array(value: object, origin: str) -> NDArray[Any]:
@@ -170,14 +209,13 @@ def _pictures(array: NDArray[Any], port: Port, settings: Input, origin: str) -> 
     return pictures.from_array(array, _canvas(port, settings), origin)
 
 
-def _features(array: NDArray[Any], port: Port, origin: str) -> NDArray[np.float32]:
-    batched = port.order.shape
+def _features(array: NDArray[Any], name: str, batched: tuple[int, ...], origin: str) -> NDArray[np.float32]:
     sample = batched[1:] if batched[0] == 1 else batched
     if array.shape == sample:
         array = array[None]
     if array.shape[1:] not in (sample, batched) or array.ndim == 0:
         raise DataError(
-            f"{origin} does not suit the model's input {port.name!r}",
+            f"{origin} does not suit the model's input {name!r}",
             cause=f"its shape is {array.shape}, and one sample should be {sample}",
             remedy=f"save the samples as (N, {', '.join(map(str, sample))}), in the model's axis order;\n"
             "if they are pictures, set input.pixels",
@@ -192,4 +230,4 @@ def _features(array: NDArray[Any], port: Port, origin: str) -> NDArray[np.float3
             cause=f"{len(wrong)} of its {len(features)} samples do, first sample {wrong[0]}",
             remedy="remove those samples, or mend what made them",
         )
-    return port.from_model(features)
+    return features

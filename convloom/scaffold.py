@@ -53,7 +53,7 @@ def _render(summary: ModelSummary, model: str) -> str:
         model=model,
         summary=summary,
         dims=" x ".join(str(size or "?") for size in dims) or "of no declared shape",
-        pixels=_pixels(dims),
+        pixels=None if summary.other_inputs else _pixels(dims),
         shape=_example_shape(dims),
         most_layers=_MOST_LAYERS,
     )

@@ -1,5 +1,6 @@
 """A network: nodes in order, and the ports that join them to the model's own tensors."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,17 @@ class Port:
     # Shaped as the ONNX value is for one sample, batch axis included. Each element is that
     # value's position in the flattened NHWC tensor.
     order: NDArray[np.int32]
+    # The names and sizes of a model's several inputs. The port's value is then one row: each input
+    # flattened, one after another, and zeros for the rest of the frame.
+    parts: tuple[tuple[str, tuple[int, ...]], ...] = ()
+
+    def feeds(self, values: Tensor) -> dict[str, Tensor]:
+        """The ONNX model's inputs, from the result of `to_model`."""
+        if not self.parts:
+            return {self.name: values}
+        ends = np.cumsum([math.prod(dims) for _, dims in self.parts])
+        pieces = zip(self.parts, np.split(values, ends, axis=-1), strict=False)
+        return {name: piece.reshape(len(values), *dims) for (name, dims), piece in pieces}
 
     def to_model(self, batch: Tensor) -> Tensor:
         """One ONNX value for each sample of an NHWC batch, along a new first axis."""

@@ -1,7 +1,7 @@
 """A quantized model from end to end: samples in, the ONNX model's outputs out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,8 @@ class QuantizedModel:
     tail: bytes | None
     host_ops: tuple[str, ...]
     output_names: tuple[str, ...]
+    # For the tensors that were equalised, each channel's values over the float model's.
+    gains: Mapping[str, Tensor] = field(default_factory=dict)
 
     def encode(self, samples: Tensor) -> Tensor:
         """The input codes of a data set's samples."""
@@ -51,5 +53,5 @@ class QuantizedModel:
         return self.model_input.to_model(values)
 
     def run_float(self, samples: Tensor) -> Outputs:
-        results = run_onnx(self.oracle, {self.model_input.name: self.float_input(samples)})
+        results = run_onnx(self.oracle, self.model_input.feeds(self.float_input(samples)))
         return {name: results[name].astype(np.float32) for name in self.output_names}

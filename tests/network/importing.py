@@ -21,7 +21,7 @@ def assert_matches(model, *references):
     )
     found = finish(model.tail, graph.outputs, model.output_names, graph.run(batch))
     for reference in (model.oracle, *references):
-        expected = run_onnx(reference, {graph.input.name: graph.input.to_model(batch)})
+        expected = run_onnx(reference, graph.input.feeds(graph.input.to_model(batch)))
         assert list(found) == list(expected)
         for name, values in expected.items():
             margin = 1e-4 * np.abs(values).max() + 1e-6

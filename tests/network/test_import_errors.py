@@ -112,17 +112,18 @@ def test_a_model_without_a_hardware_layer(net, path):
     assert "no layer for the hardware\n  cause: Softmax 'softmax1'" in refusal(net.save(path))
 
 
-def test_several_inputs_unless_the_cut_leaves_one(net, path):
+def test_a_picture_beside_another_input_unless_the_cut_leaves_one(path):
+    net = Net((1, 3, 6, 6))
     net.inputs.append(helper.make_tensor_value_info("mask", TensorProto.FLOAT, [1]))
     net.op("Mul", net.conv(net.input, 2), "mask")
-    assert "has 2 inputs, 'input', 'mask'" in refusal(net.save(path))
-    assert kinds(import_model(path, Input(), ["conv1_out"])) == ["Conv"]
+    assert "has 2 inputs, 'input', 'mask'" in refusal(net.save(path), pixels="rgb")
+    assert kinds(import_model(path, Input(pixels="rgb"), ["conv1_out"])) == ["Conv"]
 
 
-def test_an_input_that_is_not_float32(net, path):
+def test_an_input_of_integers(net, path):
     net.conv(net.input, 2)
-    net.inputs[0].type.tensor_type.elem_type = TensorProto.FLOAT16
-    assert "the input 'input' is float16" in refusal(net.save(path))
+    net.inputs[0].type.tensor_type.elem_type = TensorProto.INT32
+    assert "the input 'input' is int32" in refusal(net.save(path))
 
 
 def test_a_quantized_model(net, path):

@@ -1,6 +1,7 @@
 """The stages of an import, in order."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Value
 from convloom.network.importer.files import read_model
 from convloom.network.importer.folding import fold
-from convloom.network.importer.inputs import fixed_dims, input_port, only_input
+from convloom.network.importer.frames import cut_out, shared_frame
+from convloom.network.importer.inputs import input_port, input_sizes, live_inputs
 from convloom.network.importer.lowering import Lowering
 from convloom.network.importer.names import Names
 from convloom.network.importer.operators import BOOKKEEPING
@@ -37,18 +39,26 @@ def import_model(path: Path, settings: Input, outputs: Sequence[str] | None) -> 
     whole = _read_source(path, settings, outputs)
     source = for_one_sample(whole)
     names = Names(node.name for node in source.nodes)
-    port = _find_input(source, names.claim(source.input_name), settings)
-    builder = Builder(names, port.tensor)
-    lowering = Lowering(source, builder, View(tensor=port.tensor, shape=port.shape, index=port.order))
+    parts = _find_inputs(source, settings)
+    if len(parts) == 1:
+        port = replace(parts[0], tensor=names.claim(parts[0].name))
+        builder = Builder(names, port.tensor)
+        entries = {port.name: _view(port)}
+    else:
+        port = shared_frame(parts, names.claim("inputs"), source.file)
+        builder = Builder(names, port.tensor)
+        entries = cut_out(port, parts, builder)
+    untouched = {view.tensor for view in entries.values()}
+    lowering = Lowering(source, builder, entries)
     for node in source.nodes:
         lowering.visit(node)
-    refuse_nodes(whole, lowering, port.tensor)
+    refuse_nodes(whole, lowering, untouched)
 
     values = lowering.values
     hosted = [node for node in source.nodes if not any(name in values for name in node.output)]
     leaving = dict.fromkeys([*source.output_names, *(name for node in hosted for name in node.input)])
     views = {name: view for name in leaving if isinstance(view := values.get(name), View)}
-    if all(view.tensor == port.tensor for view in views.values()):
+    if all(view.tensor in untouched for view in views.values()):
         raise no_hardware(source, lowering)
     ports = [_output_port(name, view, builder, port) for name, view in views.items()]
 
@@ -71,29 +81,40 @@ def _read_source(path: Path, settings: Input, outputs: Sequence[str] | None) -> 
     output_names = tuple(dict.fromkeys(outputs or [output.name for output in model.graph.output]))
     live = live_nodes(model.graph, output_names, file)
     refuse_quantized(live, file)
-    entry = only_input(model.graph, live, file)
-    dims = fixed_dims(entry, settings.shape, file)
+    inputs = input_sizes(live_inputs(model.graph, live, file), settings, file)
     nodes, constants = load_weights(model.graph, live, output_names, path)
     return Source(
         file=file,
         opset=opset,
-        input_name=entry.name,
-        input_dims=dims,
+        inputs=inputs,
         nodes=nodes,
         constants=constants,
         output_names=output_names,
     )
 
 
-def _find_input(source: Source, tensor: str, settings: Input) -> Port:
-    """Follow the input, loose, up to the first layer that shows its layout."""
-    builder = Builder(Names(()), tensor)
-    lowering = Lowering(source, builder, View(tensor=tensor, shape=None, index=positions(source.input_dims)))
-    for node in source.nodes:
-        lowering.visit(node)
-        if builder.input_seen is not None:
-            break
-    return input_port(source, tensor, builder.input_seen, settings)
+def _find_inputs(source: Source, settings: Input) -> list[Port]:
+    """Follow each input, loose, up to the first layer that shows its layout."""
+    names = Names(node.name for node in source.nodes)
+    views = {
+        name: View(tensor=names.claim(name), shape=None, index=positions(dims))
+        for name, dims in source.inputs.items()
+    }
+    ports = []
+    for name, view in views.items():
+        builder = Builder(Names(()), view.tensor)
+        lowering = Lowering(source, builder, views)
+        for node in source.nodes:
+            lowering.visit(node)
+            if builder.input_seen is not None:
+                break
+        ports.append(input_port(source, name, view.tensor, builder.input_seen, settings))
+        views[name] = _view(ports[-1])
+    return ports
+
+
+def _view(port: Port) -> View:
+    return View(tensor=port.tensor, shape=port.shape, index=port.order)
 
 
 def _output_port(name: str, view: View, builder: Builder, entry: Port) -> Port:

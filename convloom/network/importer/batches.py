@@ -16,7 +16,8 @@ _TOLERANCE = 1e-3  # of the largest value: sums may take another order in a larg
 
 
 def batch_size(source: Source) -> int:
-    return source.input_dims[0] if len(source.input_dims) > 1 else 1
+    sizes = {dims[0] if len(dims) > 1 else 1 for dims in source.inputs.values()}
+    return sizes.pop() if len(sizes) == 1 else 1
 
 
 def for_one_sample(source: Source) -> Source:
@@ -24,9 +25,9 @@ def for_one_sample(source: Source) -> Source:
     if (batch := batch_size(source)) == 1:
         return source
     constants = dict(source.constants)
-    names = Names([source.input_name, *constants, *(name for node in source.nodes for name in node.output)])
+    names = Names([*source.inputs, *constants, *(name for node in source.nodes for name in node.output)])
     changed = {}
-    for node in dependent_nodes(source.nodes, [source.input_name]):
+    for node in dependent_nodes(source.nodes, source.inputs):
         target = constants.get(node.input[-1])
         if (
             node.op_type == "Reshape"
@@ -39,19 +40,23 @@ def for_one_sample(source: Source) -> Source:
             copy.input[-1] = names.claim(node.input[-1])
             constants[copy.input[-1]] = np.array([1, *target[1:]], target.dtype)
     nodes = tuple(changed.get(node.name, node) for node in source.nodes)
-    return replace(source, input_dims=(1, *source.input_dims[1:]), nodes=nodes, constants=constants)
+    inputs = {name: (1, *dims[1:]) for name, dims in source.inputs.items()}
+    return replace(source, inputs=inputs, nodes=nodes, constants=constants)
 
 
 def check_samples_apart(whole: Source, single: Source) -> None:
     """Refuse a model whose results for a random batch differ from its results sample by sample."""
     if (batch := batch_size(whole)) == 1:
         return
-    samples = np.random.default_rng(0).standard_normal(whole.input_dims, np.float32)
+    random = np.random.default_rng(0)
+    feeds = {name: random.standard_normal(dims, np.float32) for name, dims in whole.inputs.items()}
     cause = None
     try:
-        together = open_session(whole.serialize()).run(None, {whole.input_name: samples})
+        together = open_session(whole.serialize()).run(None, feeds)
         session = open_session(single.serialize())
-        apart = [session.run(None, {whole.input_name: sample[None]}) for sample in samples]
+        apart = [
+            session.run(None, {name: feed[row, None] for name, feed in feeds.items()}) for row in range(batch)
+        ]
     except Exception as error:  # onnxruntime's errors have no common base
         cause = first_line(error)
     else:

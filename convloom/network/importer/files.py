@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError, Message
@@ -13,6 +14,13 @@ from convloom.network.geometry import Tensor
 from convloom.network.importer.limits import MAX_FILE_BYTES, MAX_NODES, oversize
 
 EXPORT_AGAIN = "export the model to ONNX again"
+# All are read as float32: the rounding to codes that follows is far coarser than any of them.
+FLOAT_TYPES = (
+    onnx.TensorProto.FLOAT,
+    onnx.TensorProto.FLOAT16,
+    onnx.TensorProto.BFLOAT16,
+    onnx.TensorProto.DOUBLE,
+)
 _LFS_POINTER = b"version https://git-lfs"
 _TOO_LARGE = "use a smaller model: these weights are far beyond an FPGA"
 
@@ -100,7 +108,8 @@ class TensorReader:
         self._bytes += values.nbytes
         if self._bytes > MAX_FILE_BYTES:
             raise ModelError(f"{subject} takes the weights over {MAX_FILE_BYTES:,} bytes", remedy=_TOO_LARGE)
-        return values
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32, copy=False) if tensor.data_type in FLOAT_TYPES else values
 
     def _check_external(self, tensor: onnx.TensorProto, subject: str) -> None:
         location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")

@@ -1,4 +1,4 @@
-"""The model's one input: its sizes, and which of its axes are rows, columns and channels."""
+"""The model's inputs: their sizes, and which of their axes are rows, columns and channels."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ import onnx
 from convloom.errors import ModelError
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
-from convloom.network.importer.limits import oversize
+from convloom.network.importer.files import FLOAT_TYPES
+from convloom.network.importer.limits import MAX_INPUTS, oversize
 from convloom.network.importer.names import quoted
 from convloom.network.importer.source import Source
 from convloom.network.importer.views import PADDING, Index, Layout, layouts, positions
@@ -18,7 +19,9 @@ from convloom.settings import Input
 _PICTURE_AXES: dict[int, list[tuple[int | None, ...]]] = {3: [(1, 2, None)], 4: [(2, 3, 1), (1, 2, 3)]}
 
 
-def only_input(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], file: str) -> onnx.ValueInfoProto:
+def live_inputs(
+    graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], file: str
+) -> list[onnx.ValueInfoProto]:
     read = {name for node in nodes for name in node.input} - {tensor.name for tensor in graph.initializer}
     inputs = [entry for entry in graph.input if entry.name and entry.name in read]
     if not inputs:
@@ -26,12 +29,30 @@ def only_input(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], file: st
             f"{file} has no layer for the hardware: no node before its outputs reads an input",
             remedy="check that this is the whole model, and that `outputs` names tensors after its layers",
         )
-    if len(inputs) > 1:
+    if len(inputs) > MAX_INPUTS:
         raise ModelError(
-            f"{file} has {len(inputs)} inputs, {quoted(entry.name for entry in inputs)}, and may have one",
-            remedy="export it with one input, or set `outputs` to tensors that depend on only one",
+            f"{file} has {len(inputs):,} inputs, and the limit is {MAX_INPUTS}",
+            remedy="if they are its weights, export it with them (export_params=True)",
         )
-    return inputs[0]
+    return inputs
+
+
+def input_sizes(
+    entries: Sequence[onnx.ValueInfoProto], settings: Input, file: str
+) -> dict[str, tuple[int, ...]]:
+    """Of several inputs, `input.shape` is for those that leave more than the batch open."""
+    if len(entries) > 1 and settings.pixels:
+        raise ModelError(
+            f"{file} has {len(entries)} inputs, {quoted(entry.name for entry in entries)}, "
+            "and `input.pixels` is for a model with one",
+            remedy="set `outputs` to tensors that depend only on the picture;\n"
+            "or remove `input.pixels`, and give the data as an .npz file with an array named after each input",
+        )
+    sizes = {}
+    for entry in entries:
+        is_open = not (declared := declared_dims(entry)) or None in declared[1:]
+        sizes[entry.name] = _fixed_dims(entry, settings.shape if is_open or len(entries) == 1 else None, file)
+    return sizes
 
 
 def declared_dims(entry: onnx.ValueInfoProto) -> tuple[int | None, ...]:
@@ -39,13 +60,13 @@ def declared_dims(entry: onnx.ValueInfoProto) -> tuple[int | None, ...]:
     return tuple(dim.dim_value if dim.dim_value > 0 else None for dim in entry.type.tensor_type.shape.dim)
 
 
-def fixed_dims(entry: onnx.ValueInfoProto, given: Sequence[int] | None, file: str) -> tuple[int, ...]:
-    """The sizes of a float32 input, with `given` filling the open ones. An open batch is 1."""
+def _fixed_dims(entry: onnx.ValueInfoProto, given: Sequence[int] | None, file: str) -> tuple[int, ...]:
+    """The sizes of a float input, with `given` filling the open ones. An open batch is 1."""
     subject = f"{file}: the input {entry.name!r}"
-    if (element := entry.type.tensor_type.elem_type) != onnx.TensorProto.FLOAT:
+    if (element := entry.type.tensor_type.elem_type) not in FLOAT_TYPES:
         kinds = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
         raise ModelError(
-            f"{subject} is {kinds.get(element, 'undefined')}, and only float32 is supported",
+            f"{subject} is {kinds.get(element, 'undefined')}, and only float types are supported",
             remedy="export the model in float32; `input.pixels` makes the hardware take bytes",
         )
     declared = declared_dims(entry) or (None,) * len(given or ())
@@ -74,12 +95,12 @@ def fixed_dims(entry: onnx.ValueInfoProto, given: Sequence[int] | None, file: st
     return dims
 
 
-def input_port(source: Source, tensor: str, seen: Index | None, settings: Input) -> Port:
+def input_port(source: Source, name: str, tensor: str, seen: Index | None, settings: Input) -> Port:
     """The input, laid out for the first layer that has rows and columns.
 
     `seen` is what that layer reads, as rows x columns x channels of positions in the ONNX value.
     """
-    dims = source.input_dims
+    dims = source.inputs[name]
     # A picture is never transposed to suit a layer: the hardware receives it row by row.
     choices = _picture_layouts(dims) if settings.pixels else layouts(dims)
     colours = settings.trained_on or settings.pixels
@@ -89,19 +110,19 @@ def input_port(source: Source, tensor: str, seen: Index | None, settings: Input)
     elif seen is not None and (len(dims) <= 2 or not settings.pixels) and (whole := _unpadded(seen, dims)):
         image = seen[whole]
     elif settings.pixels:
-        image = _only_picture(source, choices, channels).to_image(positions(dims))
+        image = _only_picture(source, name, choices, channels).to_image(positions(dims))
     else:
         image = positions((1, 1, math.prod(dims)))
     shape = Shape(*image.shape)
     if settings.pixels and shape.channels != channels:
         raise ModelError(
-            f"{source.file}: the input {source.input_name!r} is read as {shape}, "
+            f"{source.file}: the input {name!r} is read as {shape}, "
             f"but a picture in {colours} has {channels} channel{'s' * (channels > 1)}",
             remedy="set `input.pixels` and `input.trained_on` to what the model takes, or leave them out",
         )
     order = np.empty(shape.size, np.int32)
     order[image.ravel()] = positions((shape.size,))
-    return Port(name=source.input_name, tensor=tensor, shape=shape, order=order.reshape(dims))
+    return Port(name=name, tensor=tensor, shape=shape, order=order.reshape(dims))
 
 
 def _picture_layouts(dims: tuple[int, ...]) -> list[Layout]:
@@ -130,12 +151,12 @@ def _unpadded(seen: Index, dims: Sequence[int]) -> tuple[slice, ...] | None:
     return box if seen[box].size == math.prod(dims) else None
 
 
-def _only_picture(source: Source, choices: Sequence[Layout], channels: int) -> Layout:
+def _only_picture(source: Source, name: str, choices: Sequence[Layout], channels: int) -> Layout:
     fitting = [each for each in choices if each.shape.channels == channels]
     if len(fitting) == 1:
         return fitting[0]
     raise ModelError(
-        f"{source.file}: the input {source.input_name!r}, {list(source.input_dims)}, is no clear picture",
+        f"{source.file}: the input {name!r}, {list(source.inputs[name])}, is no clear picture",
         cause=f"no layer tells its rows from its columns, and {'more than one' if fitting else 'no'} "
         f"axis can be the {channels} channel{'s' * (channels > 1)} of one",
         remedy="leave `input.pixels` out, and give the data as `features`",

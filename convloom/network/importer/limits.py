@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 MAX_FILE_BYTES = 1 << 30  # with external data; protobuf itself stops at twice this
 MAX_NODES = 100_000
+MAX_INPUTS = 64
 MAX_TENSOR_VALUES = 1 << 27  # a 1080p map of 64 channels
 MAX_FOLDED_VALUES = 1 << 28  # of all the constants that are computed at import
 MAX_BLOCK_PIXELS = 1 << 12  # of a pixel shuffle or a transposed convolution's stride

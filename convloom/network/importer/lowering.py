@@ -28,8 +28,8 @@ class Refusal(NamedTuple):
 class Lowering:
     """A value that is missing from `values` is made on the host, or follows a refused node."""
 
-    def __init__(self, source: Source, builder: Builder, input_view: View) -> None:
-        self.values: dict[str, Value] = {**source.constants, source.input_name: input_view}
+    def __init__(self, source: Source, builder: Builder, inputs: Mapping[str, View]) -> None:
+        self.values: dict[str, Value] = {**source.constants, **inputs}
         self.refusals: list[Refusal] = []
         self.declined: list[Refusal] = []  # the nodes at which the host takes over
         self._opset = source.opset

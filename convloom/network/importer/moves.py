@@ -27,7 +27,7 @@ def dropout(call: Call, builder: Builder) -> View:
 
 def cast(call: Call, builder: Builder) -> View:
     if call.attribute("to", 0) != onnx.TensorProto.FLOAT:
-        raise UnsupportedError("it casts to a type other than float32")
+        raise UnsupportedError("it casts to a type that is not a float")
     return call.view()
 
 

@@ -30,7 +30,9 @@ def proven_oracle(source: Source) -> bytes:
     """The serialized model, after one trial run. That run also checks the nodes left to the host."""
     try:
         oracle = source.serialize()
-        results = open_session(oracle).run(None, {source.input_name: np.zeros(source.input_dims, np.float32)})
+        results = open_session(oracle).run(
+            None, {name: np.ones(dims, np.float32) for name, dims in source.inputs.items()}
+        )
     except Exception as error:  # onnxruntime's errors have no common base
         raise ModelError(
             f"{source.file} does not run in onnxruntime",

@@ -1,7 +1,7 @@
 """The errors for models that are readable but cannot be built."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from onnx import NodeProto
 
@@ -33,7 +33,7 @@ def no_hardware(source: Source, lowering: Lowering) -> ModelError:
     )
 
 
-def refuse_nodes(source: Source, lowering: Lowering, input_tensor: str) -> None:
+def refuse_nodes(source: Source, lowering: Lowering, inputs: Collection[str]) -> None:
     """Name every refused node at once, those with the same fault on one line."""
     if not (refusals := lowering.refusals):
         return
@@ -52,7 +52,7 @@ def refuse_nodes(source: Source, lowering: Lowering, input_tensor: str) -> None:
     before = [
         name
         for name in dict.fromkeys(refusals[0].node.input)
-        if isinstance(view := lowering.values.get(name), View) and view.tensor != input_tensor
+        if isinstance(view := lowering.values.get(name), View) and view.tensor not in inputs
     ]
     if before:
         remedy += (

@@ -10,7 +10,7 @@ from onnx import NodeProto, helper, numpy_helper
 
 from convloom.errors import ModelError, nearest
 from convloom.network.geometry import Tensor
-from convloom.network.importer.files import EXPORT_AGAIN, TensorReader
+from convloom.network.importer.files import EXPORT_AGAIN, FLOAT_TYPES, TensorReader
 from convloom.network.importer.names import Names, quoted
 
 MEASURES = ("Shape", "Size")  # these read a tensor's sizes and none of its values
@@ -21,19 +21,17 @@ _OLDEST_IR = 7  # older files must list their initializers as inputs
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Source:
-    """A model with one input. Every node has a unique name and follows the nodes that it reads."""
+    """A float32 model. Every node has a unique name and follows the nodes that it reads."""
 
     file: str  # for messages
     opset: int
-    input_name: str
-    input_dims: tuple[int, ...]
+    inputs: Mapping[str, tuple[int, ...]]
     nodes: tuple[NodeProto, ...]
     constants: Mapping[str, Tensor]
     output_names: tuple[str, ...]
 
     def serialize(self) -> bytes:
-        inputs = {self.input_name: self.input_dims}
-        return serialize(self.opset, inputs, self.nodes, self.constants, self.output_names)
+        return serialize(self.opset, self.inputs, self.nodes, self.constants, self.output_names)
 
 
 def serialize(
@@ -155,6 +153,8 @@ def load_weights(
         tensors = {each.name: reader.read(each.t, node.name) for each in copy.attribute if each.HasField("t")}
         for attribute in copy.attribute:
             attribute.ClearField("doc_string")
+            if (node.op_type, attribute.name) == ("Cast", "to") and attribute.i in FLOAT_TYPES:
+                attribute.i = onnx.TensorProto.FLOAT
             if attribute.name in tensors:
                 attribute.t.CopyFrom(numpy_helper.from_array(tensors[attribute.name]))
         if (node.op_type, domain, list(tensors), len(copy.attribute)) == ("Constant", None, ["value"], 1):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from convloom.network.importer.files import read_model
-from convloom.network.importer.inputs import declared_dims, only_input
+from convloom.network.importer.inputs import declared_dims, live_inputs
 from convloom.network.importer.operators import WEIGHTED
 from convloom.network.importer.source import dependent_nodes, live_nodes
 
@@ -13,8 +13,9 @@ from convloom.network.importer.source import dependent_nodes, live_nodes
 class ModelSummary:
     input_name: str
     input_dims: tuple[int | None, ...]  # None for an open size; empty where the file declares no shape
+    other_inputs: tuple[str, ...] = ()
     output_names: tuple[str, ...]
-    layer_names: tuple[str, ...]  # of the Conv, Gemm and MatMul nodes, as the graph names them
+    layer_names: tuple[str, ...]  # of the nodes with weights, as the graph names them
 
 
 def describe_model(path: Path) -> ModelSummary:
@@ -22,12 +23,15 @@ def describe_model(path: Path) -> ModelSummary:
     graph = read_model(path).graph
     outputs = tuple(dict.fromkeys(output.name for output in graph.output))
     nodes = live_nodes(graph, outputs, path.name)
-    entry = only_input(graph, nodes, path.name)
+    entry, *others = live_inputs(graph, nodes, path.name)
     return ModelSummary(
         input_name=entry.name,
         input_dims=declared_dims(entry),
+        other_inputs=tuple(other.name for other in others),
         output_names=outputs,
         layer_names=tuple(
-            node.name for node in dependent_nodes(nodes, [entry.name]) if node.op_type in WEIGHTED
+            node.name
+            for node in dependent_nodes(nodes, [each.name for each in (entry, *others)])
+            if node.op_type in WEIGHTED
         ),
     )
