@@ -116,28 +116,24 @@ def roofline(plan: Mapping[str, Any], figures: Mapping[str, Any]) -> Chart | Non
 
 
 def tradeoff(plan: Mapping[str, Any]) -> Chart | None:
-    """Only the tiled engine has one."""
+    """Only the tiled engine has one. The planner trades BRAM alone, and uses URAM freely within its budget."""
     if not plan.get("tradeoff"):
         return None
     chosen = plan["resources"] | {"cycles_per_frame": plan["cycles_per_frame"]}
-    designs = sorted(plan["tradeoff"], key=_memory_blocks)
+    designs = sorted(plan["tradeoff"], key=lambda design: design["bram18"])
     cycles = [design["cycles_per_frame"] for design in (*designs, chosen)]
-    x = _Scale([_memory_blocks(design) for design in (*designs, chosen)], _LEFT, _RIGHT, logarithmic=False)
+    x = _Scale([design["bram18"] for design in (*designs, chosen)], _LEFT, _RIGHT, logarithmic=False)
     y = _Scale(cycles, _BOTTOM, _TOP, logarithmic=max(cycles) > 20 * min(cycles))
 
     def point(design: Mapping[str, int], kind: str, text: str = "") -> Point:
         title = f"{design['bram18']:,} BRAM18, {design['uram']:,} URAM: {design['cycles_per_frame']:,} cycles"
-        return Point(x(_memory_blocks(design)), y(design["cycles_per_frame"]), kind, title, text)
+        return Point(x(design["bram18"]), y(design["cycles_per_frame"]), kind, title, text)
 
     points = [point(design, "layer") for design in designs]
     return Chart(
-        x=x.axis("On-chip memory in BRAM18 blocks, a URAM counting as 16"),
+        x=x.axis("BRAM18 blocks"),
         y=y.axis("Cycles per frame"),
         line=[(one.x, one.y) for one in points],
         points=[*points, point(chosen, "chosen", "chosen")],
         notes=[],
     )
-
-
-def _memory_blocks(design: Mapping[str, int]) -> int:
-    return design["bram18"] + 16 * design["uram"]
