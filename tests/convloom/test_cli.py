@@ -4,24 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
-from convloom.cli import main
 from tests.conftest import ROOT
 from tests.onnx_models import Net
 
 EXAMPLE = ROOT / "projects" / "fashion_resnet"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """The command line, in an empty folder: its exit code, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(*arguments):
-        with pytest.raises(SystemExit) as end:
-            main([str(argument) for argument in arguments])
-        return end.value.code, *capsys.readouterr()
-
-    return invoke
 
 
 def test_from_a_model_to_its_results(run, tmp_path):
