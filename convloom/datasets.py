@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom import labels, pictures
+from convloom import camera, labels, pictures
 from convloom.arrays import check_size, read_npy, read_npz
 from convloom.errors import ConvloomWarning, DataError
 from convloom.folders import list_pictures
@@ -25,7 +25,7 @@ _SOURCES = "give an .npz or .npy file, a picture, or a folder of pictures"
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """At least one sample in NHWC order: uint8 RGB or gray pictures, or float32 features."""
+    """At least one sample in NHWC order: uint8 RGB or gray pictures, or float32 features; or raw NV12 frames."""
 
     samples: NDArray[Any]
     labels: NDArray[np.int64] | None
@@ -62,8 +62,9 @@ def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
     origin, suffix = str(path), path.suffix.lower()
     path.stat()  # a missing file is reported as missing, whatever its name
     if path.is_dir():
-        files, classes = list_pictures(path)
-    elif suffix in pictures.PICTURE_SUFFIXES:
+        raw = camera.FRAME_SUFFIXES if settings.pixels == "nv12" else ()
+        files, classes = list_pictures(path, raw)
+    elif suffix in (*pictures.PICTURE_SUFFIXES, *camera.FRAME_SUFFIXES):
         files, classes = [path], None
     elif suffix == ".npy":
         return _from_arrays({"samples": read_npy(path)}, port, settings, origin)
@@ -77,7 +78,15 @@ def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
         )
     if settings.pixels is None:
         raise _pictures_for_features(origin)
-    return Dataset(pictures.from_files(files, _canvas(port, settings), origin), classes, origin)
+    if files[0].suffix.lower() not in camera.FRAME_SUFFIXES:
+        return Dataset(pictures.from_files(files, _canvas(port, settings), origin), classes, origin)
+    if settings.pixels != "nv12":
+        raise DataError(
+            f"{origin} holds raw frames, and input.pixels is {settings.pixels}",
+            remedy="give ordinary pictures; or, if the hardware is to take these, set input.pixels to nv12",
+        )
+    frames, counts = camera.frames_from_files(files, port.shape, origin)
+    return Dataset(frames, None if classes is None else classes.repeat(counts), origin)
 
 
 def _roles(names: list[str], port: Port, settings: Input, origin: str) -> dict[str, str]:
@@ -195,17 +204,8 @@ def _canvas(port: Port, settings: Input) -> pictures.Canvas:
 
 
 def _pictures(array: NDArray[Any], port: Port, settings: Input, origin: str) -> pictures.Pixels:
-    nv12_frame = (port.shape.height * 3 // 2, port.shape.width)
-    if (
-        settings.pixels == "nv12"
-        and nv12_frame in (array.shape[-2:], array.shape[1:3])
-        and array.shape[-1] != 3
-    ):
-        raise DataError(
-            f"{origin} seems to hold raw NV12 frames",
-            cause=f"its shape is {array.shape}, and they would be taken for tall gray pictures",
-            remedy="give ordinary RGB pictures: Convloom converts them to NV12 itself",
-        )
+    if settings.pixels == "nv12" and (frames := camera.frames_from_array(array, port.shape)) is not None:
+        return pictures.as_bytes(frames, origin)
     return pictures.from_array(array, _canvas(port, settings), origin)
 
 

@@ -15,9 +15,14 @@ _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", "calibration", "evaluation"}
 
 
-def list_pictures(folder: Path) -> tuple[list[Path], Labels | None]:
-    """The pictures at any depth, sorted by path, and their labels if the folder gives any."""
-    pictures = list(_walk(folder, frozenset()))
+def list_pictures(folder: Path, raw_suffixes: tuple[str, ...]) -> tuple[list[Path], Labels | None]:
+    """The pictures at any depth, sorted by path, and their labels if the folder gives any.
+
+    Files of raw frames count as pictures in a folder that has no others.
+    """
+    files = list(_walk(folder, frozenset()))
+    pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
+    pictures = pictures or [file for file in files if file.suffix.lower() in raw_suffixes]
     if not pictures:
         raise DataError(
             f"{folder} holds no pictures",
@@ -39,7 +44,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         if entry.is_dir():
             if entry.resolve() not in above:
                 yield from _walk(entry, above)
-        elif entry.suffix.lower() in PICTURE_SUFFIXES:
+        else:
             yield entry
 
 

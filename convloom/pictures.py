@@ -81,7 +81,7 @@ def from_files(files: Sequence[Path], canvas: Canvas, origin: str) -> Pixels:
 
 
 def from_array(array: NDArray[Any], canvas: Canvas, origin: str) -> Pixels:
-    pictures = _as_bytes(_channels_last(array, canvas.shape, origin), origin)
+    pictures = as_bytes(_channels_last(array, canvas.shape, origin), origin)
     if pictures.shape[1:] == canvas.shape:
         return np.ascontiguousarray(pictures)
     batch = canvas.batch(len(pictures), origin)
@@ -95,7 +95,7 @@ def _eight_bit(picture: Image.Image, origin: str) -> Image.Image:
     if picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format != "TIFF"):
         return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.mode in ("I", "F"):
-        return Image.fromarray(_as_bytes(np.asarray(picture), origin))
+        return Image.fromarray(as_bytes(np.asarray(picture), origin))
     return picture
 
 
@@ -126,7 +126,7 @@ def _channels_last(array: NDArray[Any], wanted: Shape, origin: str) -> NDArray[A
     )
 
 
-def _as_bytes(array: NDArray[Any], origin: str) -> Pixels:
+def as_bytes(array: NDArray[Any], origin: str) -> Pixels:
     if array.dtype == np.uint8:
         return array
     low, high = float(array.min()), float(array.max())

@@ -34,6 +34,11 @@ class Net:
     def shape(self, x):
         return tuple(dim.dim_value for dim in self._types[x].tensor_type.shape.dim)
 
+    def another_input(self, name, shape):
+        self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        self._types[name] = _type(onnx.TensorProto.FLOAT, shape)
+        return name
+
     def constant(self, values):
         """An initializer: int64 for integers, float32 for reals."""
         values = np.asarray(values)
@@ -80,6 +85,23 @@ class Net:
             operands.append(self.random.normal(0.1, 0.1, channels))
         window = self._window(x, kernel, stride, dilation, pads)
         return self.op("Conv", x, *operands, group=groups, **window, **more)
+
+    def conv_transpose(self, x, channels, kernel=2, *, stride=2, dilation=1, groups=1, pads=None, **more):
+        kernel, inputs = self._per_axis(x, kernel), self.shape(x)[1]
+        taps = max(1, math.prod(kernel) / math.prod(self._per_axis(x, stride)))
+        weights = self.weights(inputs, channels // groups, *kernel, fan_in=taps * inputs / groups)
+        window = self._window(x, kernel, stride, dilation, pads)
+        bias = self.random.normal(0.1, 0.1, channels)
+        return self.op("ConvTranspose", x, weights, bias, group=groups, **window, **more)
+
+    def resize(self, x, *sizes, mode="nearest", coordinates="half_pixel", **more):
+        sizes = [*self.shape(x)[:2], *sizes]
+        return self.op(
+            "Resize", x, "", "", sizes, mode=mode, coordinate_transformation_mode=coordinates, **more
+        )
+
+    def prelu(self, x):
+        return self.op("PRelu", x, self.random.uniform(-0.5, 1.5, (self.shape(x)[1], 1, 1)))
 
     def dense(self, x, outputs, **more):
         inputs = self.shape(x)[-1]

@@ -89,7 +89,11 @@ def normalisation(settings: Input) -> Affine:
 
 
 def camera_pixels(pictures: NDArray[np.uint8], settings: Input) -> NDArray[np.uint8]:
-    """RGB or gray pictures as `settings.pixels`. NV12's chroma is repeated over each 2x2 block."""
+    """RGB or gray pictures, or raw NV12 frames, as `settings.pixels`. NV12's chroma is repeated over 2x2."""
+    if pictures.ndim == 3:
+        luma, chroma = np.split(pictures, [pictures.shape[1] * 2 // 3], axis=1)
+        pairs = chroma.reshape(*chroma.shape[:2], -1, 2).repeat(2, axis=1).repeat(2, axis=2)
+        return np.concatenate([luma[..., None], pairs], axis=3)
     if settings.pixels in ("rgb", "gray"):
         return pictures
     pixels = _from_rgb(_received(settings), settings)(pictures)

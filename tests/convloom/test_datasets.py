@@ -14,6 +14,7 @@ from convloom.errors import ConvloomWarning, DataError
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
 from convloom.network.importer import import_model
+from convloom.network.pixels import camera_pixels
 from convloom.project import load
 from convloom.settings import Input
 
@@ -41,6 +42,28 @@ def save(folder, *names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(folder / name)
     return folder
+
+
+def test_raw_nv12_frames_give_the_bytes_that_their_pictures_do(tmp_path):
+    nv12 = Input(pixels="nv12", trained_on="rgb")
+    expected = camera_pixels(COLOUR, nv12)
+    frames = np.concatenate([expected[..., 0], expected[:, ::2, ::2, 1:].reshape(5, 3, 8)], axis=1)
+    frames.tofile(tmp_path / "clip.NV12")
+    for name, part in (("0/a.yuv", frames[:2]), ("1/b.yuv", frames[2:])):
+        (tmp_path / "set" / name).parent.mkdir(parents=True)
+        part.tofile(tmp_path / "set" / name)
+    for source in (
+        frames,
+        frames[..., None],
+        frames.reshape(5, -1),
+        tmp_path / "clip.NV12",
+        tmp_path / "set",
+    ):
+        assert_array_equal(camera_pixels(read(source, nv12).samples, nv12), expected, strict=True)
+    assert read(tmp_path / "set", nv12).labels.tolist() == [0, 0, 1, 1, 1]
+    assert "set input.pixels to nv12" in refusal(tmp_path / "clip.NV12")
+    frames.ravel()[1:].tofile(tmp_path / "cut.nv12")
+    assert "it has 359 bytes, and a frame 8 wide and 6 high has 72" in refusal(tmp_path / "cut.nv12", nv12)
 
 
 def test_numpy_files(tmp_path):
@@ -103,7 +126,7 @@ def test_stretch_and_crop():
         (COLOUR[..., :2], RGB, "not that of gray or colour"),
         (np.zeros((3, 20, 20), np.uint8), RGB, "N x H x W or C x H x W"),
         (np.zeros((2, 3, 20, 3), np.uint8), RGB, "N x H x W x C or N x C x H x W"),
-        (np.zeros((2, 9, 8), np.uint8), Input(pixels="nv12", trained_on="rgb"), "raw NV12"),
+        (np.full((2, 9, 8), 0.5), Input(pixels="nv12", trained_on="rgb"), "divided by 255"),
         ([COLOUR[0], COLOUR[1, :3]], RGB, "one shape"),
         (np.array(["a.png"]), RGB, "real numbers"),
         ({"images": COLOUR}, FEATURES, "set input.pixels"),
