@@ -20,8 +20,8 @@ from convloom.staging import rewrite
 
 SYNTHESIS_FORMAT = 1
 _ROUNDING_NS = 0.0051  # the report gives the target and the uncertainty to two places
-_PIPELINED_LOOP = re.compile(
-    r"^\s*(\w+):\s*(?:for|while)\b[^{]*\{\s*#pragma HLS pipeline II=(\d+)", re.MULTILINE
+_LABELLED_LOOP = re.compile(
+    r"^\s*(\w+):\s*(?:for|while)\b[^{]*\{\s*#pragma HLS pipeline (?:II=(\d+)|off)", re.MULTILINE
 )
 
 
@@ -76,13 +76,10 @@ def _letters(part: str) -> str:
 
 
 def _asked_intervals(hls: Path) -> dict[str, int]:
-    """The II that each labelled loop asks for."""
+    """The II that each label asks for. A report cannot tell it from a rolled loop with the same label."""
     sources = (path for pattern in ("*.?pp", "*/*.hpp") for path in sorted(hls.glob(pattern)))
-    return {
-        label: int(interval)
-        for path in sources
-        for label, interval in _PIPELINED_LOOP.findall(path.read_text(errors="replace"))
-    }
+    loops = [loop for path in sources for loop in _LABELLED_LOOP.findall(path.read_text(errors="replace"))]
+    return {label: int(interval) for label, interval in loops if (label, "") not in loops}
 
 
 def _beside_plan(report: Report, plan: Mapping[str, Any], asked: Mapping[str, int]) -> Synthesis:

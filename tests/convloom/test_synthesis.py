@@ -84,6 +84,17 @@ def test_each_miss_is_flagged(run, folder, report, change, miss):
     assert all(found in unescape((folder / "report.html").read_text()) for found in misses)
 
 
+def test_the_engines_loops_are_held_to_their_own_pragmas(run, tiled_example, report):
+    def is_missed(label):
+        out = run("synth", tiled_example, "--report", report(("VITIS_LOOP_25_1>", f"{label}>")), "--json")[1]
+        return any(miss.startswith("loop") for miss in json.loads(out)["misses"])
+
+    text = "".join(path.read_text() for path in (tiled_example / "hls").rglob("*.?pp"))
+    rolled = re.findall(r"(\w+):\s+for .*\s+#pragma HLS pipeline off", text)
+    assert len(rolled) > 5 and not any(map(is_missed, rolled))
+    assert is_missed("iterations") and is_missed("read_lines_read_words")
+
+
 @pytest.mark.parametrize("launcher", ["vitis-run", "vitis_hls"])
 def test_the_tool_is_run_and_the_page_gains_its_figures(run, folder, report, tmp_path, monkeypatch, launcher):
     monkeypatch.setenv("PATH", install_tools(tmp_path / "tools", launcher))
