@@ -1,6 +1,6 @@
-"""Time and memory of whole commands on one core (Linux), each beside its limit.
+"""Processor time and memory of whole commands on one core (Linux), each beside its limit.
 
-python -m benchmarks.speed
+python -m benchmarks.speed [RUNS]
 """
 
 import os
@@ -8,7 +8,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +16,13 @@ from tests.designs import samples_for
 from tests.onnx_models import Net
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-RUNS = 3
+RUNS = int(sys.argv[1]) if sys.argv[1:] else 3
 STREAM = "--set", "architecture=stream"
 
 
 def command(*arguments: object, cache: Path | None = None) -> tuple[float, float]:
-    """Seconds, and the MB of the largest process. Without a `cache` it starts from an empty one."""
+    """Processor seconds of it and its children, and the MB of the largest. Without a `cache` it starts cold."""
     with tempfile.TemporaryDirectory() as empty:
-        start = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, "-m", "convloom", *map(str, arguments)],
             stdout=subprocess.DEVNULL,
@@ -34,7 +32,7 @@ def command(*arguments: object, cache: Path | None = None) -> tuple[float, float
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             sys.exit(f"convloom {arguments[0]} failed")
-        return time.perf_counter() - start, usage.ru_maxrss / 1024
+        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def median(*arguments: object, cache: Path | None = None) -> tuple[float, float]:

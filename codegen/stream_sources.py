@@ -9,11 +9,14 @@ import numpy as np
 
 from convloom.codegen.tables import Table, tables
 from convloom.codegen.templates import RAM_TAGS, camel, render_tree
+from convloom.network.geometry import Tensor
+from convloom.network.quantized import QuantizedProduct
 from convloom.planner.memories import Memory, Place
-from convloom.planner.stream.movers import Fork, Load, Store
+from convloom.planner.stream.branches import MultiplyBranches
+from convloom.planner.stream.movers import Load, Store
 from convloom.planner.stream.pipeline import Pipeline, Process
 from convloom.planner.stream.plan import StreamPlan
-from convloom.planner.stream.scaling import AddBranches, Requantize
+from convloom.planner.stream.scaling import Requantize
 from convloom.planner.stream.stage import Beat, scalar_bits
 
 _MOST_INLINE_VALUES = 16
@@ -28,7 +31,10 @@ class _Rom:
     name: str
     lane_type: str
     lanes: int
+    packed_bits: int | None
+    by_bank: bool
     scalar: str
+    scalars: int  # in a row
     rows: int
     banks: int
     bank_lanes: int
@@ -69,6 +75,14 @@ def _beat_type(beat: Beat) -> str:
     return f"Beat<{beat.bits}, {beat.lanes}>"
 
 
+def _factor_list(node: QuantizedProduct) -> str:
+    factors = (
+        f"Factor<{zero}, {rounding.offset}, {rounding.shift}, {rounding.low}, {rounding.high}>"
+        for zero, rounding in zip(node.zeros, node.roundings, strict=True)
+    )
+    return f"FactorList<{', '.join(factors)}>"
+
+
 def _call(process: Process, pipeline: Pipeline) -> _Call:
     stage = process.stage
     inputs, outputs = (
@@ -79,9 +93,9 @@ def _call(process: Process, pipeline: Pipeline) -> _Call:
             arguments = [stage.port, *outputs, "frames"]
         case Store():
             arguments = [*inputs, stage.port, "frames"]
-        case Fork():
+        case _ if stage.many == "outputs":
             arguments = ["frames", *inputs, *outputs]
-        case AddBranches():
+        case _ if stage.many == "inputs":
             arguments = ["frames", *outputs, *inputs]
         case _:
             arguments = [*inputs, *outputs, "frames"]
@@ -91,6 +105,8 @@ def _call(process: Process, pipeline: Pipeline) -> _Call:
     }
     if isinstance(stage, Requantize):
         types |= {"RowZones": "OneZone", "ColumnZones": "OneZone"}
+    if isinstance(stage, MultiplyBranches):
+        types["Factors"] = _factor_list(stage.node)
     for key, memory in stage.memories.items():
         if memory.kind == "rom":
             types[camel(key)] = f"{process.name}_{key}"
@@ -127,17 +143,28 @@ def _initializer(rows: list[list[list[int]]]) -> str:
     return in_lines(list(map(braced, rows)), rows_per_line, "")
 
 
+def _packed(values: Tensor, bits: int) -> Tensor:
+    """Each row's values end to end in bytes, lowest bit first."""
+    fields = np.unpackbits(values.astype(np.uint8)[..., None], axis=-1, count=bits, bitorder="little")
+    return np.packbits(fields.reshape(len(values), -1), axis=-1, bitorder="little")
+
+
 def _rom(name: str, table: Table, memory: Memory, place: Place) -> _Rom:
-    rows, lanes = table.values.shape
-    bank_lanes = -(-lanes // memory.banks)
+    packed_bits = table.bits if table.packed else None
+    values = _packed(table.values, packed_bits) if packed_bits else table.values
+    rows, scalars = values.shape
+    bank_lanes = -(-scalars // memory.banks)
     scalar = memory.bits // bank_lanes
     assert rows == memory.words and scalar == scalar_bits(scalar)
-    values = np.pad(table.values, ((0, 0), (0, bank_lanes * memory.banks - lanes)))
+    values = np.pad(values, ((0, 0), (0, bank_lanes * memory.banks - scalars)))
     return _Rom(
         name=name,
         lane_type=f"Int<{table.bits}>" if table.bits else "int",
-        lanes=lanes,
-        scalar=f"{'u' if table.unsigned else ''}int{scalar}_t",
+        lanes=table.values.shape[1],
+        packed_bits=packed_bits,
+        by_bank=table.by_bank,
+        scalars=scalars,
+        scalar=f"{'u' if table.unsigned or table.packed else ''}int{scalar}_t",
         rows=rows,
         banks=memory.banks,
         bank_lanes=bank_lanes,

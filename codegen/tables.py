@@ -6,9 +6,11 @@ import numpy as np
 
 from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS
+from convloom.planner.stream.branches import AddBranches, MaxBranches
 from convloom.planner.stream.convolve import Convolve, Folding
 from convloom.planner.stream.movers import PickChannels
-from convloom.planner.stream.scaling import AddBranches, Requantize
+from convloom.planner.stream.routers import TakeTurns
+from convloom.planner.stream.scaling import LookUp, Requantize
 from convloom.planner.stream.stage import Stage
 from convloom.planner.stream.window import SlideWindow
 
@@ -17,26 +19,38 @@ class Table(NamedTuple):
     values: Tensor  # rows x lanes
     bits: int | None  # of the data lanes that it is read into; None for indices
     unsigned: bool = False
+    packed: bool = False  # the values lie end to end in each row's bytes
+    by_bank: bool = False  # each lane is a bank, read at a row of its own
 
 
 def tables(stage: Stage) -> dict[str, Table]:
     """By the names of the stage's memories."""
     match stage:
         case Convolve():
-            return {"weights": Table(_weights(stage.folding), stage.folding.node.weight_bits)}
+            bits = stage.folding.node.weight_bits
+            return {"weights": Table(_weights(stage.folding), bits, packed=bits < 8)}
         case SlideWindow():
             return {"fill": Table(_in_beats(np.array(stage.fill), stage.beat.lanes), stage.bits)}
         case Requantize():
             return _requantizer(stage)
         case AddBranches():
-            return {"multipliers": _multipliers(np.array([stage.node.multipliers]))}
+            return {"multipliers": _multipliers(np.array([stage.node.multipliers]), signed=True)}
+        case MaxBranches():
+            multipliers = _multipliers(np.array([stage.node.multipliers]), signed=True)
+            return {"zeros": Table(np.array([stage.node.zeros]), None), "multipliers": multipliers}
+        case LookUp():
+            return {
+                "table": Table(stage.node.table[:, None].repeat(stage.lanes, 1), stage.bits, by_bank=True)
+            }
+        case TakeTurns():
+            return {"starts": Table(np.array([stage.starts]), None)}
         case PickChannels():
             return {"sources": Table(np.array([stage.sources]), None)}
     return {}
 
 
-def _multipliers(values: Tensor) -> Table:
-    return Table(values, MULTIPLIER_BITS + 1, unsigned=True)
+def _multipliers(values: Tensor, *, signed: bool) -> Table:
+    return Table(values, MULTIPLIER_BITS + 1, unsigned=not signed)
 
 
 def _in_beats(values: Tensor, lanes: int) -> Tensor:
@@ -64,10 +78,12 @@ def _weights(folding: Folding) -> Tensor:
 def _requantizer(stage: Requantize) -> dict[str, Table]:
     zones, requantizer = stage.zones, stage.requantizer
     biases = zones.biases if requantizer.bias.size > 1 else requantizer.bias
-    multipliers = zones.multipliers if requantizer.multiplier.size > 1 else requantizer.multiplier
+    halves = (zones.multipliers, zones.negative_multipliers)[: 1 + stage.is_sloped]
+    varies = requantizer.multiplier.size > 1
+    multipliers = np.hstack([_in_beats(half if varies else half.ravel()[:1], stage.lanes) for half in halves])
     found = {
         "biases": Table(_in_beats(biases, stage.lanes), requantizer.biased_bits),
-        "multipliers": _multipliers(_in_beats(multipliers, stage.lanes)),
+        "multipliers": _multipliers(multipliers, signed=stage.is_sloped),
         "row_zones": Table(zones.of_rows[:, None] * zones.biases.shape[1] * stage.channel_beats, None),
         "column_zones": Table(zones.of_columns[:, None] * stage.channel_beats, None),
     }

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import convloom
-from tests.designs import every_kernel
+from tests.designs import every_kernel, narrow_and_branching
 from tests.spilling import spilling_engine
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -58,12 +58,13 @@ def amd_headers():
 
 @pytest.fixture(scope="session")
 def examples(tmp_path_factory, private_cache):
-    """Built folders by name: each project with a committed model, and a small design with every kernel."""
+    """Built folders by name: each project with a committed model, and two small designs with every kernel."""
     folder = tmp_path_factory.mktemp("examples")
     projects = {
         path.parent.name: convloom.load(path.parent) for path in sorted(ROOT.glob("projects/*/model.onnx"))
     }
     projects["every_kernel"] = every_kernel(folder)
+    projects["narrow_and_branching"] = narrow_and_branching(tmp_path_factory.mktemp("narrow"))
     return {name: convloom.build(project, folder / name).folder for name, project in projects.items()}
 
 

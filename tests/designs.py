@@ -11,6 +11,7 @@ from convloom.network.importer import import_model
 from convloom.network.nodes import Conv
 from convloom.settings import Input
 from tests.onnx_models import Net, random_network
+from tests.random_layers import layered_network, random_feeds
 
 
 def samples_for(net, count=8, seed=0, *, pictures=False):
@@ -44,6 +45,27 @@ def every_kernel(folder):
         "budget.dsp": 64,
         "layers.first.lanes": {"window": 5, "in": 2, "out": 3, "pixels": 2},
         "layers.depthwise.lanes": {"window": 3, "out": 2, "pixels": 3},
+    }
+    return project_for(net, folder, overrides)
+
+
+def narrow_and_branching(folder):
+    """The kernels that `every_kernel` lacks, and narrow products: four to a DSP, and in LUTs."""
+    net = Net((1, 2, 4, 4), seed=2)
+    x = net.prelu(net.conv(net.input, 4, name="sloped"))
+    x = net.resize(
+        net.relu(net.conv(x, 5, name="narrow")), 8, 8, coordinates="asymmetric", nearest_mode="floor"
+    )
+    small = net.max_pool(x, 2)
+    shuffled = net.op("DepthToSpace", net.conv(small, 8, 1), blocksize=2)
+    x = net.conv(net.concat(x, shuffled), 4, 1)
+    gated = net.multiply(x, net.op("Sigmoid", net.conv(net.global_average_pool(x), 4, 1)))
+    net.conv(net.concat(net.maximum(x, gated), net.op("Sub", x, gated)), 2, 1)
+    overrides = {
+        "quantization.weight_bits": 5,
+        "budget": {"dsp": 48, "lut": 20_000},
+        "layers.sloped.activation_bits": 4,
+        "layers.narrow": {"weight_bits": 4, "lanes": {"out": 3, "pixels": 3}},
     }
     return project_for(net, folder, overrides)
 
@@ -86,8 +108,37 @@ def random_project(seed, folder):
     return project_for(net, folder, overrides)
 
 
+def narrow_project(seed, folder):
+    """A random graph with 2 to 6 bits, short of DSPs: by turns with pinned lanes."""
+    random = np.random.default_rng([seed, 2])
+    net = random_network(seed)
+    graph = import_model(net.save(folder / "model.onnx"), Input(), None).graph
+    overrides = {
+        "board": str(random.choice(["vc707", "zcu102"])),
+        "quantization": {key: int(random.integers(2, 7)) for key in ("weight_bits", "activation_bits")},
+        "budget": {"dsp": 8 * len(graph.nodes), "lut": 5000 + 2500 * len(graph.nodes)},
+    }
+    if seed % 2:
+        convs = [node for node in graph.nodes if isinstance(node, Conv)]
+        overrides["layers"] = {node.name: {"lanes": _random_lanes(random, node)} for node in convs}
+        del overrides["budget"]
+    return project_for(net, folder, overrides)
+
+
+def layered_stream_project(seed, folder):
+    """A random graph over every kind of layer, on budgets that give beats from one value to several pixels."""
+    net, outputs = layered_network(seed)
+    feeds = random_feeds(net)
+    dsp = [5, 16, 50][seed % 3] * len(net.nodes) + 30
+    overrides = {"board": "u250", "architecture": "stream", "budget.dsp": dsp}
+    calibration = feeds if len(feeds) > 1 else feeds[net.input]
+    return convloom.load(net.save(folder / "model.onnx", outputs), overrides | {"calibration": calibration})
+
+
 def extreme_samples(samples):
     """The calibration samples, and others that sit at the ends of the input's range."""
+    if isinstance(samples, dict):
+        return {name: extreme_samples(values) for name, values in samples.items()}
     low, high = (0, 255) if samples.dtype == np.uint8 else (-1e3, 1e3)
     ends = np.random.default_rng(0).choice([low, high], (4, *samples.shape[1:]))
     ends[0], ends[1] = low, high

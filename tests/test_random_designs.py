@@ -2,11 +2,36 @@
 
 import pytest
 
-from tests.designs import check_design, random_project
+import convloom
+from tests.designs import (
+    check_design,
+    layered_stream_project,
+    make_csim,
+    narrow_and_branching,
+    narrow_project,
+    random_project,
+)
+from tests.random_layers import LAYERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:accuracy has collapsed")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_a_random_design_is_exact_and_keeps_its_plan(tmp_path, seed):
     assert check_design(random_project(seed, tmp_path), tmp_path / "built") == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_is_one_with_few_bits(tmp_path, seed):
+    assert check_design(narrow_project(seed, tmp_path), tmp_path / "built") == []
+
+
+@pytest.mark.parametrize("seed", range(len(LAYERS)), ids=LAYERS)
+def test_so_is_one_with_each_kind_of_layer(tmp_path, seed):
+    assert check_design(layered_stream_project(seed, tmp_path), tmp_path / "built") == []
+
+
+def test_the_example_of_narrow_products_has_some_in_luts_and_passes_the_sanitizers(tmp_path):
+    design = convloom.build(narrow_and_branching(tmp_path), tmp_path / "built")
+    assert design.audit().fabric_multipliers == design.plan["fabric_multipliers"] > 2
+    assert "PASS" in make_csim(design.folder, "SANITIZE=1", "CXXFLAGS=-O0").stdout

@@ -69,6 +69,112 @@ add_steps:
   }
 }
 
+// Brings one branch to the common scale, on one DSP for each lane, and keeps the greater values.
+template <int Bits, int Lanes, int Branches>
+bool compare_branch(Stream<Beat<Bits, Lanes>>& in, int branch, const int (&zeros)[Branches],
+                    const Int<kMultiplierBits> (&multipliers)[Branches], Int<kScaledBits> (&greatest)[Lanes]) {
+#pragma HLS inline
+  const Beat<Bits, Lanes> codes = pop(in);
+  for (int i = 0; i < Lanes; ++i) {
+#pragma HLS unroll
+    const Int<Bits + 1> centred = Int<Bits + 1>(codes.lane[i]) - zeros[branch];
+    const Int<kScaledBits> scaled = multiply_in_dsp<Bits + 1, kMultiplierBits>(centred, multipliers[branch]);
+    if (branch == 0 || scaled > greatest[i]) greatest[i] = scaled;
+  }
+  return true;
+}
+
+// The maximum of any number of branches, at full width and rounded once.
+template <typename Config, typename... Ins>
+void max_branches(int frames, Stream<typename Config::Out>& out, Ins&... ins) {
+#pragma HLS inline off
+  Counter<Config::kCycles> beat;
+
+max_steps:
+  for (FrameCount frame(frames); frame.pending();) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
+    int zeros[sizeof...(Ins)];
+#pragma HLS array_partition variable=zeros type=complete dim=1
+    Config::Zeros::read(0, zeros);
+    Int<kMultiplierBits> multipliers[sizeof...(Ins)];
+#pragma HLS array_partition variable=multipliers type=complete dim=1
+    Config::Multipliers::read(0, multipliers);
+    Int<kScaledBits> greatest[Config::kLanes];
+#pragma HLS array_partition variable=greatest type=complete dim=1
+    int branch = 0;
+    const bool compared[] = {compare_branch(ins, branch++, zeros, multipliers, greatest)...};
+    (void)compared;
+
+    typename Config::Out codes;
+    for (int i = 0; i < Config::kLanes; ++i) {
+#pragma HLS unroll
+      codes.lane[i] = to_code<Config>(greatest[i] + Config::kOffset);
+    }
+    push(out, codes);
+    if (beat.step()) frame.step();
+  }
+}
+
+// One branch of a product: its zero point, and the rounding after it.
+template <int Zero, long long Offset, int Shift, int Low, int High>
+struct Factor {
+  static constexpr int kZero = Zero, kShift = Shift, kLow = Low, kHigh = High, kOutBits = kMultiplierBits;
+  static constexpr long long kOffset = Offset;
+};
+
+template <typename... Each>
+struct FactorList {};
+
+// One DSP for each lane.
+template <typename Branch, int Bits, int Lanes>
+bool multiply_branch(Stream<Beat<Bits, Lanes>>& in, Int<kMultiplierBits> (&products)[Lanes]) {
+#pragma HLS inline
+  const Beat<Bits, Lanes> codes = pop(in);
+  for (int i = 0; i < Lanes; ++i) {
+#pragma HLS unroll
+    const Int<Bits + 1> centred = Int<Bits + 1>(codes.lane[i]) - Branch::kZero;
+    const Int<kScaledBits> scaled = multiply_in_dsp<Bits + 1, kMultiplierBits>(centred, products[i]);
+    products[i] = to_code<Branch>(scaled + Branch::kOffset);
+  }
+  return true;
+}
+
+template <typename... Branches, int Lanes, typename... Ins>
+void multiply_in_turn(FactorList<Branches...>, Int<kMultiplierBits> (&products)[Lanes], Ins&... ins) {
+#pragma HLS inline
+  const bool multiplied[] = {multiply_branch<Branches>(ins, products)...};
+  (void)multiplied;
+}
+
+// The product of any number of branches, rounded after each. The last rounding gives the codes.
+template <typename Config, typename... Ins>
+void multiply_branches(int frames, Stream<typename Config::Out>& out, Ins&... ins) {
+#pragma HLS inline off
+  Counter<Config::kCycles> beat;
+
+multiply_steps:
+  for (FrameCount frame(frames); frame.pending();) {
+#pragma HLS pipeline II=1 style=flp
+#pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
+    Int<kMultiplierBits> products[Config::kLanes];
+#pragma HLS array_partition variable=products type=complete dim=1
+    for (int i = 0; i < Config::kLanes; ++i) {
+#pragma HLS unroll
+      products[i] = Config::kMultiplier;
+    }
+    multiply_in_turn(typename Config::Factors(), products, ins...);
+
+    typename Config::Out codes;
+    for (int i = 0; i < Config::kLanes; ++i) {
+#pragma HLS unroll
+      codes.lane[i] = products[i];
+    }
+    push(out, codes);
+    if (beat.step()) frame.step();
+  }
+}
+
 }  // namespace convloom
 
 #endif

@@ -58,6 +58,29 @@ void read_row(const Table& rom, int row, T (&lanes)[Lanes]) {
   }
 }
 
+// A ROM with a bank for each lane, each read at a row of its own.
+template <typename Table, typename T, int Lanes>
+void read_banks(const Table& rom, const int (&rows)[Lanes], T (&lanes)[Lanes]) {
+#pragma HLS inline
+  for (int bank = 0; bank < Lanes; ++bank) {
+#pragma HLS unroll
+    lanes[bank] = rom[rows[bank]][bank][0];
+  }
+}
+
+// The values in a row of unsigned bytes: Bits each, end to end, lowest bit first. This is only wiring.
+template <int Bits, int Bytes, int Lanes>
+void unpack_row(const Int<9> (&bytes)[Bytes], Int<Bits> (&lanes)[Lanes]) {
+#pragma HLS inline
+  for (int i = 0; i < Lanes; ++i) {
+#pragma HLS unroll
+    const int first = i * Bits / 8, offset = i * Bits % 8;
+    Int<17> both = bytes[first];
+    if (offset + Bits > 8) both = both | shift_left<17, 8>(Int<17>(bytes[first + 1]));
+    lanes[i] = low_bits<Bits, 17>(both >> offset);
+  }
+}
+
 }  // namespace convloom
 
 #endif

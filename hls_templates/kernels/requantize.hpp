@@ -5,7 +5,8 @@
 // Out:     row, position, channel fold, pixel; kLanes channels per beat.
 // Cycles:  kHeight * kWidth * ceil(kChannels / kLanes) per frame.
 // Storage: a bias and a multiplier for each channel. Where they differ at the borders, the tables have
-//          a block of rows for each zone of the picture.
+//          a block of rows for each zone of the picture. If kSloped, the second half of each row of
+//          multipliers is for negative values: that is a LeakyReLU or PReLU.
 #ifndef CONVLOOM_REQUANTIZE_HPP
 #define CONVLOOM_REQUANTIZE_HPP
 
@@ -16,12 +17,13 @@ namespace convloom {
 
 template <typename Config>
 Int<Config::kOutBits> requantize_value(Int<Config::kBits> sum, Int<Config::kBiasedBits> bias,
-                                       Int<kMultiplierBits> multiplier) {
+                                       Int<kMultiplierBits> if_positive, Int<kMultiplierBits> if_negative) {
 #pragma HLS inline
   constexpr int kKeptBits = Config::kBiasedBits - Config::kDropBits;
   static_assert(kKeptBits <= 25, "the product must fit one DSP");
   const Int<Config::kBiasedBits> biased = Int<Config::kBiasedBits>(sum) + bias;
   const Int<kKeptBits> kept = biased >> Config::kDropBits;
+  const Int<kMultiplierBits> multiplier = Config::kSloped && kept < 0 ? if_negative : if_positive;
   return to_code<Config>(mac<kScaledBits, kKeptBits, kMultiplierBits>(Config::kOffset, kept, multiplier));
 }
 
@@ -35,6 +37,7 @@ void requantize(Stream<typename Config::In>& in, Stream<typename Config::Out>& o
   constexpr int kLastParts = kChannelBeats - (kFolds - 1) * kParts;
   constexpr int kPositions = ceil_div(Config::kWidth, Config::kPixels);
   constexpr int kLastPixels = Config::kWidth - (kPositions - 1) * Config::kPixels;
+  constexpr int kFirstNegative = Config::kSloped ? kLanes : 0;
   static_assert(kFolds == 1 || Config::kInLanes % kLanes == 0, "kLanes must divide a fold's channels");
   using Sum = Int<Config::kBits>;
 
@@ -69,7 +72,7 @@ requantize_beats:
     const int table_row = row_zone[0] + column_zone[0] + fold_start.value() + part.value();
     Int<Config::kBiasedBits> biases[kLanes];
 #pragma HLS array_partition variable=biases type=complete dim=1
-    Int<kMultiplierBits> multipliers[kLanes];
+    Int<kMultiplierBits> multipliers[kFirstNegative + kLanes];
 #pragma HLS array_partition variable=multipliers type=complete dim=1
     Config::Biases::read(table_row, biases);
     Config::Multipliers::read(table_row, multipliers);
@@ -77,7 +80,8 @@ requantize_beats:
     typename Config::Out codes;
     for (int i = 0; i < kLanes; ++i) {
 #pragma HLS unroll
-      codes.lane[i] = requantize_value<Config>(sums[pixel.value()][part.value()][i], biases[i], multipliers[i]);
+      codes.lane[i] = requantize_value<Config>(sums[pixel.value()][part.value()][i], biases[i], multipliers[i],
+                                               multipliers[kFirstNegative + i]);
     }
     push(out, codes);
 

@@ -11,8 +11,8 @@ from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.memories import WIDEST_WORD_BITS, Place, placements
 from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
-from convloom.planner.packing import output_packing, pixel_packing
-from convloom.planner.stream.stage import control_luts, rom
+from convloom.planner.stream.convolve import packings
+from convloom.planner.stream.stage import control_luts, packed_rom
 from convloom.settings import LanePins
 
 Counts = NDArray[np.int64]
@@ -69,23 +69,28 @@ class LaneGrid:
         cycles = window.rows.outputs * _ceil_div(window.columns.outputs, pixels) * steps
 
         # As Folding pairs its lanes, but with the longer chain for every pair.
-        widths = operand_bits, node.weight_bits, node.input_bits
-        by_pixels, by_outputs = pixel_packing(*widths).chain, output_packing(*widths).chain
+        by_pixels, by_outputs, by_both = (packing.chain for packing in packings(node, operand_bits)[:3])
         out_lanes, length = outputs // group_lanes, taps * inputs
         paired_outputs = out_lanes // 2 * 2 * bool(by_outputs)
-        paired_pixels = pixels // 2 * 2 * bool(by_pixels) * (paired_outputs < out_lanes)
+        paired_pixels = pixels // 2 * 2 * (bool(by_both) | bool(by_pixels) & (paired_outputs < out_lanes))
+        quads = paired_pixels * group_lanes * paired_outputs // 4 * bool(by_both)
         lone = (pixels - paired_pixels) * group_lanes * (out_lanes - paired_outputs)
-        pairs = (outputs * pixels - lone) // 2
-        adders = (
-            2 * pairs * _ceil_div(length, max(by_pixels, by_outputs, 1)) + lone * length + outputs * pixels
-        )
+        pairs = (outputs * pixels - lone - 4 * quads) // 2
+        dsp = (quads + pairs + lone) * length
+        adders = 4 * quads * _ceil_div(length, max(by_both, 1)) + lone * length + outputs * pixels
+        adders += 2 * pairs * _ceil_div(length, max(by_pixels, by_outputs, 1))
         selecting = pixels * group_lanes * length * node.input_bits * (window_folds - 1) // 3
-        lut = LUTS_PER_PACKED_DSP * pairs * length + adders * node.sum_bits + selecting + control_luts()
+        lut = (
+            LUTS_PER_PACKED_DSP * (quads + pairs) * length
+            + adders * node.sum_bits
+            + selecting
+            + control_luts()
+        )
 
-        order = np.argsort((pairs + lone) * length, kind="stable")
+        order = np.argsort(dsp, kind="stable")
         self.lanes: Counts = lanes[order]
         self.cycles: Counts = cycles[order]
-        self.dsp: Counts = ((pairs + lone) * length)[order]
+        self.dsp: Counts = dsp[order]
         # Row x place of the weights (LUTs, BRAM) x resource: what the multiplier array takes at least.
         self.least_costs = _weight_costs(node, steps[order], (outputs * length)[order])
         self.least_costs[..., 0] += self.dsp[:, None]
@@ -101,6 +106,6 @@ def _weight_costs(node: QuantizedConv, steps: Counts, lanes: Counts) -> Counts:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _rom_costs(rows: int, lanes: int, bits: int) -> tuple[int, ...]:
-    places = placements(rom(rows, lanes, bits))
+    places = placements(packed_rom(rows, lanes, bits))
     nearest = next(iter(places.values()))
     return *nearest, *places.get(Place.BRAM, nearest)

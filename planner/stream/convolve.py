@@ -1,7 +1,8 @@
 """The multiplier array of a convolution: its folds, its packing and its cost."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,35 @@ from convloom.network.geometry import ceil_div
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import Lanes
 from convloom.planner.memories import Memory, multiplexer_luts
-from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
-from convloom.planner.packing import Packing, output_packing, pixel_packing
+from convloom.planner.multipliers import LUTS_PER_PACKED_DSP, fabric_multiplier_luts
+from convloom.planner.packing import Packing, output_packing, pixel_packing, quad_packing
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, control_luts, repeated, rom
+from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, control_luts, packed_rom, repeated
 from convloom.planner.stream.window import WindowBeat
+
+
+class Packings(NamedTuple):
+    """The ways in which a layer's products can share a DSP."""
+
+    pixels: Packing
+    outputs: Packing
+    quads: Packing
+    has_lowest_weight: bool
+
+
+@lru_cache(maxsize=1024)
+def packings(node: QuantizedConv, operand_bits: int) -> Packings:
+    lowest = bool(node.weights.min() == -(1 << (node.weight_bits - 1)))
+    widths = operand_bits, node.weight_bits, node.input_bits, lowest
+    return Packings(pixel_packing(*widths), output_packing(*widths), quad_packing(*widths), lowest)
+
+
+class Dots(NamedTuple):
+    """Rows of DSPs that are alike. Each row gives `sums` dot products."""
+
+    rows: int
+    sums: int
+    chain: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +48,7 @@ class Folding:
     node: QuantizedConv
     lanes: Lanes
     operand_bits: int  # of the board's DSP
+    lut_length: int = 0  # of each sum's products in a step, how many are built from LUTs
 
     @cached_property
     def group_lanes(self) -> int:
@@ -74,45 +100,51 @@ class Folding:
         return self.group_lanes * self.slice_channels
 
     @property
-    def packings(self) -> tuple[Packing, Packing]:
-        """For pairs of pixels, and of outputs."""
-        widths = self.operand_bits, self.node.weight_bits, self.node.input_bits
-        return pixel_packing(*widths), output_packing(*widths)
+    def packings(self) -> Packings:
+        return packings(self.node, self.operand_bits)
 
     @cached_property
-    def paired(self) -> tuple[int, int]:
-        """How many pixel lanes are in pairs, and of the other pixels how many output lanes. Outputs come first,
-        for their longer chains."""
-        by_pixels, by_outputs = self.packings
+    def paired(self) -> tuple[int, int, int]:
+        """How many pixel lanes are in pairs; of the other pixels, how many output lanes; and of the paired
+        pixels too. Where only one kind can pair, outputs come first, for their longer chains."""
+        by_pixels, by_outputs, by_both, _ = self.packings
         outputs = self.out_lanes // 2 * 2 if by_outputs.chain else 0
-        pixels = self.lanes.pixels // 2 * 2 if by_pixels.chain and outputs < self.out_lanes else 0
-        return pixels, outputs
+        pairs_pixels = by_both.chain or (by_pixels.chain and outputs < self.out_lanes)
+        pixels = self.lanes.pixels // 2 * 2 if pairs_pixels else 0
+        return pixels, outputs, outputs if by_both.chain and pixels else 0
 
     @cached_property
-    def dots(self) -> tuple[int, int, int]:
-        """Dot products of `length` DSPs each: pairs of pixels, pairs of outputs, and lone ones."""
-        pixels, outputs = self.paired
-        others = (self.lanes.pixels - pixels) * self.group_lanes
-        return pixels // 2 * self.lanes.outputs, others * outputs // 2, others * (self.out_lanes - outputs)
+    def dots(self) -> tuple[Dots, ...]:
+        pixels, outputs, quad_outputs = self.paired
+        pairs, others = pixels // 2 * self.group_lanes, (self.lanes.pixels - pixels) * self.group_lanes
+        every = (
+            Dots(pairs * quad_outputs // 2, 4, self.packings.quads.chain),
+            Dots(pairs * (self.out_lanes - quad_outputs), 2, self.packings.pixels.chain),
+            Dots(others * outputs // 2, 2, self.packings.outputs.chain),
+            Dots(others * (self.out_lanes - outputs), 1, 1),
+        )
+        return tuple(dots for dots in every if dots.rows)
+
+    @property
+    def lut_multipliers(self) -> int:
+        return self.lut_length * self.sums.lanes
 
     @cached_property
     def arithmetic(self) -> Resources:
-        *pairs, lone = self.dots
-        chains = sum(
-            count * ceil_div(self.length, packing.chain)
-            for count, packing in zip(pairs, self.packings, strict=True)
-            if count
-        )
-        # Each chain's two sums and each lone product pass one adder, and each sum has its accumulator.
-        adders = 2 * chains + lone * self.length + self.lanes.pixels * self.lanes.outputs
+        node, length = self.node, self.length - self.lut_length
+        # Each sum of a chain and each product from LUTs passes one adder, and each sum has its accumulator.
+        adders = sum(rows * sums * ceil_div(length, chain) for rows, sums, chain in self.dots)
+        adders += self.lut_multipliers + self.sums.lanes
         return Resources(
-            dsp=sum(self.dots) * self.length,
-            lut=LUTS_PER_PACKED_DSP * sum(pairs) * self.length + adders * self.node.sum_bits,
+            dsp=sum(dots.rows for dots in self.dots) * length,
+            lut=LUTS_PER_PACKED_DSP * sum(dots.rows for dots in self.dots if dots.sums > 1) * length
+            + self.lut_multipliers * fabric_multiplier_luts(node.weight_bits, node.input_bits)
+            + adders * node.sum_bits,
         )
 
     @property
     def weights(self) -> Memory:
-        return rom(self.position_steps, self.lanes.outputs * self.length, self.node.weight_bits)
+        return packed_rom(self.position_steps, self.lanes.outputs * self.length, self.node.weight_bits)
 
     @property
     def sums(self) -> Beat:
@@ -142,10 +174,12 @@ class Convolve(Stage):
     @property
     def pipeline_depth(self) -> int:
         folding = self.folding
-        chains = [
-            packing.chain for count, packing in zip(folding.dots, folding.packings, strict=False) if count
-        ]
-        return 10 + min(folding.length, max(chains, default=1)) + folding.length.bit_length()
+        chain = max(dots.chain for dots in folding.dots)
+        return 10 + min(folding.length, chain) + folding.length.bit_length()
+
+    @property
+    def fabric_multipliers(self) -> int:
+        return self.folding.lut_multipliers
 
     @property
     def _slice_folds(self) -> int:
@@ -176,7 +210,7 @@ class Convolve(Stage):
 
     def constants(self) -> dict[str, int]:
         folding = self.folding
-        by_pixels, by_outputs = folding.packings
+        by_pixels, by_outputs, by_both, has_lowest_weight = folding.packings
         return {
             "bits": folding.node.input_bits,
             "weight_bits": folding.node.weight_bits,
@@ -198,6 +232,11 @@ class Convolve(Stage):
             "paired_outputs": folding.paired[1],
             "output_shift": by_outputs.shift,
             "output_chain": max(1, min(by_outputs.chain, folding.length)),
+            "quad_outputs": folding.paired[2],
+            "quad_shift": by_both.shift,
+            "quad_chain": max(1, min(by_both.chain, folding.length)),
+            "has_lowest_weight": int(has_lowest_weight),
+            "dsp_length": folding.length - folding.lut_length,
         }
 
     def events(self) -> Events:

@@ -1,14 +1,21 @@
 """The options of every layer but the convolution, and of the ports."""
 
-import math
+import functools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
-from convloom.network.nodes import Channels, MaxPool, Node, Resample, Reshape
-from convloom.network.quantized import QuantizedAveragePool, QuantizedConv, QuantizedEltwise
+from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape
+from convloom.network.quantized import (
+    Lookup,
+    QuantizedAveragePool,
+    QuantizedEltwise,
+    QuantizedMaximum,
+    QuantizedProduct,
+)
 from convloom.planner.lanes import divisors
 from convloom.planner.resources import Resources
+from convloom.planner.stream.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
 from convloom.planner.stream.ends import (
     Front,
     Sums,
@@ -20,7 +27,8 @@ from convloom.planner.stream.ends import (
     to_link,
     window_fronts,
 )
-from convloom.planner.stream.movers import Layout, Load, MergeNv12, PickChannels, Store, convert
+from convloom.planner.stream.move_options import channel_picks, concats, joined, upsamplings
+from convloom.planner.stream.movers import Layout, Load, MergeNv12, Store, convert
 from convloom.planner.stream.options import (
     Chain,
     Demand,
@@ -31,14 +39,9 @@ from convloom.planner.stream.options import (
     narrowest_and_direct,
 )
 from convloom.planner.stream.pools import PoolTiles, PoolWindows, is_tiled
-from convloom.planner.stream.scaling import AddBranches
+from convloom.planner.stream.scaling import LookUp
 
 _NARROWEST_BUS_BITS = 32
-
-
-def has_kernel(node: Node) -> bool:
-    kinds = QuantizedConv, QuantizedEltwise, MaxPool, QuantizedAveragePool, Resample, Channels, Reshape
-    return isinstance(node, kinds)
 
 
 class ListedLayer(Layer):
@@ -110,14 +113,26 @@ class NodeLayer(ListedLayer):
         sources, target = [demand.flows[tensor] for tensor in self.inputs], demand.flows[self.name]
         match node:
             case QuantizedEltwise():
-                yield from _sums_of_branches(node, sources, target, cycles)
+                yield from _branches(functools.partial(AddBranches, node=node), sources, target, cycles)
+            case QuantizedMaximum():
+                yield from _branches(functools.partial(MaxBranches, node=node), sources, target, cycles)
+            case QuantizedProduct():
+                yield from _branches(functools.partial(MultiplyBranches, node=node), sources, target, cycles)
+            case Lookup():
+                yield from joined(
+                    (LookUp(node=node, bits=target.bits, lanes=sources[0].lanes),), sources[0].lanes, target
+                )
+            case Concat():
+                yield from concats(sources, target, cycles)
+            case DepthToSpace():
+                yield from upsamplings(node, sources[0], target, cycles)
             case MaxPool() | QuantizedAveragePool():
                 yield from _pools(node, sources[0], target, cycles)
             case Resample():
                 for front in _fronts(sources[0], node.window, int(node.fill), cycles):
-                    yield from _joined(front.stages, front.beat.values, target)
+                    yield from joined(front.stages, front.beat.values, target)
             case Channels():
-                yield from _channel_picks(node, sources[0], target)
+                yield from channel_picks(node, sources[0], target)
             case Reshape():
                 if (converter := to_link(Layout.dense(sources[0].lanes), target)) is not None:
                     yield Option((converter,))
@@ -125,13 +140,9 @@ class NodeLayer(ListedLayer):
                 raise AssertionError(f"no kernel for {type(node).__name__}")
 
 
-def _joined(stages: Chain, lanes: int, target: Flow) -> Iterator[Option]:
-    """The option whose stages end in beats of `lanes`, if those can be converted to the link's."""
-    if (converter := to_link(pixel_layout(lanes, target.shape), target)) is not None:
-        yield Option((stages, converter))
-
-
-def _sums_of_branches(node: QuantizedEltwise, sources: list[Flow], target: Flow, cycles: int) -> list[Option]:
+def _branches(
+    kind: Callable[..., BranchStage], sources: list[Flow], target: Flow, cycles: int
+) -> list[Option]:
     shape = target.shape
 
     def build(lanes: int) -> Option | None:
@@ -142,7 +153,7 @@ def _sums_of_branches(node: QuantizedEltwise, sources: list[Flow], target: Flow,
             return None
         beats = shape.size // layout.segment * ceil_div(layout.segment, lanes)
         input_bits = tuple(flow.bits for flow in sources)
-        stage = AddBranches(node=node, input_bits=input_bits, bits=target.bits, lanes=lanes, beats=beats)
+        stage = kind(input_bits=input_bits, bits=target.bits, lanes=lanes, beats=beats)
         option = Option(((stage,), converter), tuple(feed or () for feed in feeds))
         return option if option.cycles <= cycles else None
 
@@ -187,51 +198,7 @@ def _pools(node: MaxPool | QuantizedAveragePool, source: Flow, target: Flow, cyc
         cores += narrowest_and_direct(beat_widths(source.shape), source.lanes, tiles)
     for stages, pixels, lanes in cores:
         if isinstance(node, MaxPool):
-            yield from _joined(stages, pixels * lanes, target)
+            yield from joined(stages, pixels * lanes, target)
         else:
             for back in requantizing_backs(Sums(node.requantizer, out_bits, pixels, lanes), target, cycles):
                 yield Option((stages, back))
-
-
-def _channel_picks(node: Channels, source: Flow, target: Flow) -> Iterator[Option]:
-    shape, fill = source.shape, int(node.fill)
-    picks = []
-    for pixels in divisors(shape.width)[:16]:
-        sources = tuple(p * shape.channels + c if c >= 0 else -1 for p in range(pixels) for c in node.sources)
-        segments = shape.pixels // pixels
-        picks.append(
-            PickChannels(
-                bits=source.bits,
-                fill=fill,
-                in_lanes=pixels * shape.channels,
-                sources=sources,
-                segments=segments,
-            )
-        )
-        if pixels * shape.channels >= source.lanes and len(sources) >= target.lanes:
-            break
-
-    # One run of channels between two runs of padding can go through in narrow beats.
-    kept = [channel for channel in node.sources if channel >= 0]
-    before = node.sources.index(kept[0]) if kept else 0
-    if kept and node.sources[before : before + len(kept)] == tuple(range(kept[0], kept[0] + len(kept))):
-        counts = shape.channels, len(node.sources), kept[0], len(kept), before
-        for lanes in divisors(math.gcd(*counts)):
-            in_beats, out_beats, first_kept, kept_beats, pad_beats = (count // lanes for count in counts)
-            picks.append(
-                PickChannels(
-                    bits=source.bits,
-                    fill=fill,
-                    in_lanes=lanes,
-                    sources=tuple(range(lanes)),
-                    segments=shape.pixels,
-                    in_beats=in_beats,
-                    out_beats=out_beats,
-                    first_kept=first_kept,
-                    kept_beats=kept_beats,
-                    pad_beats=pad_beats,
-                )
-            )
-    for pick in picks:
-        if (converter := from_link(source, Layout.dense(pick.in_lanes))) is not None:
-            yield from _joined((*converter, pick), len(pick.sources), target)

@@ -227,6 +227,7 @@ class Fork(Stage):
     kernel = "fork_beats"
     header = "branches.hpp"
     role = "fork"
+    many = "outputs"
     beat: Beat
     beats: int
     copies: int

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from convloom.errors import FitError, ModelError
+from convloom.errors import FitError
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.boards import Board
 from convloom.planner.memories import most_rom_bits
@@ -12,7 +12,7 @@ from convloom.planner.resources import Resources
 from convloom.planner.serial_fallback import serial_fallback
 from convloom.planner.stream.axis import with_axis_ports
 from convloom.planner.stream.diagnosis import diagnose
-from convloom.planner.stream.layers import has_kernel
+from convloom.planner.stream.fabric import with_lut_multipliers
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.search import Search
@@ -24,12 +24,6 @@ class StreamPlanner:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._pins = {name: layer.lanes for name, layer in request.settings.layers.items()}
-        if lacking := [node.name for node in request.model.graph.nodes if not has_kernel(node)]:
-            raise ModelError(
-                f"a stream design has no kernel for layer {lacking[0]!r}",
-                cause="only the tiled engine joins branches by Concat, Mul or Max",
-                remedy="set architecture to tiled",
-            )
 
     @property
     def weights_fit(self) -> bool:
@@ -52,6 +46,8 @@ class StreamPlanner:
         request, floor_cycles = self._request, self._transfer_cycles()
         for search in self._searches(request.board, request.budget, self._pins):
             if outcome := search.fastest(request.budget, floor_cycles):
+                if request.settings.unroll == "optimal":
+                    outcome = with_lut_multipliers(search, outcome, request.budget, floor_cycles)
                 pipeline, bound_cycles = outcome
                 if request.settings.unroll != "optimal":
                     limited_by = "rule"

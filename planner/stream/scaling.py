@@ -1,4 +1,4 @@
-"""Stages that end in codes: the requantizer, the reordering after it, and the sum of branches."""
+"""Stages that end in codes: the requantizer, the reordering after it, and the table."""
 
 import functools
 from dataclasses import dataclass
@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from convloom.network.geometry import Shape, ceil_div
-from convloom.network.quantized import MULTIPLIER_BITS, Integers, QuantizedEltwise, Requantizer, Rounding
+from convloom.network.quantized import MULTIPLIER_BITS, Integers, Lookup, Requantizer, Rounding
 from convloom.planner.memories import Memory, multiplexer_luts
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import Beat, Events, Stage, Steps, control_luts, repeated, rom
+from convloom.planner.stream.stage import Beat, Events, Stage, Steps, control_luts, repeated, rom, scalar_bits
 
-_SCALED_BITS = 48
+SCALED_BITS = 48
 ZONE_BITS = 32
 
 
-def _rounding_constants(rounding: Rounding, bits: int) -> dict[str, int]:
+def rounding_constants(rounding: Rounding, bits: int) -> dict[str, int]:
     return {
         "out_bits": bits,
         "offset": rounding.offset,
@@ -26,8 +26,8 @@ def _rounding_constants(rounding: Rounding, bits: int) -> dict[str, int]:
     }
 
 
-def _clamp_luts(rounding: Rounding, bits: int) -> int:
-    return _SCALED_BITS - rounding.shift + bits
+def clamp_luts(rounding: Rounding, bits: int) -> int:
+    return SCALED_BITS - rounding.shift + bits
 
 
 class Zones(NamedTuple):
@@ -37,22 +37,25 @@ class Zones(NamedTuple):
     of_columns: Steps
     biases: Integers  # row zone, column zone, channel
     multipliers: Integers
+    negative_multipliers: Integers
 
 
 @functools.lru_cache(maxsize=256)
 def zones(requantizer: Requantizer, channels: int, pixels: int) -> Zones:
     """With `pixels` neighbouring pixels taken as one pixel of `channels` channels."""
-    both = np.stack(np.broadcast_arrays(requantizer.bias, requantizer.multiplier), axis=-1)
-    rows, columns = both.shape[:2]
-    both = np.broadcast_to(both, (rows, max(columns, pixels), channels // pixels, 2)).reshape(
-        rows, -1, channels, 2
+    negative = requantizer.negative_multiplier
+    tables = requantizer.bias, requantizer.multiplier, 0 if negative is None else negative
+    stacked = np.stack(np.broadcast_arrays(*tables), axis=-1)
+    rows, columns = stacked.shape[:2]
+    stacked = np.broadcast_to(stacked, (rows, max(columns, pixels), channels // pixels, 3)).reshape(
+        rows, -1, channels, 3
     )
     indices = [np.zeros(1, np.int64)] * 2
     for axis in (0, 1):
-        if both.shape[axis] > 1:
-            both, index = np.unique(both, axis=axis, return_inverse=True)
+        if stacked.shape[axis] > 1:
+            stacked, index = np.unique(stacked, axis=axis, return_inverse=True)
             indices[axis] = index.ravel()
-    return Zones(indices[0], indices[1], both[..., 0], both[..., 1])
+    return Zones(indices[0], indices[1], *np.moveaxis(stacked, -1, 0))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,6 +96,10 @@ class Requantize(Stage):
         return 12
 
     @property
+    def is_sloped(self) -> bool:
+        return self.requantizer.negative_multiplier is not None
+
+    @property
     def zones(self) -> Zones:
         return zones(self.requantizer, self.shape.channels, self.merged_pixels)
 
@@ -102,7 +109,8 @@ class Requantize(Stage):
         lane = (
             multiplexer_luts(self.pixels * self.parts, self.sum_bits)
             + self.requantizer.biased_bits
-            + _clamp_luts(self.requantizer.rounding, self.bits)
+            + multiplexer_luts(1 + self.is_sloped, MULTIPLIER_BITS + 1)
+            + clamp_luts(self.requantizer.rounding, self.bits)
         )
         return Resources(dsp=self.lanes, lut=control + self.lanes * lane)
 
@@ -112,7 +120,11 @@ class Requantize(Stage):
         rows = found.biases.shape[0] * found.biases.shape[1] * self.channel_beats
         memories = {
             "biases": rom(rows if requantizer.bias.size > 1 else 1, self.lanes, requantizer.biased_bits),
-            "multipliers": rom(rows if requantizer.multiplier.size > 1 else 1, self.lanes, MULTIPLIER_BITS),
+            "multipliers": rom(
+                rows if requantizer.multiplier.size > 1 else 1,
+                self.lanes * (1 + self.is_sloped),
+                MULTIPLIER_BITS + self.is_sloped,
+            ),
         }
         for name, index in (("row_zones", found.of_rows), ("column_zones", found.of_columns)):
             if len(index) > 1:
@@ -127,8 +139,9 @@ class Requantize(Stage):
             "in_lanes": self.in_lanes,
             "lanes": self.lanes,
             "biased_bits": self.requantizer.biased_bits,
+            "sloped": int(self.is_sloped),
             "drop_bits": self.requantizer.drop_bits,
-            **_rounding_constants(self.requantizer.rounding, self.bits),
+            **rounding_constants(self.requantizer.rounding, self.bits),
         }
 
     def events(self) -> Events:
@@ -205,19 +218,17 @@ class Reorder(Stage):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class AddBranches(Stage):
-    kernel = "add_branches"
-    header = "branches.hpp"
-    role = "add"
-    node: QuantizedEltwise
-    input_bits: tuple[int, ...]
+class LookUp(Stage):
+    kernel = "look_up"
+    header = "lookup.hpp"
+    role = "lookup"
+    node: Lookup
     bits: int
     lanes: int
-    beats: int
 
     @property
     def inputs(self) -> tuple[Beat, ...]:
-        return tuple(Beat(bits, self.lanes) for bits in self.input_bits)
+        return (Beat(self.node.input_bits, self.lanes),)
 
     @property
     def outputs(self) -> tuple[Beat, ...]:
@@ -225,21 +236,24 @@ class AddBranches(Stage):
 
     @property
     def cycles(self) -> int:
-        return self.beats
+        return self.node.shape.size // self.lanes
 
     @property
     def pipeline_depth(self) -> int:
-        return 8 + len(self.input_bits)
+        return 5
 
     @property
     def logic(self) -> Resources:
-        branches = len(self.input_bits)
-        lane = branches * _SCALED_BITS + _clamp_luts(self.node.rounding, self.bits)
-        return Resources(dsp=self.lanes * branches, lut=control_luts(self.beats) + self.lanes * lane)
+        return Resources(lut=control_luts(self.cycles) + self.lanes)
 
     @property
     def memories(self) -> dict[str, Memory]:
-        return {"multipliers": rom(1, len(self.input_bits), MULTIPLIER_BITS)}
+        return {"table": Memory("rom", len(self.node.table), scalar_bits(self.bits), banks=self.lanes)}
 
     def constants(self) -> dict[str, int]:
-        return {"lanes": self.lanes, **_rounding_constants(self.node.rounding, self.bits)}
+        return {
+            "bits": self.node.input_bits,
+            "address_bits": self.node.input_bits - self.node.drop_bits,
+            "out_bits": self.bits,
+            "lanes": self.lanes,
+        }

@@ -30,7 +30,7 @@ from convloom.planner.stream.options import (
     shallow_fifo_cost,
 )
 from convloom.planner.stream.pipeline import CONTROL_COST, Pipeline, Wiring, fork_for
-from convloom.planner.stream.stage import Beat, scalar_bits
+from convloom.planner.stream.stage import Beat
 from convloom.settings import LanePins
 
 ANY_RATE = 1 << 40
@@ -70,9 +70,7 @@ class Search:
         for index, port in enumerate(graph.outputs):
             self.layers.append(OutputLayer(port.tensor, port.tensor, f"result{index}", board.bus_bits))
         self.weight_rom_bits = sum(
-            node.weights.size * scalar_bits(node.weight_bits)
-            for node in graph.nodes
-            if isinstance(node, QuantizedConv)
+            node.weights.size * node.weight_bits for node in graph.nodes if isinstance(node, QuantizedConv)
         )
         self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
         self._tensors = {

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,7 @@ class Stage(ABC):
     kernel: ClassVar[str]  # the C++ function
     header: ClassVar[str]
     role: ClassVar[str]  # ends the process's name
+    many: ClassVar[Literal["inputs", "outputs"] | None] = None  # the side that takes any number of streams
 
     @property
     @abstractmethod
@@ -100,6 +101,11 @@ def rom(rows: int, lanes: int, bits: int) -> Memory:
     scalar = scalar_bits(bits)
     banks = ceil_div(lanes * scalar, WIDEST_WORD_BITS)
     return Memory("rom", rows, ceil_div(lanes, banks) * scalar, banks)
+
+
+def packed_rom(rows: int, lanes: int, bits: int) -> Memory:
+    """A table of values of at most a byte, which lie end to end in each row."""
+    return rom(rows, ceil_div(lanes * bits, 8), 8)
 
 
 def repeated(steps: Steps, period: int, times: int) -> Steps:

@@ -1,19 +1,24 @@
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from convloom import hls_templates
 from convloom.host.toolchain import find_compiler
-from convloom.planner.packing import output_packing, pixel_packing
+from convloom.planner.packing import output_packing, pixel_packing, quad_packing
 
 TEMPLATES = Path(hls_templates.__file__).parent
 WIDTHS = [(dsp, weight, value) for dsp in (25, 27) for weight, value in ((8, 8), (7, 8), (8, 10), (6, 7))]
+QUAD_WIDTHS = [(27, 4, 4, False), (25, 4, 4, False), (27, 4, 4, True), (27, 3, 6, False), (27, 6, 3, False)]
 
 
 def test_the_chains_of_both_families():
     assert [tuple(output_packing(bits, 8, 8)) for bits in (27, 25)] == [(19, 16), (17, 4)]
     assert [tuple(pixel_packing(bits, 8, 8)) for bits in (27, 25)] == [(18, 8), (16, 2)]
+
+
+def test_four_products_of_four_bits_and_the_most_negative_weight():
+    assert [tuple(quad_packing(bits, 4, 4, lowest=True)) for bits in (27, 25)] == [(11, 15), (10, 7)]
+    assert [tuple(output_packing(bits, 8, 8, lowest=True)) for bits in (27, 25)] == [(18, 7), (16, 1)]
+    assert quad_packing(27, 4, 8).chain == 0
 
 
 def test_wide_inputs_do_not_pack():
@@ -27,12 +32,23 @@ def cases(extra_links):
         values = value_bits, -(2 ** (value_bits - 1))
         for packing, paired, shared in (
             (output_packing(dsp, weight_bits, value_bits), weights, values),
+            (
+                output_packing(dsp, weight_bits, value_bits, lowest=True),
+                (weight_bits, weights[1] - 1),
+                values,
+            ),
             (pixel_packing(dsp, weight_bits, value_bits), values, weights),
         ):
             if packing.chain:
                 assert (-paired[1] << packing.shift) - paired[1] <= 2 ** (dsp - 1)
                 numbers = packing.shift, packing.chain + extra_links, *paired, *shared
                 yield f"check<{', '.join(map(str, numbers))}>();"
+    for dsp, weight_bits, value_bits, lowest in QUAD_WIDTHS:
+        shift, chain = quad_packing(dsp, weight_bits, value_bits, lowest)
+        assert 2 * shift + weight_bits + lowest <= dsp
+        assert shift + value_bits + 1 <= 18
+        numbers = shift, chain + extra_links, weight_bits, int(lowest), value_bits
+        yield f"check_quad<{', '.join(map(str, numbers))}>();"
 
 
 def verdicts(folder, extra_links, *flags):

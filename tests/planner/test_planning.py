@@ -75,6 +75,33 @@ def test_weights_never_go_to_uram(planned):
     assert Place.URAM not in [process.places.get("weights") for process in plan.pipeline.processes]
 
 
+def test_narrow_weights_take_less_memory(planned):
+    net = Net((1, 512))
+    net.dense(net.input, 256)
+    pins = {"layers.gemm1.lanes": {"in": 9, "out": 8}, "budget.lut": 12_000}
+    for bits in (8, 5, 2):
+        processes = planned(pins | {"quantization.weight_bits": bits}, net).pipeline.processes
+        (rom,) = (process.stage.memories["weights"] for process in processes if "weights" in process.places)
+        assert rom.bits == 72 * bits
+
+
+def test_four_narrow_products_share_a_dsp(planned):
+    pins = {"layers.conv2.lanes": {"window": 9, "in": 2, "out": 4, "pixels": 2}}
+    for bits, dsps in ((8, 72), (4, 36)):
+        plan = planned(pins | {"quantization": {"weight_bits": bits, "activation_bits": bits}})
+        stages = [process.stage for process in plan.pipeline.by_layer["conv2"]]
+        assert [stage.logic.dsp for stage in stages if stage.kernel == "convolve"] == [dsps]
+
+
+def test_spare_luts_multiply_narrow_operands_where_dsps_are_short(planned):
+    narrow = {"quantization": {"weight_bits": 4, "activation_bits": 4}, "budget.dsp": 40}
+    tight, roomy = (planned(narrow | {"budget.lut": lut}) for lut in (9_000, 30_000))
+    assert roomy.resources.within(roomy.budget)
+    assert roomy.fabric_multipliers > 50
+    assert roomy.cycles_per_frame < 0.7 * tight.cycles_per_frame
+    assert planned({"budget.dsp": 40}).fabric_multipliers == 2  # only the ports' word counts
+
+
 def test_pins_are_kept_and_the_rest_is_chosen(planned):
     pins = {"conv2": {"lanes": {"window": 4, "in": 3, "out": 5, "pixels": 3}}, "conv3": {"lanes": {"out": 3}}}
     layers = {layer.name: layer for layer in planned({"layers": pins}).layers}
@@ -92,7 +119,7 @@ def test_pins_are_kept_and_the_rest_is_chosen(planned):
         ({"layers.add1.weight_bits": 4}, "no such setting"),
         ({"layers.conv2.tile.m": 4}, "a stream design has no such setting"),
         ({"layers.gemm1.lanes": {"in": 512, "out": 2, "pixels": 2}}, "more than 4,096 bits"),
-        ({"architecture": "tiled"}, "cannot build 'tiled'"),
+        ({"architecture": "tiled", "layers.conv2.lanes.in": 1}, "a tiled design has no such setting"),
         ({"board": "kv26"}, "did you mean kv260"),
         ({"budget.dsp": 2000}, "has 1,248"),
         ({"calibration": None}, "no calibration data"),
@@ -153,10 +180,12 @@ def test_pins_that_break_the_budget_are_named(planned):
     assert "remove the `lanes` pins" in plan.problem.remedy
 
 
-def test_weights_beyond_the_chip_suggest_a_board_that_holds_them(planned):
+def test_weights_beyond_the_chip_suggest_the_engine_or_a_board_that_holds_them(planned):
     net = Net((1, 1200))
     net.dense(net.input, 1000)
-    (board,) = re.findall(r"set board to (\S+)", planned({"board": "pynq-z2"}, net).problem.remedy)
+    assert planned({"board": "pynq-z2"}, net).problem.remedy == "set architecture to tiled"
+    only_stream = {"board": "pynq-z2", "interface": "axis"}
+    (board,) = re.findall(r"set board to (\S+)", planned(only_stream, net).problem.remedy)
     assert planned({"board": board}, net).fits
 
 
