@@ -13,6 +13,7 @@ class Case:
     most_cycles: float = math.inf
     least_top1: float = 0.0
     most_top1_loss: float = 0.01
+    least_sqnr_db: float = 20.0
 
     def load(self, shared):
         return convloom.load(
@@ -20,7 +21,7 @@ class Case:
         )
 
     def misses(self, cycles, result):
-        reached = {"cycles": cycles <= self.most_cycles, "SQNR": result.sqnr_db > 20}
+        reached = {"cycles": cycles <= self.most_cycles, "SQNR": result.sqnr_db > self.least_sqnr_db}
         if result.top1 is not None:
             reached["top-1"] = result.top1 >= max(
                 self.least_top1, result.float_top1 - self.most_top1_loss - 1e-9
@@ -36,7 +37,24 @@ CASES = {
     "resnet20": Case("resnet20", {"budget.dsp": 636}, most_cycles=37500, least_top1=0.910),
     "resnet20_torchscript": Case("resnet20_torchscript", least_top1=0.910),
     "resnet20_nv12": Case("resnet20_nv12", most_top1_loss=0.005),
-    "vww": Case("vww", {"budget.dsp": 626}, most_cycles=10000),
+    "vww": Case("vww", {"budget.dsp": 626}, most_cycles=7500),
     "dscnn": Case("dscnn", least_top1=0.910),
     "mnist": Case("mnist", least_top1=0.992),
+}
+
+_MOST_OF_THE_CHIP = {"budget.dsp": "95%", "budget.lut": "85%"}
+# Other budgets for the same models. The tests only plan these; benchmarks/cases.py builds and audits them.
+BUDGET_CASES = {
+    "resnet8_790": Case("resnet8", {"budget.dsp": 790}, most_cycles=8250, least_top1=0.872),
+    "resnet8_767": Case("resnet8", {"budget.dsp": 767}, least_top1=0.872),
+    "resnet8_most": Case("resnet8", _MOST_OF_THE_CHIP, most_cycles=5850, least_top1=0.872),
+    "resnet20_665": Case("resnet20", {"budget.dsp": 665}, most_cycles=32850, least_top1=0.910),
+    "resnet20_most": Case("resnet20", _MOST_OF_THE_CHIP, least_top1=0.910),
+    "resnet8_4bit": Case(
+        "resnet8",
+        {"budget.dsp": 840, "quantization": {"weight_bits": 4, "activation_bits": 4}},
+        most_cycles=4300,
+        most_top1_loss=1.0,
+        least_sqnr_db=0.0,
+    ),
 }

@@ -10,7 +10,7 @@ import convloom
 from convloom.crosscheck import disagreements
 from convloom.host.audit import Conditions, judge, least_depths, record
 from convloom.network.runtime import run_onnx
-from tests.cases import CASES
+from tests.cases import BUDGET_CASES, CASES
 from tests.designs import make_csim
 
 # The others take minutes under AMD's types, so benchmarks/cases.py runs them.
@@ -36,6 +36,13 @@ def test_case(shared, amd_headers, tmp_path, name):
     if name in QUICK:
         csim(design.folder, "SANITIZE=1")
         csim(design.folder, f"HLS_INCLUDE={amd_headers}")
+
+
+@pytest.mark.parametrize("name", BUDGET_CASES)
+def test_the_plan_reaches_its_cycles(shared, name):
+    plan = convloom.plan(BUDGET_CASES[name].load(shared))
+    assert plan.fits
+    assert plan.cycles_per_frame <= BUDGET_CASES[name].most_cycles
 
 
 def test_resnet8_in_depth(shared, tmp_path):

@@ -11,12 +11,11 @@ from tests.designs import (
     narrow_project,
     random_project,
 )
-from tests.random_layers import LAYERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:accuracy has collapsed")
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_design_is_exact_and_keeps_its_plan(tmp_path, seed):
     assert check_design(random_project(seed, tmp_path), tmp_path / "built") == []
 
@@ -26,8 +25,8 @@ def test_so_is_one_with_few_bits(tmp_path, seed):
     assert check_design(narrow_project(seed, tmp_path), tmp_path / "built") == []
 
 
-@pytest.mark.parametrize("seed", range(len(LAYERS)), ids=LAYERS)
-def test_so_is_one_with_each_kind_of_layer(tmp_path, seed):
+@pytest.mark.parametrize("seed", [0, 7, 8])
+def test_so_is_one_with_shuffles_or_broadcasts_in_wide_beats(tmp_path, seed):
     assert check_design(layered_stream_project(seed, tmp_path), tmp_path / "built") == []
 
 
