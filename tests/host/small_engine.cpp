@@ -1,5 +1,5 @@
-// A small design of an engine's shape, for test_audit_engine.py: a schedule of passes, a region run for each
-// group of them, and maps in external memory between the groups. What it computes means nothing.
+// A small design of an engine's shape, for test_audit_engine.py: a schedule of passes, and a region run for each
+// group of them. Its cycles can be counted by hand. What it computes means nothing.
 #include "kernels/arithmetic.hpp"
 #include "kernels/memory.hpp"
 
@@ -12,17 +12,16 @@ using Codes = Beat<8, kLanes>;
 using Sums = Beat<24, kLanes>;
 
 struct Pass {
-  Index<1> is_first;  // it reads the frame, and writes maps; any other reads maps, and writes the result
-  Index<16> from, to, rows, row_words, stride, beats, rounds;
+  Index<16> number, from, to, rows, row_words, stride, beats, rounds;
 };
 
-void dispatch(const Bus* schedule, int group, Stream<Pass> (&queues)[5]) {
+void dispatch(const Bus* schedule, int group, Stream<Pass> (&queues)[4]) {
 #pragma HLS inline off
   for (int i = 0; i < kPasses; ++i) {
 #pragma HLS pipeline II=1
     const Bus word = schedule[group * kPasses + i];
     Pass pass;
-    pass.is_first = get_field<16, 128>(word, 0);
+    pass.number = get_field<16, 128>(word, 0);
     pass.from = get_field<16, 128>(word, 1);
     pass.to = get_field<16, 128>(word, 2);
     pass.rows = get_field<16, 128>(word, 3);
@@ -30,7 +29,7 @@ void dispatch(const Bus* schedule, int group, Stream<Pass> (&queues)[5]) {
     pass.stride = get_field<16, 128>(word, 5);
     pass.beats = get_field<16, 128>(word, 6);
     pass.rounds = get_field<16, 128>(word, 7);
-    for (int queue = 0; queue < 5; ++queue) {
+    for (int queue = 0; queue < 4; ++queue) {
 #pragma HLS unroll
       push(queues[queue], pass);
     }
@@ -60,18 +59,13 @@ void load_weights(const Bus* weights, Stream<Pass>& passes, Stream<Codes>& out) 
   }
 }
 
-struct frame_loader { static constexpr bool kIsFirst = true; };
-struct map_loader { static constexpr bool kIsFirst = false; };
-
-template <typename Config>
 void load_rows(const Bus* memory, Stream<Pass>& passes, Stream<Codes>& out) {
 #pragma HLS inline off
   for (int p = 0; p < kPasses; ++p) {
 #pragma HLS pipeline off
     const Pass pass = pop(passes);
-    const int rows = pass.is_first == Config::kIsFirst ? int(pass.rows) : 0;
     int address = pass.from;
-    for (int row = 0; row < rows; ++row) {
+    for (int row = 0; row < pass.rows; ++row) {
 #pragma HLS pipeline off
       for (int i = 0; i < pass.row_words; ++i) {
 #pragma HLS pipeline II=1 style=flp
@@ -83,13 +77,10 @@ void load_rows(const Bus* memory, Stream<Pass>& passes, Stream<Codes>& out) {
   }
 }
 
-void compute(Stream<Pass>& passes, Stream<Codes>& weights, Stream<Codes>& pixels, Stream<Codes>& maps,
-             Stream<Codes>& out) {
+void compute(Stream<Pass>& passes, Stream<Codes>& weights, Stream<Codes>& pixels, Stream<Codes>& out) {
 #pragma HLS inline off
-  static Array<Codes, kMostBeats> kept;  // the first group's inputs, for the second
-  place(kept, InUram());
   Array<Codes, kMostBeats> inputs;
-  place(inputs, InBram());
+  place(inputs, InUram());
   Array<Sums, kMostBeats> sums;
   place(sums, InBram());
   Array<Codes, kMostRounds> rows;
@@ -103,19 +94,18 @@ void compute(Stream<Pass>& passes, Stream<Codes>& weights, Stream<Codes>& pixels
     }
     for (int i = 0; i < pass.beats; ++i) {
 #pragma HLS pipeline II=1 style=flp
-      const Codes codes = pass.is_first ? pop(pixels) : pop(maps);
+      const Codes codes = pop(pixels);
       inputs[i] = codes;
-      if (pass.is_first) kept[i] = codes;
     }
     int beat = 0;
     for (int round = 0; round < pass.rounds;) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS dependence variable=sums type=inter direction=RAW dependent=true distance=8
-      const Codes x = inputs[beat], old = kept[beat], w = rows[round];
+      const Codes x = inputs[beat], w = rows[round];
       Sums totals = sums[beat];
       for (int lane = 0; lane < kLanes; ++lane) {
 #pragma HLS unroll
-        const Int<24> total = round == 0 ? Int<24>(old.lane[lane]) : totals.lane[lane];
+        const Int<24> total = round == 0 ? Int<24>(0) : totals.lane[lane];
         totals.lane[lane] = mac<24, 8, 8>(total, w.lane[lane], x.lane[lane]);
       }
       sums[beat] = totals;
@@ -149,50 +139,40 @@ void store_words(Stream<Codes>& in, Bus* memory, int words) {
   }
 }
 
-void store(Stream<Pass>& passes, Stream<Codes>& in, Bus* maps, Bus* result) {
+void store(Stream<Pass>& passes, Stream<Codes>& in, Bus* result) {
 #pragma HLS inline off
   for (int p = 0; p < kPasses; ++p) {
 #pragma HLS pipeline off
     const Pass pass = pop(passes);
-    if (pass.is_first) {
-      store_words(in, maps + pass.to, pass.beats);
-    } else {
-      store_words(in, result + pass.to, pass.beats);
-    }
+    store_words(in, result + pass.to, pass.beats);
   }
 }
 
-void run_group(const Bus* source, Bus* result, const Bus* schedule, const Bus* weights, const Bus* maps_in,
-               Bus* maps_out, int group) {
+void run_group(const Bus* source, Bus* result, const Bus* schedule, const Bus* weights, int group) {
 #pragma HLS dataflow
-  Stream<Pass> queues[5];
+  Stream<Pass> queues[4];
 #pragma HLS stream variable=queues depth=2
-  Stream<Codes> rows, pixels, maps;
-  Stream<Codes> results;
+  Stream<Codes> rows, pixels, results;
 #pragma HLS stream variable=results depth=2
   dispatch(schedule, group, queues);
   load_weights(weights, queues[0], rows);
-  load_rows<frame_loader>(source, queues[1], pixels);
-  load_rows<map_loader>(maps_in, queues[2], maps);
-  compute(queues[3], rows, pixels, maps, results);
-  store(queues[4], results, maps_out, result);
+  load_rows(source, queues[1], pixels);
+  compute(queues[2], rows, pixels, results);
+  store(queues[3], results, result);
 }
 
-extern "C" void accelerator(const Bus* source, Bus* result, const Bus* schedule, const Bus* weights,
-                            const Bus* maps_in, Bus* maps_out, int frames) {
+extern "C" void accelerator(const Bus* source, Bus* result, const Bus* schedule, const Bus* weights, int frames) {
 #pragma HLS interface mode=m_axi port=source bundle=gmem0 offset=direct
 #pragma HLS interface mode=m_axi port=result bundle=gmem1 offset=direct
 #pragma HLS interface mode=m_axi port=schedule bundle=gmem2 offset=direct
 #pragma HLS interface mode=m_axi port=weights bundle=gmem3 offset=direct
-#pragma HLS interface mode=m_axi port=maps_in bundle=gmem4 offset=direct
-#pragma HLS interface mode=m_axi port=maps_out bundle=gmem5 offset=direct
 #pragma HLS interface mode=s_axilite port=frames bundle=control
 #pragma HLS interface mode=s_axilite port=return bundle=control
   for (int frame = 0; frame < frames; ++frame) {
 #pragma HLS pipeline off
     for (int group = 0; group < kGroups; ++group) {
 #pragma HLS pipeline off
-      run_group(source, result, schedule, weights, maps_in, maps_out, group);
+      run_group(source, result, schedule, weights, group);
     }
   }
 }

@@ -1,4 +1,7 @@
-"""The audit of a design whose frames are several runs of a region: its figures, and faults planted in it."""
+"""The audit's timing and sampling for an engine, on one small enough to count by hand.
+
+test_audit_tiled.py plants faults in a generated one.
+"""
 
 import json
 import re
@@ -10,7 +13,7 @@ import numpy as np
 import pytest
 
 from convloom.errors import CheckError, ProjectError
-from convloom.host.audit import Conditions, judge, record, run
+from convloom.host.audit import run
 from convloom.planner.ports import Port
 from tests.conftest import ROOT
 from tests.edits import TOP, Folder, found, process
@@ -18,7 +21,7 @@ from tests.edits import TOP, Folder, found, process
 WORD, BURST = 16, 64
 ROWS, ROW_WORDS, ROUNDS = 2, 16, 3
 BEATS = ROWS * ROW_WORDS
-FIELDS = ("is_first", "start", "to", "rows", "row_words", "stride", "beats", "rounds")
+FIELDS = ("number", "start", "to", "rows", "row_words", "stride", "beats", "rounds")
 ROUND_END = r"(?=      if \(\+\+beat ==)"
 
 
@@ -46,18 +49,16 @@ class Engine(Folder):
             port("result", "output", writes=True),
             port("schedule", "constant", 4, file="schedule.bin"),
             port("weights", "constant", file="weights.bin"),
-            port("maps_in", "scratch"),
-            port("maps_out", "scratch", writes=True, shares="maps_in"),
         ]
         document = {"format": 1, "memory_bytes_per_cycle": memory_bytes_per_cycle, "most_frames": 1}
         (self.hls / "ports.json").write_text(json.dumps(document | {"ports": [asdict(one) for one in ports]}))
 
     def schedule(self, changes=(), row_words=ROW_WORDS, rounds=ROUNDS):
-        """Two passes from the frame to the maps, then two from there to the result. `changes` are by pass."""
+        """Two groups of two passes. `changes` are by pass."""
         beats = ROWS * row_words
         passes = []
         for number, first in enumerate([0, beats, 0, beats]):
-            values = number < 2, first, first, ROWS, row_words, row_words, beats, rounds
+            values = number, first, first, ROWS, row_words, row_words, beats, rounds
             passes.append(dict(zip(FIELDS, values, strict=True)) | dict(changes).get(number, {}))
         np.array([list(one.values()) for one in passes], "<u2").tofile(self.hls / "schedule.bin")
 
@@ -71,13 +72,8 @@ def engine(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    return record(Engine(tmp_path_factory.mktemp("engine")).path)
-
-
-@pytest.fixture(scope="module")
-def sound(recording):
-    return judge(recording)
+def sound(tmp_path_factory):
+    return Engine(tmp_path_factory.mktemp("engine")).audit()
 
 
 @pytest.fixture
@@ -90,23 +86,19 @@ def sampling(engine, monkeypatch):
 
 def test_traffic_by_port(sound):
     assert sound.findings == ()
-    maps = 2 * BEATS * WORD
     assert {port.name: (port.bytes_read, port.bytes_written, port.bursts) for port in sound.ports} == {
-        "source": (maps, 0, 2 * ROWS),
-        "result": (0, maps, 2),
+        "source": (4 * BEATS * WORD, 0, 4 * ROWS),
+        "result": (0, 4 * BEATS * WORD, 4),
         "schedule": (4 * WORD, 0, 2),
         "weights": (4 * ROUNDS * WORD, 0, 4),
-        "maps_in": (maps, 0, 2 * ROWS),
-        "maps_out": (0, maps, 2),
     }
-    assert sound.ddr_bytes_per_frame == 4 * maps + 4 * WORD + 4 * ROUNDS * WORD
-    assert json.loads(json.dumps(sound.to_json()))["ports"][0]["bursts"] == 2 * ROWS
+    assert json.loads(json.dumps(sound.to_json()))["ports"][0]["bursts"] == 4 * ROWS
 
 
 def test_hardware_is_counted_once_however_often_its_region_runs(sound):
-    assert len(sound.processes) == 6
-    assert sound.resources[:3] == (4, 1 + 3 + 6 * 8, 1)  # DSPs; inputs, sums and bus adapters; kept
-    assert [fifo.bits for fifo in sound.fifos] == 5 * [1 + 7 * 16] + 4 * [32]
+    assert len(sound.processes) == 5
+    assert sound.resources[:3] == (4, 3 + 4 * 8, 1)  # DSPs; sums and bus adapters; inputs
+    assert [fifo.bits for fifo in sound.fifos] == 4 * [8 * 16] + 3 * [32]
     compute = process(sound, "compute")
     assert (compute.iterations_per_frame, compute.loop_entries) == (4 * (ROUNDS + BEATS + ROUNDS * BEATS), 12)
 
@@ -127,7 +119,7 @@ def test_more_iterations_cost_a_cycle_each(engine, sound):
 
 def test_each_entry_of_a_loop_drains_and_starts_a_burst(engine, sound):
     engine.schedule({0: {"rows": 2 * ROWS, "row_words": ROW_WORDS // 2, "stride": ROW_WORDS // 2}})
-    turn, depth = 1, process(sound, "frame_loader").pipeline_depth
+    turn, depth = 1, process(sound, "load_rows").pipeline_depth
     assert engine.audit().cycles_per_frame == sound.cycles_per_frame + ROWS * (turn + BURST + depth + 1)
 
 
@@ -143,31 +135,9 @@ def test_all_ports_share_the_memory(engine, sound):
     assert engine.audit().cycles_per_frame == pytest.approx(4 * sound.ddr_bytes_per_frame, rel=0.05)
 
 
-def test_stalls_slow_it_without_failing_it(recording, sound):
-    report = judge(recording, Conditions(stall_share=0.5, depth_factor=2))
-    assert report.passed
-    assert report.cycles_per_frame > sound.cycles_per_frame + 2 * BEATS
-
-
-LOAD, STORE = r"= memory\[address \+ i\]", r"memory\[i\] = word"
-
-
-@pytest.mark.parametrize(
-    ("changes", "rule", "line"),
-    [
-        ({2: {"start": 512 - BEATS + 1}}, "out-of-bounds", LOAD),
-        ({0: {"to": 60000}}, "out-of-bounds", STORE),
-        ({3: {"start": BEATS + 1}}, "unwritten", LOAD),
-        ({1: {"is_first": 0, "start": 0}}, "overtake", STORE),
-        ({2: {"is_first": 1, "to": BEATS}}, "overtake", STORE),
-        ({2: {"rows": 1}}, "empty-read", r"pop\(maps\)"),
-        ({0: {"rows": 3}}, "left-over", "> rows, pixels"),
-        ({3: {"row_words": 3, "beats": 6}}, "dependence", "dependence variable=sums"),
-    ],
-)
-def test_faulty_schedule(engine, changes, rule, line):
-    engine.schedule(changes)
-    assert (rule, engine.place(TOP, line)) in found(engine.audit())
+def test_claimed_distance_that_a_schedule_breaks(engine):
+    engine.schedule({3: {"row_words": 3, "beats": 6}})
+    assert ("dependence", engine.place(TOP, "dependence variable=sums")) in found(engine.audit())
 
 
 def test_read_after_a_write_in_one_region(engine):
@@ -175,13 +145,8 @@ def test_read_after_a_write_in_one_region(engine):
         "void peek(const Bus* memory) {\n#pragma HLS inline off\n  const Bus word = memory[0];  // here\n}\n"
     )
     engine.edit(TOP, "(?=void run_group)", peek)
-    engine.edit(TOP, r"(?<=maps_out, result\);\n)", "  peek(maps_out);\n")
+    engine.edit(TOP, r"(?<=results, result\);\n)", "  peek(result);\n")
     assert found(engine.audit()) == [("overtake", engine.marked())]
-
-
-def test_memory_that_is_not_static_is_lost_between_regions(engine):
-    engine.edit(TOP, "static Array", "Array")
-    assert found(engine.audit()) == [("unwritten", engine.place(TOP, "= mac<"))]
 
 
 def test_a_claim_holds_for_its_own_loop_only(engine):
@@ -198,13 +163,11 @@ def test_deadlock_and_its_remedy(engine):
         r"(?=  for \(int p = .*\n.*\n.*\n    for \(int i = 0; i < pass.rounds; .*\n.*\n +rows)",
         early % "push(out, filled<8, kLanes>(0))",
     )
-    engine.edit(
-        TOP, r"(?<=store_words\(in, result \+ pass.to, pass.beats\);\n    }\n  }\n)", early % "pop(early)"
-    )
+    engine.edit(TOP, r"(?<=store_words\(in, result \+ pass.to, pass.beats\);\n  }\n)", early % "pop(early)")
     engine.edit(TOP, r"push\(out, filled", "push(early, filled")
-    engine.edit(TOP, r"(?<=Stream<Codes>& maps,)", " Stream<Codes>& early,")
+    engine.edit(TOP, r"(?<=Stream<Codes>& pixels,)", " Stream<Codes>& early,")
     engine.edit(TOP, r"(?<=void store\()", "Stream<Codes>& early, ")
-    engine.edit(TOP, r"maps, results\);\n  store\(", "maps, early, results);\n  store(early, ")
+    engine.edit(TOP, r"pixels, results\);\n  store\(", "pixels, early, results);\n  store(early, ")
     engine.edit(
         TOP, r"(?=  dispatch\()", "  Stream<Codes> early;\n#pragma HLS stream variable=early depth=2\n"
     )
@@ -226,7 +189,7 @@ def test_inner_loop_without_a_pipeline(engine, pragma, rule):
 
 
 def test_multipliers_may_rest_in_some_passes(engine, sound):
-    engine.add_to_round("if (pass.is_first) mac<24, 8, 8>(0, x.lane[0], x.lane[1]);")
+    engine.add_to_round("if (pass.number < 2) mac<24, 8, 8>(0, x.lane[0], x.lane[1]);")
     report = engine.audit()
     assert (report.findings, report.resources.dsp) == ((), sound.resources.dsp + 1)
 
@@ -254,7 +217,7 @@ def test_a_multiply_between_a_register_and_its_next_value(engine):
 
 def test_a_sample_gives_what_the_whole_run_gives(sampling, monkeypatch):
     """With hardware that only one iteration in the middle of the last pass uses."""
-    sampling.add_to_round("const bool rare = !pass.is_first && p == 1 && round == 40 && beat == 77;")
+    sampling.add_to_round("const bool rare = pass.number == 3 && round == 40 && beat == 77;")
     sampling.add_to_round("if (rare) multiply_in_luts<8, 8>(x.lane[0], x.lane[1]);")
     sample = sampling.audit()
     monkeypatch.undo()
@@ -264,11 +227,11 @@ def test_a_sample_gives_what_the_whole_run_gives(sampling, monkeypatch):
 
 def test_faults_outside_the_sample_are_found(sampling):
     sampling.edit(TOP, "(?=    int beat = 0)", "    const Int<8> cold;\n")
-    sampling.add_to_round("const bool rare = !pass.is_first && p == 1 && round == 40 && beat == 77;")
+    sampling.add_to_round("const bool rare = pass.number == 3 && round == 40 && beat == 77;")
     faults = [
         ("overflow", "const Int<8> narrow = x.lane[0] + (rare ? 300 : 0);"),
         ("unwritten", "const Int<9> sum = (rare ? cold : x.lane[0]) + 1;"),
-        ("out-of-bounds", "kept[rare ? kMostBeats : 0];"),
+        ("out-of-bounds", "inputs[rare ? kMostBeats : 0];"),
     ]
     expected = [(rule, sampling.add_to_round(statement)) for rule, statement in faults]
     sampling.add_to_round("const Sums early = sums[rare ? 76 : beat];")
