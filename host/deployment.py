@@ -80,6 +80,7 @@ def _input(plan: Plan) -> dict[str, Any]:
     _, layout = next(layouts_of(plan.ports, "input"))
     return {
         "pixels": plan.model.input.pixels,
+        "parts": dict(plan.model.model_input.parts),
         "scale": encoding.scale,
         "zero": encoding.zero + (1 << layout.bits - 1),  # memory holds them unsigned
         "bits": layout.bits,

@@ -19,7 +19,7 @@ import time
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,22 @@ class DriverError(Exception):
         super().__init__(f"{message}\n  fix: {remedy}")
 
 
+def _rows(frames: Array, shape: list[int], pixels: str | None, what: str) -> Array:
+    """Axes of length 1 may be left out, and so may the first for one frame."""
+    frames = np.asarray(frames)
+    if pixels and frames.dtype != np.uint8:
+        raise DriverError(
+            f"{what} are {frames.dtype}, and the accelerator takes {pixels.upper()} as uint8",
+            "pass the bytes as they are: the first layer already scales and normalises them",
+        )
+    if frames.dtype.kind not in "fiu" or (frames.dtype.kind == "f" and not np.isfinite(frames).all()):
+        raise DriverError(f"{what} hold values that are not finite numbers", "leave those frames out")
+    sizes = [size for size in shape if size != 1]
+    if not frames.size or sizes not in ([n for n in frames.shape[first:] if n != 1] for first in (0, 1)):
+        raise DriverError(f"{what} have the shape {frames.shape}", f"pass N frames of shape {tuple(shape)}")
+    return frames.reshape(-1, math.prod(sizes))
+
+
 class Design:
     """The files of one build, and the conversions on either side of the hardware."""
 
@@ -77,23 +93,24 @@ class Design:
     def named(self, role: str) -> list[str]:
         return [name for name, port in self.ports.items() if port["role"] == role]
 
-    def as_batch(self, frames: Array) -> Array:
-        """One flat row for each frame. Axes of length 1 may be left out, and so may the first for one frame."""
-        frames, wanted = np.asarray(frames), self.facts["input"]
-        if wanted["pixels"] and frames.dtype != np.uint8:
-            raise DriverError(
-                f"the frames are {frames.dtype}, and the accelerator takes {wanted['pixels'].upper()} as uint8",
-                "pass the bytes as they are: the first layer already scales and normalises them",
-            )
-        if frames.dtype.kind not in "fiu" or (frames.dtype.kind == "f" and not np.isfinite(frames).all()):
-            raise DriverError("the frames hold values that are not finite numbers", "leave those frames out")
-        sizes = [size for size in wanted["shape"] if size != 1]
-        if not frames.size or sizes not in ([n for n in frames.shape[first:] if n != 1] for first in (0, 1)):
-            raise DriverError(
-                f"the frames have the shape {frames.shape}",
-                f"pass N frames of shape {tuple(wanted['shape'])}",
-            )
-        return frames.reshape(-1, math.prod(sizes))
+    def as_batch(self, frames: Array | Mapping[str, Array]) -> Array:
+        """One flat row for each frame. A model's several inputs come by name, and share the row."""
+        wanted = self.facts["input"]
+        if not isinstance(frames, Mapping):
+            return _rows(frames, wanted["shape"], wanted["pixels"], "the frames")
+        if not wanted["parts"]:
+            raise DriverError("the frames are several named arrays", "pass one array, or an .npy file")
+        remedy = f"pass equally many frames in each of {', '.join(map(repr, wanted['parts']))}"
+        if absent := [name for name in wanted["parts"] if name not in frames]:
+            raise DriverError(f"input {absent[0]!r} is missing", remedy)
+        parts = [
+            _rows(frames[name], shape, None, f"the frames of {name!r}")
+            for name, shape in wanted["parts"].items()
+        ]
+        if len({len(part) for part in parts}) > 1:
+            raise DriverError(f"the inputs hold {[len(part) for part in parts]} frames", remedy)
+        rows = np.concatenate(parts, axis=1)
+        return np.pad(rows, [(0, 0), (0, math.prod(wanted["shape"]) - rows.shape[1])])
 
     def encode(self, batch: Array) -> Memories:
         wanted = self.facts["input"]
@@ -345,7 +362,7 @@ class Accelerator:
         self._timeout = timeout or _LEAST_TIMEOUT_SECONDS + _PATIENCE * _estimated_seconds(design, batch)
         self._device: _Pynq | _Xrt | None = (_Xrt if path.suffix == ".xclbin" else _Pynq)(design, path, batch)
 
-    def run(self, frames: Array) -> dict[str, Array]:
+    def run(self, frames: Array | Mapping[str, Array]) -> dict[str, Array]:
         """The model's outputs by name, with frames along the first axis."""
         return self.design.finish(self._codes(frames))
 
@@ -387,10 +404,11 @@ class Accelerator:
 
 def _read_frames(path: Path) -> Array:
     try:
-        with path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except (OSError, ValueError) as error:
-        raise DriverError(f"cannot read {path}: {error}", "name a file that np.save wrote") from None
+        loaded = np.load(path, allow_pickle=False)
+        return dict(loaded) if isinstance(loaded, Mapping) else loaded
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it does not hold plain NumPy arrays"
+        raise DriverError(f"cannot read {path}: {cause}", "name a file that np.save wrote") from None
 
 
 def _write_outputs(path: Path, outputs: dict[str, Array]) -> None:
@@ -408,7 +426,12 @@ def _write_outputs(path: Path, outputs: dict[str, Array]) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Run frames through the accelerator, or test it.")
-    parser.add_argument("frames", nargs="?", type=Path, help="an .npy file; without it, the test frames")
+    parser.add_argument(
+        "frames",
+        nargs="?",
+        type=Path,
+        help="an .npy file, or an .npz of several inputs; without it, the test frames",
+    )
     parser.add_argument("-o", "--output", type=Path, default=Path("outputs.npz"), help="default: outputs.npz")
     parser.add_argument(
         "--bitstream", type=Path, help="a .bit or an .xclbin; default: the one beside this file"

@@ -20,7 +20,11 @@ def two_heads():
 def targets(examples, tiled_example, tmp_path_factory):
     """The examples, and a small design for each other way to a board."""
     folder = tmp_path_factory.mktemp("targets")
-    ways = {"axis": {"board": "pynq-z2", "interface": "axis"}, "alveo": {"board": "u250"}}
+    ways = {
+        "axis": {"board": "pynq-z2", "interface": "axis"},
+        "alveo": {"board": "u250"},
+        "tiled_alveo": {"board": "u250", "architecture": "tiled", "budget.dsp": 40},
+    }
     built = {"tiled": tiled_example}
     for name, overrides in ways.items():
         net, outputs = two_heads()

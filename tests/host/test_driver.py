@@ -13,7 +13,14 @@ import convloom
 from tests.conftest import program
 from tests.designs import project_for, samples_for
 from tests.onnx_models import Net
-from tests.vendor.tools import HERE, assert_same_outputs, camera_frames, import_file, with_bitstream
+from tests.vendor.tools import (
+    HERE,
+    assert_same_outputs,
+    camera_frames,
+    import_file,
+    on_simulated_card,
+    with_bitstream,
+)
 
 RANDOM = np.random.default_rng(0)
 PICTURES = RANDOM.integers(0, 256, (7, 12, 12, 3), np.uint8)
@@ -74,6 +81,43 @@ def test_the_tiled_engine_in_batches(tiled_folder, pynq):
     with driver_of(tiled_folder).Accelerator(batch=2) as accelerator:
         assert_same_outputs(accelerator.run(pictures), reference(tiled_folder, pictures))
     assert pynq.board.calls == [2, 2, 1]
+
+
+def test_both_hosts_give_two_ports_one_memory_for_the_maps(spilling_example, pynq, tmp_path):
+    folder = with_bitstream(spilling_example, tmp_path / "board")
+    driver = on_simulated_card(folder, "PLATFORM=mine")
+    pictures = RANDOM.integers(0, 256, (3, 16, 24, 3), np.uint8)
+    for bitstream in ("accelerator.bit", "accelerator.xclbin"):
+        outputs = driver.Accelerator(folder / "host" / bitstream, batch=2).run(
+            camera_frames(folder, pictures)
+        )
+        assert_same_outputs(outputs, reference(folder, pictures))
+    edit(folder / "host/design.json", '"shares": "maps_in"', '"shares": null')
+    with pytest.raises(driver.DriverError, match="differ from the reference"):
+        driver.Accelerator().self_test()
+
+
+def test_several_inputs_come_by_name(pynq, tmp_path):
+    net = Net((1, 2, 3, 3))
+    net.dense(net.concat(net.flatten(net.conv(net.input, 2)), net.another_input("extra", (1, 5))), 3)
+    net.save(tmp_path / "model.onnx")
+    inputs = {net.input: RANDOM.normal(size=(5, 2, 3, 3)), "extra": RANDOM.normal(size=(5, 5))}
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    settings = {"board": "kv260", "budget.dsp": 40, "architecture": "tiled", "calibration": inputs}
+    built = convloom.build(convloom.load(tmp_path / "model.onnx", settings), tmp_path / "built").folder
+    assert '"extra" of shape (1, 5)' in (built / "README.md").read_text()
+    driver = driver_of(with_bitstream(built, tmp_path / "board"))
+    driver.main([str(tmp_path / "inputs.npz"), "-o", str(tmp_path / "out.npz")])
+    assert_same_outputs(np.load(tmp_path / "out.npz"), reference(built, inputs))
+    accelerator = driver.Accelerator()
+    assert accelerator.self_test() == 2
+    for wrong, message in (
+        ({net.input: inputs[net.input]}, "'extra' is missing"),
+        (inputs | {"extra": inputs["extra"][:2]}, r"hold \[5, 2\] frames"),
+        (inputs | {"extra": inputs[net.input]}, "of 'extra' have the shape"),
+    ):
+        with pytest.raises(driver.DriverError, match=message):
+            accelerator.run(wrong)
 
 
 def test_other_weights_are_refused_before_the_board_is_touched(tiled_folder, pynq):
@@ -173,6 +217,7 @@ def test_bad_frames_and_settings_say_what_to_do(folder, axis_folder, pynq, monke
         (lambda: accelerator.run(frames / 255), "already scales and normalises"),
         (lambda: accelerator.run(PICTURES), r"shape \(18, 12\)"),
         (lambda: accelerator.run(frames[:0]), "have the shape"),
+        (lambda: accelerator.run({"images": frames}), "pass one array"),
         (lambda: driver.Accelerator(batch=0), "choose 1 to"),
         (lambda: driver.Accelerator(timeout=0), "positive number"),
         (lambda: driver.Accelerator("other.bit"), r"other\.bit is missing"),
@@ -214,12 +259,9 @@ def test_the_host_folder_stands_alone_on_the_boards_python(folder, board_python,
     assert python(host / "driver.py").stdout == "PASS: 3 frames equal the reference\n"
     assert "7 frames" in python(host / "driver.py", "frames.npy", "-o", "out.npz").stdout
     assert_same_outputs(np.load(tmp_path / "out.npz"), reference(folder, PICTURES))
-    failed = python(host / "driver.py", "out.npz")
-    assert (failed.returncode, failed.stderr[:26], len(failed.stderr.splitlines())) == (
-        1,
-        "error: cannot read out.npz",
-        2,
-    )
+    failed = python(host / "driver.py", host / "Makefile")
+    assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 2)
+    assert "does not hold plain NumPy arrays" in failed.stderr
 
 
 def test_the_simulated_board_offers_nothing_that_the_real_pynq_lacks(board_python, tmp_path):

@@ -282,21 +282,22 @@ def test_pointers_take_the_offsets_of_a_real_report(shared):
 def test_the_xrt_host_links_against_the_real_xrt(copy):
     if not Path("/usr/include/xrt/xrt/xrt_kernel.h").is_file():
         missing("libxrt-dev is not installed")
-    host = copy("alveo") / "host"
+    host = copy("tiled_alveo") / "host"
     succeeds(make(host, "CXXFLAGS=-Wall -Wextra -Werror"))
     result = subprocess.run([host / "xrt_host"], capture_output=True, text=True)
     assert (result.returncode, result.stderr[:15]) == (2, "usage: xrt_host")
 
 
-def test_an_alveo_design_runs_through_the_xrt_host(copy, monkeypatch):
-    folder = copy("alveo")
+@pytest.mark.parametrize("name", ["alveo", "tiled_alveo"])
+def test_an_alveo_design_runs_through_the_xrt_host(copy, monkeypatch, name):
+    folder = copy(name)
     driver = on_simulated_card(folder)
     assert f"--platform {built_in_boards()['u250'].platform} " in (folder / "vitis/v++.log").read_text()
     features = np.random.default_rng(0).normal(size=(5, 3, 5, 6))
     accelerator = driver.Accelerator(batch=3)
     assert_same_outputs(accelerator.run(features), convloom.Design.open(folder).run(features, "reference"))
 
-    with monkeypatch.context() as patch, pytest.raises(driver.DriverError, match=r"did not finish 3 frame"):
+    with monkeypatch.context() as patch, pytest.raises(driver.DriverError, match=r"did not finish \d frame"):
         patch.setenv("KERNEL_HANGS", "1")
         accelerator.self_test()
     xclbin = folder / "host/accelerator.xclbin"
