@@ -110,7 +110,7 @@ def branches(net, x):
 
 
 def matrix_product(net, x):
-    x = _small(net, x)
+    x = net.pad(_small(net, x), rows=(0, 1), columns=(1, 0))
     height, width = net.shape(x)[2:]
     first, second = (net.reshape(net.conv(x, 3, 1), 1, 3, height * width) for _ in range(2))
     if height * width > 36 or net.random.random() < 0.5:

@@ -94,13 +94,13 @@ class Builder:
         if sources := patterns.channel_order(view.shape, wanted):
             return self.pick(self.reshape(view, shape, reader), sources, f"{reader}/shuffle")
         own = Image(view.tensor, view.shape)
-        if block := patterns.block(shape, view.shape):
-            if sources := patterns.channel_order(view.shape, patterns.into_depth(wanted, *block)):
-                image = self.pick(own, sources, f"{reader}/shuffle")
-                return self.extend(DepthToSpace, image, f"{reader}/spread", rows=block[0], columns=block[1])
-        elif np.array_equal(wanted, self._positions(shape)):
+        block = patterns.block(shape, view.shape)
+        if block and (sources := patterns.channel_order(view.shape, patterns.into_depth(wanted, *block))):
+            image = self.pick(own, sources, f"{reader}/shuffle")
+            return self.extend(DepthToSpace, image, f"{reader}/spread", rows=block[0], columns=block[1])
+        if np.array_equal(wanted, self._positions(shape)):
             return self.reshape(view, shape, reader)
-        elif (block := patterns.block(view.shape, shape)) and math.prod(block) <= MAX_BLOCK_PIXELS:
+        if (block := patterns.block(view.shape, shape)) and math.prod(block) <= MAX_BLOCK_PIXELS:
             sources = patterns.channel_order(shape, patterns.after_into_depth(view.shape, wanted, *block))
             if sources:
                 return self.pick(self._into_depth(own, *block, reader), sources, f"{reader}/shuffle")

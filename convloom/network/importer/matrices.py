@@ -5,6 +5,7 @@ round the two matrices are stored, one order of those axes reads both as they li
 """
 
 import itertools
+from functools import partial
 
 import numpy as np
 
@@ -34,11 +35,7 @@ def varying_product(name: str, builder: Builder, left: View, right: View) -> Vie
         return View(tensor=name, shape=None, index=positions((rows, columns)))
     factors = left.moved(left.index[:, :, None]), right.moved(right.index[None])
     choices = [Layout(dims, axes) for axes in itertools.permutations(range(3))]
-    # Hardware reads a factor best if its channels stay channels.
-    choices.sort(
-        key=lambda each: sum(view.shape.channels != each.shape.channels for view in factors if view.shape)
-    )
-    for layout in choices:
+    for layout in sorted(choices, key=partial(_awkwardness, left=factors[0], right=factors[1])):
         images = [
             builder.arranged(view, layout.to_image(np.broadcast_to(view.index, dims)), name)
             for view in factors
@@ -54,8 +51,24 @@ def varying_product(name: str, builder: Builder, left: View, right: View) -> Vie
             builder.add(products)
             sums = _sums(name, Image(products.name, layout.shape), layout.axes.index(_SUMMED))
             result = builder.add_as(sums, layout, (rows, 1, columns))
+            if sums.shape.channels == 1 < sums.shape.width:  # later layers scale and slice by channel
+                image = builder.reshape(result, Shape(1, *sums.shape[:2]), name)
+                result = View(tensor=image.tensor, shape=image.shape, index=result.index)
             return result.moved(result.index[:, 0])
     raise UnsupportedError("the rows or columns of a factor are not in their own order")
+
+
+def _awkwardness(layout: Layout, left: View, right: View) -> tuple[int, int, bool]:
+    """A convolution may follow, so a map's pixels should stay pixels, and its channels channels."""
+    turned = regrouped = 0
+    for view, own, other in ((left, 0, 2), (right, 2, 0)):
+        assert view.shape is not None
+        regrouped += view.shape.channels != layout.shape.channels
+        if 1 not in view.shape[:2]:
+            are_channels = view.index.take(0, axis=_SUMMED).max() < view.shape.channels
+            turned += are_channels != (layout.axes.index(own) > layout.axes.index(other))
+    outer, inner = (layout.dims[axis] for axis in layout.axes if axis in (0, 2))
+    return turned, regrouped, outer < inner
 
 
 def _sums(name: str, products: Image, axis: int) -> Node:

@@ -1,5 +1,7 @@
 """The part of an ONNX file that the chosen outputs need: named, sorted, and free of metadata."""
 
+import contextlib
+import functools
 import graphlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from convloom.errors import ModelError, nearest
 from convloom.network.geometry import Tensor
 from convloom.network.importer.files import EXPORT_AGAIN, FLOAT_TYPES, TensorReader
 from convloom.network.importer.names import Names, quoted
+from convloom.network.runtime import open_session
 
 MEASURES = ("Shape", "Size")  # these read a tensor's sizes and none of its values
 _STANDARD_DOMAINS = ("", "ai.onnx")
@@ -58,9 +61,20 @@ def serialize(
     return bytes(model.SerializeToString(deterministic=True))
 
 
+@functools.cache
+def newest_opset() -> int:
+    """That onnxruntime runs. It often lags behind ONNX."""
+    copy = helper.make_node("Identity", ["x"], ["y"])
+    for opset in range(onnx.defs.onnx_opset_version(), _OLDEST_OPSET, -1):
+        with contextlib.suppress(Exception):  # onnxruntime's errors have no common base
+            open_session(serialize(opset, {"x": [1]}, [copy], {}, ["y"]))
+            return opset
+    return _OLDEST_OPSET
+
+
 def standard_opset(model: onnx.ModelProto, file: str) -> int:
     opset = next((entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS), 0)
-    newest = onnx.defs.onnx_opset_version()
+    newest = newest_opset()
     if not _OLDEST_OPSET <= opset <= newest:
         raise ModelError(
             f"{file} uses opset {opset}, and opsets {_OLDEST_OPSET} to {newest} are read",
