@@ -144,6 +144,10 @@ class _Writer:
         match node:
             case QuantizedConv():
                 value, rounding = self._conv(node, inputs[0], source), node.requantizer.rounding
+                target = self.model.encodings[node.name]
+                # Where thresholds were fitted, the offset holds a part of the bias.
+                if more := (rounding.offset - (1 << rounding.shift >> 1)) / 2**rounding.shift - target.zero:
+                    value = self.op("Add", value, more * target.scale)
                 if (negative := node.requantizer.negative_multiplier) is not None:
                     value = self.op(
                         "PRelu", value, (negative / node.requantizer.multiplier).transpose(2, 0, 1)

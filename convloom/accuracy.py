@@ -1,85 +1,148 @@
-"""Every build's comparison with the float model, and the warning when accuracy has collapsed."""
+"""Every build's comparison with the float model, and the warning, with a tried remedy, when it is poor."""
 
+import shlex
 import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from convloom.datasets import Dataset
 from convloom.errors import ConvloomWarning
-from convloom.evaluation import Evaluation, compare, energies, sqnr_db
+from convloom.evaluation import Evaluation, compare
+from convloom.layer_errors import LayerErrors, layer_errors
 from convloom.network.model import Model
-from convloom.network.nodes import MOVES
-from convloom.network.quantized import QuantizedConv
-from convloom.network.quantized_model import QuantizedModel, received
-from convloom.planner.fusion import fuse_preprocessing
-from convloom.progress import track
+from convloom.network.pixels import channels_received
+from convloom.network.quantized import code_range
+from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.quantization.quantizer import Quantizer
+from convloom.planner.quantization.widths import with_fixed_policy
+from convloom.progress import track, working
+from convloom.settings import Settings
 
 _MOST_SAMPLES = 256
+_RANDOM_SAMPLES = 16
 _MOST_TRACED_SAMPLES = 16
 # Past any of these the design no longer does the model's job.
 _LEAST_SQNR_DB = 10.0
 _LEAST_AGREEMENT = 0.9
 _MOST_TOP1_LOSS = 0.05
+_GOOD_SQNR_DB = 20.0  # where no class tells whether the error matters: a tenth of the signal
+_WORTHWHILE_DB = 3.0
+
+_Changes = dict[str, int]  # values by dotted key
 
 
-def check_accuracy(model: Model, quantized: QuantizedModel, data: Dataset) -> Evaluation:
+class Accuracy(NamedTuple):
+    evaluation: Evaluation
+    layer_sqnr_db: dict[str, float]  # of the input, and then of each layer
+
+
+def check_accuracy(
+    model: Model, quantized: QuantizedModel, data: Dataset, calibration: Dataset, settings: Settings
+) -> Accuracy:
     """Compare the integer reference with the float model on a part of `data`."""
     data = data.spread(_MOST_SAMPLES)
-    batches = (
-        data.samples[rows] for rows in track(quantized.graph.batches(len(data)), "Comparing with float")
-    )
-    pairs = (
-        (quantized.run_float(batch), quantized.decode(quantized.graph.run(quantized.encode(batch))))
-        for batch in batches
-    )
-    result = compare(pairs, data)
-    signs = []
-    if result.sqnr_db < _LEAST_SQNR_DB:
-        signs.append(f"the worst output's SQNR is {result.sqnr_db:.1f} dB")
+    batches = [data.samples[rows] for rows in quantized.graph.batches(len(data))]
+    exact = [quantized.run_float(batch) for batch in track(batches, "Comparing with float")]
+
+    def scored(integer: QuantizedModel) -> Evaluation:
+        found = (integer.decode(integer.graph.run(integer.encode(batch))) for batch in batches)
+        return compare(zip(exact, found, strict=True), data)
+
+    result, errors = scored(quantized), layer_errors(model.graph, quantized, data, _MOST_TRACED_SAMPLES)
+    if fault := _fault(result):
+        remedy = ""
+        if settings.quantization.policy == "auto":
+            remedy = " Lower quantization.max_loss, or raise quantization.activation_bits."
+        elif not quantized.own_scales:
+            with working("Trying wider codes"):
+                quantizer = Quantizer(model, calibration.samples, settings)
+                tried = (
+                    (changes, scored(quantizer.quantize(_changed(settings, changes, model))))
+                    for changes in _remedies(errors, settings)
+                )
+                remedy = _offer(result, tried)
+        warnings.warn(f"{fault}. {errors.advice}{remedy}", ConvloomWarning, stacklevel=2)
+    return Accuracy(result, errors.levels)
+
+
+def random_samples(model: QuantizedModel) -> Dataset:
+    """For a model that came quantized and has no data at all."""
+    random, port = np.random.default_rng(0), model.model_input
+    if model.input.pixels:
+        shape = port.shape._replace(channels=channels_received(model.input))
+        return Dataset(random.integers(0, 256, (_RANDOM_SAMPLES, *shape), np.uint8), None, "random pictures")
+    encoding = model.encodings[model.graph.input.tensor]
+    codes = random.integers(*code_range(encoding.bits), (_RANDOM_SAMPLES, *port.shape), endpoint=True)
+    return Dataset(encoding.decode(codes), None, "random features")
+
+
+def _fault(result: Evaluation) -> str | None:
+    noisy = f"the worst output's SQNR is {result.sqnr_db:.1f} dB"
+    signs = [noisy] if result.sqnr_db < _LEAST_SQNR_DB else []
     if result.top1 is not None and result.float_top1 is not None:
         if result.float_top1 - result.top1 > _MOST_TOP1_LOSS:
             signs.append(f"top-1 falls from {result.float_top1:.1%} to {result.top1:.1%}")
     elif result.agreement is not None and result.agreement < _LEAST_AGREEMENT:
         signs.append(f"only {result.agreement:.1%} of samples keep the float model's class")
     if signs:
-        advice = _advice(model, quantized, data)
-        warnings.warn(
-            f"accuracy has collapsed: {' and '.join(signs)}. {advice}", ConvloomWarning, stacklevel=2
-        )
-    return result
-
-
-def layer_sqnr_db(model: Model, quantized: QuantizedModel, data: Dataset) -> dict[str, float]:
-    """Each tensor of the integer graph against float, on a few samples: the input, then each layer by name."""
-    data = data.spread(_MOST_TRACED_SAMPLES)
-    with warnings.catch_warnings(action="ignore"):  # planning has given fusion's warnings
-        fused = fuse_preprocessing(model.graph, quantized.input)
-    sums = {tensor: np.zeros(2) for tensor in fused.shapes}
-    for rows in fused.batches(len(data)):
-        exact = fused.trace(received(data.samples[rows], quantized.input).astype(np.float32))
-        traced = quantized.graph.trace(quantized.encode(data.samples[rows]))
-        found = (pair for pair in traced if pair[0] in sums)
-        for (tensor, values), (_, codes) in zip(exact, found, strict=True):
-            sums[tensor] += energies(values, quantized.encodings[tensor].decode(codes))
-    levels = {tensor: sqnr_db(*pair) for tensor, pair in sums.items()}
-    for node in quantized.graph.nodes:  # a copy that rescales has no float twin, and counts as its input
-        levels.setdefault(node.name, levels[node.inputs[0]])
-    return {tensor: levels[tensor] for tensor in quantized.graph.shapes}
-
-
-def _advice(model: Model, quantized: QuantizedModel, data: Dataset) -> str:
-    """Names the layer that adds the most noise, relative to its signal."""
-    levels = layer_sqnr_db(model, quantized, data)
-    noise = {tensor: 10 ** (-level / 10) for tensor, level in levels.items()}
-    layers = [node for node in quantized.graph.nodes if not isinstance(node, MOVES)]
-    check = "Check that the calibration data is like the real inputs"
-    if not layers:
-        return f"{check}."
-    node = max(layers, key=lambda node: noise[node.name] - max(noise[t] for t in node.inputs))
-    narrow_weights = isinstance(node, QuantizedConv) and node.weight_bits < 8
-    setting = f"layers.{node.name}.weight_bits" if narrow_weights else "quantization.activation_bits"
-    before = min(levels[tensor] for tensor in node.inputs)
+        return f"accuracy has collapsed: {' and '.join(signs)}"
     return (
-        f"The most is lost in layer {node.name!r} ({min(before, 99):.1f} dB in, {levels[node.name]:.1f} dB out). "
-        f"{check}, or raise {setting}."
+        f"accuracy is low: {noisy}" if result.agreement is None and result.sqnr_db < _GOOD_SQNR_DB else None
     )
+
+
+def _remedies(errors: LayerErrors, settings: Settings) -> Iterator[_Changes]:
+    """From the cheapest in hardware to the dearest."""
+    if errors.setting:
+        yield dict([errors.setting])
+    weights = {"quantization.weight_bits": 8} if settings.quantization.weight_bits < 8 else {}
+    if settings.quantization.policy == "smallest-range":
+        weights["quantization.low_bits"] = 8
+    weights |= {
+        f"layers.{name}.weight_bits": 8
+        for name, pins in settings.layers.items()
+        if (pins.weight_bits or 8) < 8
+    }
+    if weights:
+        yield weights
+    own = {f"layers.{name}": pins.activation_bits for name, pins in settings.layers.items()}
+    own["quantization"] = settings.quantization.activation_bits
+    for bits in (8, 10, 12, 16):
+        if wider := {
+            f"{section}.activation_bits": bits for section, now in own.items() if now and now < bits
+        }:
+            yield weights | wider
+
+
+def _changed(settings: Settings, changes: _Changes, model: Model) -> Settings:
+    """With the policy's widths as pins."""
+    document = settings.model_dump(by_alias=True)
+    for dotted, value in changes.items():
+        section, _, key = dotted.rpartition(".")
+        if section == "quantization":
+            document[section][key] = value
+        else:
+            document["layers"].setdefault(section.removeprefix("layers."), {})[key] = value
+    return with_fixed_policy(model.graph, Settings.model_validate(document))
+
+
+def _offer(before: Evaluation, tried: Iterator[tuple[_Changes, Evaluation]]) -> str:
+    """The first changes that mend the fault. Failing that, the first of those that help most."""
+    best: _Changes = {}
+    reached, is_mended = before, False
+    for changes, result in tried:
+        # A result that only just passes would fail again on other samples.
+        is_mended = (
+            not _fault(result) and result.sqnr_db >= min(before.sqnr_db, _GOOD_SQNR_DB) + _WORTHWHILE_DB
+        )
+        if is_mended or result.sqnr_db >= reached.sqnr_db + _WORTHWHILE_DB:
+            best, reached = changes, result
+        if is_mended:
+            break
+    if not best:
+        return " No wider setting was found to help: check that the calibration data is like the real inputs."
+    options = " ".join(f"--set {shlex.quote(f'{key}={value}')}" for key, value in best.items())
+    top1 = "" if reached.top1 is None else f" and a top-1 of {reached.top1:.1%}"
+    return f" With {options} the same samples reach {reached.sqnr_db:.1f} dB{top1}."

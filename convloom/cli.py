@@ -161,14 +161,18 @@ def evaluate(
     on: Annotated[
         EvalOn, typer.Option(help="The C++, or the NumPy reference, which gives equal results.")
     ] = EvalOn.CSIM,
+    layers: Annotated[bool, typer.Option("--layers", help="Add each layer's error and saturation.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Accuracy beside the float model."""
-    result = Design.open(folder).evaluate(data, on.value)
+    design = Design.open(folder)
+    result, errors = design.evaluate(data, on.value), design.layer_errors(data) if layers else None
     if as_json:
-        _print_json(result.to_json())
+        _print_json(result.to_json() | (errors.to_json() if errors else {}))
     else:
         display.show_evaluation(result, on.value)
+        if errors:
+            display.show_layer_errors(errors)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from convloom.accuracy import check_accuracy, layer_sqnr_db
+from convloom.accuracy import check_accuracy, random_samples
 from convloom.codegen.qdq import quantized_onnx
 from convloom.codegen.render import render
 from convloom.codegen.report import report_html
@@ -50,14 +50,16 @@ class Build:
     design: Design
     audit: Audit
     accuracy: Evaluation
-    accuracy_data: str  # "evaluation" or "calibration"
+    accuracy_data: str  # "evaluation", "calibration" or "random"
     test_frames: int
 
 
-def _read(project: Project) -> tuple[Model, Dataset]:
+def _read(project: Project) -> tuple[Model, Dataset | None]:
     settings = project.settings
     model = import_model(settings.model, settings.input, settings.outputs)
     if project.calibration is None:
+        if model.came_quantized:
+            return model, None
         raise ProjectError(
             f"{project.name} has no calibration data",
             cause="a float model is quantized from the values that it meets on real inputs",
@@ -67,10 +69,15 @@ def _read(project: Project) -> tuple[Model, Dataset]:
     return model, calibration.spread(_MOST_CALIBRATION_SAMPLES)
 
 
+def _make_plan(model: Model, calibration: Dataset | None, project: Project) -> Plan:
+    samples, labels = (calibration.samples, calibration.labels) if calibration else (None, None)
+    return make_plan(model, samples, project.settings, labels)
+
+
 def plan(project: Project) -> Plan:
     """Quantize the model and choose its design. Writes nothing. See `Plan.fits`."""
     model, calibration = _read(project)
-    return make_plan(model, calibration.samples, project.settings)
+    return _make_plan(model, calibration, project)
 
 
 def build(project: Project, folder: str | os.PathLike[str], *, force: bool = False) -> Design:
@@ -84,16 +91,16 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     evaluation = None
     if project.evaluation is not None:
         evaluation = read_dataset(project.evaluation, model.graph.input, project.settings.input)
-    planned = make_plan(model, calibration.samples, project.settings)
+    planned = _make_plan(model, calibration, project)
     if planned.problem:
         raise planned.problem
     find_compiler()
 
     quantized = planned.model
-    accuracy = check_accuracy(model, quantized, evaluation or calibration)
-    accuracy_data = "evaluation" if evaluation else "calibration"
-    levels = layer_sqnr_db(model, quantized, evaluation or calibration)
-    codes = _test_frames(planned, calibration)
+    accuracy_data = "evaluation" if evaluation else "calibration" if calibration else "random"
+    examples = calibration or evaluation or random_samples(quantized)
+    accuracy, levels = check_accuracy(model, quantized, evaluation or examples, examples, project.settings)
+    codes = _test_frames(planned, examples)
     expected = quantized.graph.run(codes)
     files = _files(project, planned, len(codes)) | _vector_files(planned, codes, expected)
     files |= host_files(planned, files, codes, expected)

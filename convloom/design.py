@@ -16,7 +16,9 @@ from convloom.errors import DataError, ProjectError
 from convloom.evaluation import Evaluation, compare
 from convloom.host.audit import Audit, audit
 from convloom.host.csim import Simulator
+from convloom.layer_errors import LayerErrors, layer_errors
 from convloom.network.geometry import Tensor
+from convloom.network.importer import import_model
 from convloom.network.quantized_model import Outputs, QuantizedModel
 from convloom.network.storage import load_model
 from convloom.planner.plan import PLAN_FORMAT
@@ -29,6 +31,7 @@ MODEL_FOLDER = "model"
 REPORT_FILE = "report.html"
 FIGURES_FILE = f"{MODEL_FOLDER}/figures.json"
 SAMPLES_FILE = f"{MODEL_FOLDER}/samples.npz"
+_MOST_TRACED_SAMPLES = 128
 
 
 class Design:
@@ -72,6 +75,14 @@ class Design:
             self._model.run_float(dataset.samples[rows]) for rows in self._model.graph.batches(len(dataset))
         )
         return compare(zip(exact, self._outputs(dataset, on), strict=True), dataset)
+
+    def layer_errors(self, data: DataSource | None = None) -> LayerErrors:
+        """Each layer's error and saturation in the reference, and the setting that would help the worst."""
+        dataset, model = self._kept_samples() if data is None else self._read(data), self._model
+        with working("Tracing the layers"):
+            path = self.folder / MODEL_FOLDER / "float.onnx"
+            graph = None if model.own_scales else import_model(path, model.input, None).graph
+            return layer_errors(graph, model, dataset, _MOST_TRACED_SAMPLES)
 
     def audit(self) -> Audit:
         """Hardware checks on the C++ as it stands in the folder. See `Audit.passed`."""

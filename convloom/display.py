@@ -11,6 +11,7 @@ from rich.table import Table
 from convloom.compiler import Build
 from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit
+from convloom.layer_errors import LayerErrors
 from convloom.planner.boards import Board
 from convloom.planner.limits import LIMITS
 from convloom.planner.plan import LayerPlan, Plan
@@ -110,6 +111,12 @@ def show_plan(plan: Plan) -> None:
         plan.pipeline.cycles if isinstance(plan, StreamPlan) else plan.cycles_per_frame
     ) / plan.bound_cycles - 1
     console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
+    if check := plan.loss_check:
+        bits = " ".join(str(layer.weight_bits) for layer in plan.layers if layer.weight_bits)
+        console.print(
+            f"Policy auto chose the weight bits {bits}: {plan.weight_bytes:,} bytes. On {check.samples:,} held-out "
+            f"samples the estimated loss is {check.loss:.2f} {check.measure}, and the limit is {check.max_loss:g}."
+        )
     if plan.host_ops:
         console.print(f"On the host: {', '.join(plan.host_ops)}.")
 
@@ -122,6 +129,23 @@ def _accuracy(result: Evaluation) -> list[tuple[str, str]]:
 
 def show_evaluation(result: Evaluation, engine: str) -> None:
     _console().print(_table((f"Simulated ({engine})", f"{result.samples:,} samples"), _accuracy(result)))
+
+
+def show_layer_errors(errors: LayerErrors) -> None:
+    rows = (
+        (
+            layer.name,
+            layer.weight_bits,
+            layer.activation_bits,
+            *(None if level is None else f"{level:.1f}" for level in (layer.sqnr_db, layer.own_sqnr_db)),
+            f"{layer.saturation:.3%}",
+        )
+        for layer in errors.layers
+    )
+    console = _console()
+    console.print(_table(("Layer", "Weight bits", "Output bits", "SQNR dB", "Alone dB", "Saturated"), rows))
+    remedy = " Set {} to {}.".format(*map(_cell, errors.setting)) if errors.setting else ""
+    console.print(errors.advice + remedy, style="bold", soft_wrap=True)
 
 
 def _show_beside_plan(audit: Audit, plan: Mapping[str, Any]) -> None:

@@ -174,3 +174,6 @@ class Settings(Section):
     quantization: Quantization = Quantization()
     unroll: Literal["optimal", "serial-fallback"] = "optimal"
     layers: Annotated[dict[str, LayerPins], BeforeValidator(_empty_if_blank)] = {}
+
+    def weight_bits(self, layer: str) -> int:
+        return self.layers.get(layer, LayerPins()).weight_bits or self.quantization.weight_bits

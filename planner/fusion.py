@@ -9,6 +9,7 @@ from convloom.errors import ConvloomWarning, ProjectError
 from convloom.network import pixels
 from convloom.network.geometry import Shape, Window
 from convloom.network.graph import Graph
+from convloom.network.grids import Grid, Snap
 from convloom.network.nodes import Channels, Conv, Node, Reals, Reshape, Scale
 from convloom.network.pixels import Affine
 from convloom.settings import Input
@@ -61,6 +62,7 @@ class _Fusion:
         self.raw_shape = graph.input.shape._replace(channels=start.matrix.shape[1])
         self.pending = {self.raw: start}
         self.flattened: dict[str, Affine] = {}
+        self.codes: set[str] = set()  # a scale after these is a quantized model's own decoding
         self.made: dict[str, str] = {}
         self.nodes: list[Node] = []
 
@@ -83,6 +85,9 @@ class _Fusion:
             self.nodes.append(self._into_conv(node, affine))
         elif isinstance(node, Scale):
             self._into_scale(node, affine)
+        elif isinstance(node, Snap) and self.settings.pixels and _keeps_bytes(affine, node.grid):
+            self.pending[node.name] = affine
+            self.codes.add(node.name)
         elif isinstance(node, Channels):
             picks = np.equal.outer(node.sources, np.arange(node.input_shape.channels)).astype(np.float64)
             self.pending[node.name] = affine.then(Affine(picks, node.fill * (1 - picks.sum(axis=1))))
@@ -97,7 +102,7 @@ class _Fusion:
         self.nodes.append(replace(node, inputs=tuple(self._make(tensor) for tensor in node.inputs)))
 
     def _into_scale(self, node: Scale, affine: Affine) -> None:
-        scales = (node.gain != 1).any() or node.offset.any()
+        scales = ((node.gain != 1).any() or node.offset.any()) and node.inputs[0] not in self.codes
         if scales and self.settings.normalises and not self._repeats_no_step(node):
             warnings.warn(
                 f"the input may be normalised twice: the project file sets divide_by, mean or std, and the "
@@ -187,6 +192,18 @@ class _Fusion:
         return replace(
             node, inputs=(self.raw,), input_shape=self.raw_shape, weights=weights, bias=bias, fill=fill
         )
+
+
+def _keeps_bytes(affine: Affine, grid: Grid) -> bool:
+    """Whether each byte lands on a point of the grid, a step from the next, so that rounding does nothing."""
+    steps, starts = affine.matrix / grid.scale, affine.offset / grid.scale
+    picks = np.eye(steps.shape[1])[steps.argmax(axis=1)]
+    return bool(
+        np.allclose(steps, picks, rtol=0, atol=1e-5)
+        and np.allclose(starts, np.rint(starts), rtol=0, atol=1e-2)
+        and grid.low <= np.rint(starts).min()
+        and np.rint(starts).max() + 255 <= grid.high
+    )
 
 
 def _is_diagonal(affine: Affine) -> bool:

@@ -29,6 +29,15 @@ class LayerTile(NamedTuple):
     home: str  # of the layer's output: "chip", "ddr", "fused" or "results"
 
 
+class LossCheck(NamedTuple):
+    """What `policy: auto` found on the calibration samples that it did not tune on."""
+
+    loss: float
+    max_loss: float
+    measure: str
+    samples: int
+
+
 class LayerRoofline(NamedTuple):
     """A multiply and its add are two operations."""
 
@@ -79,6 +88,7 @@ class Plan(ABC):
     limited_by: str  # a key of limits.LIMITS
     reason: str = ""  # for the architecture, where `auto` chose it
     problem: FitError | None = None
+    loss_check: LossCheck | None = None
 
     @property
     def fits(self) -> bool:
@@ -171,6 +181,7 @@ class Plan(ABC):
             "frames_per_second": self.frames_per_second,
             "ddr_bytes_per_frame": self.ddr_bytes_per_frame,
             "weight_bytes": self.weight_bytes,
+            **({"loss_check": self.loss_check._asdict()} if self.loss_check else {}),
             "fabric_multipliers": self.fabric_multipliers,
             "resources": self.resources._asdict(),
             "budget": self.budget._asdict(),

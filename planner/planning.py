@@ -4,11 +4,16 @@ from dataclasses import replace
 
 from convloom.errors import ModelError, ProjectError, nearest
 from convloom.network.geometry import Tensor
+from convloom.network.grids import Snap
 from convloom.network.model import Model
 from convloom.network.nodes import Clipped, Conv, Windowed
+from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.boards import find_board
 from convloom.planner.plan import Plan
 from convloom.planner.quantization import quantize
+from convloom.planner.quantization.automatic import plan_automatically
+from convloom.planner.quantization.own_scales import keep_scales
+from convloom.planner.quantization.sample_checks import check_samples
 from convloom.planner.request import Request
 from convloom.planner.stream.planning import StreamPlanner
 from convloom.planner.tiled.planning import TiledPlanner
@@ -17,13 +22,8 @@ from convloom.settings import LanePins, LayerPins, Settings
 
 
 def check_settings(model: Model, settings: Settings) -> None:
-    """Refuse what this release does not build, and pins that do not suit their layer."""
-    if settings.quantization.policy != "uniform":
-        raise ProjectError(
-            f"quantization.policy: this release cannot build {settings.quantization.policy!r}",
-            remedy="set quantization.policy to uniform",
-        )
-    nodes = {node.name: node for node in model.graph.nodes}
+    """Refuse pins that do not suit their layer."""
+    nodes = {node.name: node for node in model.graph.nodes if not isinstance(node, Snap)}
     for name, pins in settings.layers.items():
         if name not in nodes:
             raise ProjectError(
@@ -62,19 +62,25 @@ def _demanded(settings: Settings) -> tuple[str, str] | None:
     return keys[0] if keys else None
 
 
-def make_plan(model: Model, samples: Tensor, settings: Settings) -> Plan:
+def make_plan(model: Model, samples: Tensor | None, settings: Settings, labels: Tensor | None = None) -> Plan:
+    """Only a model that came quantized may be without calibration `samples`."""
     check_settings(model, settings)
     board = find_board(settings.board)
     board.allowance(settings.budget)  # refuses a wrong one before the slow steps
     convolutions = (node for node in model.graph.nodes if isinstance(node, Conv))
-    request = Request(
-        model=quantize(model, samples, settings),
-        layer_macs={node.name: node.weights.size * node.shape.pixels for node in convolutions},
-        settings=settings,
-        board=board,
-    )
-    with working("Planning"):
-        return choose_design(request)
+    macs = {node.name: node.weights.size * node.shape.pixels for node in convolutions}
+
+    def design(quantized: QuantizedModel) -> Plan:
+        with working("Planning"):
+            return choose_design(Request(model=quantized, layer_macs=macs, settings=settings, board=board))
+
+    if model.came_quantized:
+        return design(keep_scales(model, samples, settings))
+    assert samples is not None
+    check_samples(model.graph, samples, settings.input)
+    if settings.quantization.policy == "auto":
+        return plan_automatically(model, samples, labels, settings, design)
+    return design(quantize(model, samples, settings))
 
 
 def choose_design(request: Request) -> Plan:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from convloom.network.graph import Graph
+from convloom.network.grids import Snap
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -15,3 +16,8 @@ class Model:
     tail: bytes | None
     host_ops: tuple[str, ...]  # the operators of the tail that compute, in order
     output_names: tuple[str, ...]
+
+    @property
+    def came_quantized(self) -> bool:
+        """Whether it rounds its own activations. Quantized weights alone make no difference."""
+        return any(isinstance(node, Snap) for node in self.graph.nodes)

@@ -36,6 +36,7 @@ class QuantizedModel:
     output_names: tuple[str, ...]
     # For the tensors that were equalised, each channel's values over the float model's.
     gains: Mapping[str, Tensor] = field(default_factory=dict)
+    own_scales: bool = False  # the model came quantized
 
     def encode(self, samples: Tensor) -> Tensor:
         """The input codes of a data set's samples."""

@@ -16,26 +16,37 @@ from convloom.settings import Input
 
 # Values are counted by the top bits of their float32 form: one pass, and no range known beforehand.
 _BIN_BITS = 14
-_CANDIDATE_SHARES = np.linspace(1, 0.2, 41)
+_CANDIDATE_SHARES = np.geomspace(1, 0.05, 76)
 
 
 @dataclass
 class Statistics:
     channel_sums: Reals
+    channel_lows: Reals  # zero always lies in the range: it is the padding
+    channel_highs: Reals
     pixels: int = 0
-    low: float = 0.0  # zero always lies in the range: it is the padding
-    high: float = 0.0
     counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1 << _BIN_BITS, np.int64))
 
     @property
     def channel_means(self) -> Reals:
         return self.channel_sums / self.pixels
 
+    @property
+    def low(self) -> float:
+        return float(self.channel_lows.min())
+
+    @property
+    def high(self) -> float:
+        return float(self.channel_highs.max())
+
     def add(self, batch: NDArray[np.float32]) -> None:
         rows = np.ascontiguousarray(batch).reshape(-1, batch.shape[3])
         self.channel_sums += rows.sum(axis=0, dtype=np.float64)
         self.pixels += len(rows)
-        self.low, self.high = min(self.low, float(rows.min())), max(self.high, float(rows.max()))
+        # NumPy is slow along short rows, so whole rows of pixels are reduced first.
+        lines = rows.reshape(-1, batch.shape[2] * batch.shape[3])
+        for ends, end in ((self.channel_lows, np.minimum), (self.channel_highs, np.maximum)):
+            end(ends, end.reduce(end.reduce(lines).reshape(batch.shape[2:])), out=ends)
         self.counts += np.bincount(
             rows.view(np.uint32).ravel() >> (32 - _BIN_BITS), minlength=len(self.counts)
         )
@@ -60,7 +71,9 @@ def least_error_range(tensors: Sequence[Statistics], bits: int) -> tuple[float, 
 
 def calibrate(graph: Graph, samples: Tensor, settings: Input) -> dict[str, Statistics]:
     """Run a fused float graph over a data set's samples."""
-    statistics = {tensor: Statistics(np.zeros(shape.channels)) for tensor, shape in graph.shapes.items()}
+    statistics = {
+        tensor: Statistics(*np.zeros((3, shape.channels))) for tensor, shape in graph.shapes.items()
+    }
     for rows in track(graph.batches(len(samples)), "Calibrating"):
         with np.errstate(over="ignore", invalid="ignore"):
             for tensor, values in graph.trace(received(samples[rows], settings).astype(np.float32)):

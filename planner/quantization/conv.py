@@ -1,5 +1,6 @@
 """The rules for layers with weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from convloom.network.nodes import (
 )
 from convloom.network.quantized import (
     REQUANTIZER_INPUT_BITS,
+    Encoding,
     Integers,
     QuantizedConv,
     Requantizer,
@@ -20,6 +22,7 @@ from convloom.network.quantized import (
     signed_bits,
     sum_range,
 )
+from convloom.planner.quantization.compensation import compensated, least_error_steps, mean_drift
 from convloom.planner.quantization.site import (
     LARGEST_MULTIPLIER,
     Site,
@@ -32,12 +35,14 @@ from convloom.planner.quantization.site import (
 _LARGEST_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the requantizer's input
 _BLOCK_VALUES = 1 << 16  # weights are rounded in blocks, since one dense layer can take a gigabyte
 
+Rounded = tuple[NDArray[np.int8], Reals]  # weights' codes, and what they add to each channel's mean sum
+
 
 def scale(node: Scale, site: Site) -> QuantizedConv:
-    return conv(_as_conv(node), replace(site, weight_bits=8))
+    return conv(as_conv(node), replace(site, weight_bits=8))
 
 
-def _as_conv(node: Scale) -> Conv:
+def as_conv(node: Scale) -> Conv:
     return Conv(
         name=node.name,
         inputs=node.inputs,
@@ -51,15 +56,40 @@ def _as_conv(node: Scale) -> Conv:
 
 
 def conv(node: Conv, site: Site) -> QuantizedConv:
-    source, target, means, weight_bits = site.source, site.target, site.means, site.weight_bits
-    outputs, channels = len(node.weights), node.input_shape.channels
-    fill = source.encode(np.zeros(channels) if node.fill is None else node.fill).astype(np.int64)
-    tap_means = _tap_means(node, means, source.decode(fill).astype(np.float64))
-    largest_code = code_range(weight_bits)[1]
-    wanted = np.maximum(
-        np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3))) / largest_code,
-        np.abs(node.bias).reshape(-1, outputs).max(axis=0) / (source.scale * _LARGEST_BIAS),
+    largest_code, windows = code_range(site.weight_bits)[1], site.windows
+    if windows is not None:
+
+        def fitted(steps: Reals) -> Rounded:
+            codes = compensated(node.weights, windows, steps, largest_code)
+            return codes, mean_drift(node.weights, codes * steps[:, None, None, None], windows)
+
+        return integer_conv(node, site, least_error_steps(node.weights, windows, largest_code), fitted)
+
+    tap_means = _tap_means(
+        node, site.means, site.source.decode(fill_codes(node, site.source)).astype(np.float64)
     )
+
+    def nearest(steps: Reals) -> Rounded:
+        codes = nearest_codes(node.weights, steps, largest_code)
+        return codes, _response(codes, tap_means) * steps - _response(node.weights, tap_means)
+
+    peaks = np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3)))
+    return integer_conv(node, site, peaks / largest_code, nearest)
+
+
+def fill_codes(node: Conv, source: Encoding) -> Integers:
+    return source.encode(np.zeros(node.input_shape.channels) if node.fill is None else node.fill).astype(
+        np.int64
+    )
+
+
+def integer_conv(
+    node: Conv, site: Site, steps: Reals, round_weights: Callable[[Reals], Rounded]
+) -> QuantizedConv:
+    """`round_weights` is given the nearest steps to `steps` that the requantizer can undo exactly."""
+    source, target = site.source, site.target
+    largest_biases = np.abs(node.bias).reshape(-1, len(steps)).max(axis=0)
+    wanted = np.maximum(steps, largest_biases / (source.scale * _LARGEST_BIAS))
     steepness = 1.0 if node.slopes is None else np.maximum(np.abs(node.slopes), 1)
     drop_bits = 0
     while True:
@@ -71,9 +101,8 @@ def conv(node: Conv, site: Site) -> QuantizedConv:
         )
         multipliers = np.minimum(np.ceil(ratios * 2**shift), np.maximum(LARGEST_MULTIPLIER // steepness, 1))
         scales = multipliers / 2 ** (shift + drop_bits) * target.scale / source.scale
-        weights = _rounded(node.weights, scales, largest_code)
+        weights, drift = round_weights(scales)
         # What rounding the weights adds on average comes off the bias; so does the input's zero point.
-        drift = _response(weights, tap_means) * scales - _response(node.weights, tap_means)
         bias = np.rint((node.bias - drift) / (scales * source.scale)).astype(np.int64)
         bias = bias - source.zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)
         low, high = sum_range(weights, source.bits)
@@ -88,9 +117,9 @@ def conv(node: Conv, site: Site) -> QuantizedConv:
         window=node.window,
         weights=weights,
         weight_scales=scales,
-        weight_bits=weight_bits,
+        weight_bits=site.weight_bits,
         input_bits=source.bits,
-        fill=fill,
+        fill=fill_codes(node, source),
         requantizer=Requantizer(
             bias=as_table(bias),
             multiplier=as_table(multipliers),
@@ -107,7 +136,7 @@ def _negative_multiplier(multipliers: Reals, slopes: Reals | None) -> Integers |
     return as_table(np.clip(np.rint(multipliers * slopes), -LARGEST_MULTIPLIER, LARGEST_MULTIPLIER))
 
 
-def _rounded(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int8]:
+def nearest_codes(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int8]:
     codes = np.empty(weights.shape, np.int8)
     step = ceil_div(_BLOCK_VALUES, weights[0].size)
     for first in range(0, len(weights), step):

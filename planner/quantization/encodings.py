@@ -36,7 +36,15 @@ class _Families:
         return iter({family[0]: family for family in self.of.values()}.values())
 
 
-def _demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
+def families(graph: Graph) -> list[list[str]]:
+    """The sets of tensors that share one encoding."""
+    found = _Families(graph)
+    for node in graph.nodes:
+        found.add(node)
+    return list(found)
+
+
+def demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
     """The tensors whose width is not the quantizer's to choose."""
     pins = {
         node.name: settings.layers.get(node.name, LayerPins()).activation_bits
@@ -45,6 +53,8 @@ def _demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
         if isinstance(node, Clipped)
     }
     pins[graph.input.tensor] = 8 if settings.input.pixels else max(settings.quantization.activation_bits, 8)
+    if graph.input.parts:  # several inputs share this encoding, whatever their ranges
+        pins[graph.input.tensor] = 16
     return {tensor: bits for tensor, bits in pins.items() if bits}
 
 
@@ -53,15 +63,15 @@ def with_rescaling(graph: Graph, settings: Settings) -> Graph:
 
     Those are the camera's own bytes, and layers that are pinned to different widths.
     """
-    demanded = _demanded_bits(graph, settings)
-    families, names = _Families(graph), Names(graph.shapes)
+    demanded = demanded_bits(graph, settings)
+    so_far, names = _Families(graph), Names(graph.shapes)
     nodes: list[Node] = []
 
     def is_camera(tensor: str) -> bool:
-        return bool(settings.input.pixels) and families.of[tensor] is families.of[graph.input.tensor]
+        return bool(settings.input.pixels) and so_far.of[tensor] is so_far.of[graph.input.tensor]
 
     def bits(tensor: str) -> int:
-        return max(demanded.get(member, 0) for member in families.of[tensor])
+        return max(demanded.get(member, 0) for member in so_far.of[tensor])
 
     for node in graph.nodes:
         if isinstance(node, Concat) and not all(map(is_camera, node.inputs)):
@@ -73,10 +83,10 @@ def with_rescaling(graph: Graph, settings: Settings) -> Graph:
                     nodes.append(
                         Eltwise(name=copies[tensor], inputs=(tensor,), input_shape=graph.shapes[tensor])
                     )
-                    families.add(nodes[-1])
+                    so_far.add(nodes[-1])
             node = replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs))
         nodes.append(node)
-        families.add(node)
+        so_far.add(node)
     return replace(graph, nodes=tuple(nodes))
 
 
@@ -84,13 +94,10 @@ def choose_encodings(
     graph: Graph, statistics: Mapping[str, Statistics], settings: Settings
 ) -> dict[str, Encoding]:
     """For a graph from `with_rescaling`. The statistics are those of the input and of the computing nodes."""
-    demanded = _demanded_bits(graph, settings)
+    demanded = demanded_bits(graph, settings)
     makers = {node.name: node for node in graph.nodes}
-    families = _Families(graph)
-    for node in graph.nodes:
-        families.add(node)
     encodings: dict[str, Encoding] = {}
-    for family in families:
+    for family in families(graph):
         members = [makers[tensor] for tensor in family if tensor in makers]
         fills = [0.0, *(node.fill for node in members if isinstance(node, Resample | Channels))]
         seen = [statistics[tensor] for tensor in family if isinstance(makers.get(tensor), Clipped | None)]
@@ -103,16 +110,16 @@ def choose_encodings(
             bits = pinned or settings.quantization.activation_bits
             if not pinned and all(isinstance(reader, Pointwise) for reader in readers):
                 bits = max(bits, LOOKUP_BITS)  # no multiplier meets these codes, so they may fill the table
-            encoding = _covering([*least_error_range(seen, bits), *fills], bits)
+            encoding = covering([*least_error_range(seen, bits), *fills], bits)
         else:
             reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)
             clips = [node.clip for node in members if isinstance(node, Clipped)]
-            encoding = _covering([*np.clip(clips, -reach, reach).ravel(), *fills], LAST_LAYER_BITS)
+            encoding = covering([*np.clip(clips, -reach, reach).ravel(), *fills], LAST_LAYER_BITS)
         encodings |= dict.fromkeys(family, encoding)
     return {tensor: encodings[tensor] for tensor in graph.shapes}
 
 
-def _covering(values: list[float], bits: int) -> Encoding:
+def covering(values: list[float], bits: int) -> Encoding:
     low, high = min(values), max(values)
     if high - low < 1e-20:  # a tensor that stayed at zero
         low, high = 0.0, 1.0

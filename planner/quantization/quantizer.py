@@ -1,35 +1,98 @@
-"""From a fused float graph and its calibration statistics to an integer graph."""
+"""From a float model and its calibration samples to an integer model."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from convloom.network.geometry import Tensor
+from convloom.network.graph import Graph
 from convloom.network.model import Model
-from convloom.network.quantized_model import QuantizedModel
+from convloom.network.nodes import Conv, Node
+from convloom.network.quantized import Encoding
+from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
 from convloom.planner.quantization.calibration import calibrate
+from convloom.planner.quantization.compensation import Windows, sample_windows
+from convloom.planner.quantization.conv import fill_codes
 from convloom.planner.quantization.encodings import choose_encodings, with_rescaling
+from convloom.planner.quantization.equalisation import channel_gains, equalised
 from convloom.planner.quantization.rules import integer_node
 from convloom.planner.quantization.site import Site
-from convloom.settings import LayerPins, Settings
+from convloom.planner.quantization.widths import with_fixed_policy
+from convloom.progress import track
+from convloom.settings import Settings
+
+_MOST_HELD_VALUES = 1 << 24  # in one tensor, of all the samples that weights are fitted to
+_MOST_HELD_SAMPLES = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Methods:
+    """For measuring what each is worth."""
+
+    compensation: bool = True
+    equalisation: bool = True
+
+
+class Quantizer:
+    """Calibrates once, and then rounds to any widths."""
+
+    def __init__(
+        self, model: Model, samples: Tensor, settings: Settings, methods: Methods | None = None
+    ) -> None:
+        self._model, self._methods = model, methods or Methods()
+        self.graph = fuse_preprocessing(model.graph, settings.input)
+        self.statistics = calibrate(self.graph, samples, settings.input)
+        self._gains = channel_gains(self.graph, self.statistics) if self._methods.equalisation else {}
+        if self._gains:
+            self.graph = equalised(self.graph, self._gains)
+            self.statistics = calibrate(self.graph, samples, settings.input)
+        largest = max(shape.size for shape in self.graph.shapes.values())
+        count = min(max(_MOST_HELD_VALUES // largest, 1), _MOST_HELD_SAMPLES, len(samples))
+        self.held = received(samples[np.arange(count) * len(samples) // count], settings.input)
+
+    def quantize(self, settings: Settings) -> QuantizedModel:
+        graph, statistics, gains = (
+            with_rescaling(self.graph, settings),
+            dict(self.statistics),
+            dict(self._gains),
+        )
+        for node in graph.nodes:
+            if node.name not in statistics:  # a copy that rescales has its input's values
+                statistics[node.name] = statistics[node.inputs[0]]
+                if node.inputs[0] in gains:
+                    gains[node.name] = gains[node.inputs[0]]
+        encodings = choose_encodings(graph, statistics, settings)
+        sites = {
+            node.name: Site(
+                sources=tuple(encodings[tensor] for tensor in node.inputs),
+                target=encodings[node.name],
+                weight_bits=settings.weight_bits(node.name),
+                means=statistics[node.inputs[0]].channel_means,
+            )
+            for node in graph.nodes
+        }
+        if self._methods.compensation:
+            nodes = _fitted(graph, sites, self.held, encodings[graph.input.tensor])
+        else:
+            nodes = [integer_node(node, sites[node.name]) for node in graph.nodes]
+        return replace(
+            around(replace(graph, nodes=tuple(nodes)), encodings, self._model, settings), gains=gains
+        )
 
 
 def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedModel:
-    """Fuse the preprocessing, calibrate on `samples`, and round every layer."""
-    graph = with_rescaling(fuse_preprocessing(model.graph, settings.input), settings)
-    statistics = calibrate(graph, samples, settings.input)
-    encodings = choose_encodings(graph, statistics, settings)
-    nodes = []
-    for node in graph.nodes:
-        bits = settings.layers.get(node.name, LayerPins()).weight_bits or settings.quantization.weight_bits
-        site = Site(
-            sources=tuple(encodings[tensor] for tensor in node.inputs),
-            target=encodings[node.name],
-            weight_bits=bits,
-            means=statistics[node.inputs[0]].channel_means,
-        )
-        nodes.append(integer_node(node, site))
+    """Fuse the preprocessing, calibrate on `samples`, and round every layer to the widths in `settings`."""
+    return Quantizer(model, samples, settings).quantize(with_fixed_policy(model.graph, settings))
+
+
+def around(
+    graph: Graph, encodings: Mapping[str, Encoding], model: Model, settings: Settings
+) -> QuantizedModel:
+    """An integer graph with its model's ends."""
     return QuantizedModel(
-        graph=replace(graph, nodes=tuple(nodes)),
+        graph=graph,
         encodings=encodings,
         input=settings.input,
         model_input=model.graph.input,
@@ -38,3 +101,26 @@ def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedMode
         host_ops=model.host_ops,
         output_names=model.output_names,
     )
+
+
+def _fitted(graph: Graph, sites: Mapping[str, Site], values: Tensor, entry: Encoding) -> list[Node]:
+    """Layer by layer, so that each convolution is fitted to the codes that the layers before it really give."""
+    batches = graph.batches(len(values))
+
+    def run(node: Node, tensors: Mapping[str, Tensor]) -> Tensor:
+        return np.concatenate([node.reference(*(tensors[t][rows] for t in node.inputs)) for rows in batches])
+
+    exact = {graph.input.tensor: values.astype(np.float32)}
+    codes = {graph.input.tensor: entry.encode(values)}
+    nodes = []
+    for node in track(graph.nodes, "Fitting weights"):
+        site, source = sites[node.name], node.inputs[0]
+        if isinstance(node, Conv):
+            rows = sample_windows(node, exact[source], codes[source], fill_codes(node, site.source))
+            site = replace(site, windows=Windows(rows.exact, site.source.decode(rows.found)))
+        nodes.append(integer_node(node, site))
+        exact[node.name], codes[node.name] = run(node, exact), run(nodes[-1], codes)
+        for tensor in {node.name, *node.inputs}:
+            if graph.readers[tensor][-1:] in ([], [node]):
+                del exact[tensor], codes[tensor]
+    return nodes

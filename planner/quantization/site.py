@@ -9,6 +9,7 @@ from convloom.errors import ModelError
 from convloom.network.geometry import Tensor
 from convloom.network.nodes import Bounds, Reals
 from convloom.network.quantized import MULTIPLIER_BITS, Encoding, Integers, Rounding
+from convloom.planner.quantization.compensation import Windows
 
 LARGEST_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
 _DSP_SUM_BITS = 48
@@ -22,6 +23,7 @@ class Site:
     target: Encoding
     weight_bits: int
     means: Reals  # of each channel of the first input
+    windows: Windows | None = None  # for a convolution whose weights are fitted to its inputs
 
     @property
     def source(self) -> Encoding:

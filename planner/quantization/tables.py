@@ -12,6 +12,7 @@ def lookup(node: Pointwise, site: Site) -> Lookup:
     step = 1 << max(0, site.source.bits - LOOKUP_BITS)
     low, high = code_range(site.source.bits)
     values = site.source.decode(np.arange(low, high + 1, step) + (step - 1) / 2)
+    values[(site.source.zero - low) // step] = 0  # after a ReLU, half of all values may be just that
     # The codes may reach a little beyond the function's domain, as below zero for a root.
     results = node.reference(values.reshape(1, 1, -1, 1)).ravel()
     (defined,) = np.nonzero(~np.isnan(results))

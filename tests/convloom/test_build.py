@@ -6,7 +6,7 @@ import pytest
 
 import convloom
 from convloom import compiler
-from convloom.errors import CheckError, ConvloomWarning, DataError, ProjectError
+from convloom.errors import CheckError, DataError, ProjectError
 from tests.designs import make_csim, project_for, samples_for
 from tests.onnx_models import Net
 
@@ -95,17 +95,6 @@ def test_a_build_whose_code_is_wrong_fails_and_leaves_the_old_folder(project, tm
             convloom.build(project, tmp_path / "built")
         assert contents(tmp_path / "built") == made
     assert sorted(path.name for path in tmp_path.iterdir()) == ["built", "model.onnx"]
-
-
-def test_collapsed_accuracy_is_traced_to_its_layer_and_the_advice_mends_it(tmp_path):
-    net = Net((1, 4, 6, 6))
-    gains = np.array([3000.0, 1, 1, 1]).reshape(4, 1, 1)
-    x = net.relu(net.op("Mul", net.conv(net.conv(net.input, 4), 4, name="lopsided"), gains))
-    net.conv(net.relu(net.op("Conv", x, 1 / gains[..., None], group=4)), 4)
-    with pytest.warns(ConvloomWarning, match=r"collapsed.*raise quantization\.activation_bits"):
-        convloom.build(project_for(net, tmp_path, {"budget.dsp": 20}), tmp_path / "built")
-    project = project_for(net, tmp_path, {"budget.dsp": 20, "quantization.activation_bits": 16})
-    assert convloom.build(project, tmp_path / "built").evaluate(project.calibration).sqnr_db > 20
 
 
 def test_names_stay_text(tmp_path):

@@ -126,11 +126,6 @@ def test_an_input_of_integers(net, path):
     assert "the input 'input' is int32" in refusal(net.save(path))
 
 
-def test_a_quantized_model(net, path):
-    net.conv(net.op("DequantizeLinear", net.op("QuantizeLinear", net.input, 0.1), 0.1), 2)
-    assert "already quantized" in refusal(net.save(path))
-
-
 def test_an_old_opset(path):
     net = Net((1, 4), opset=6)
     net.relu(net.input)

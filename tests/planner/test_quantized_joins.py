@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from convloom.accuracy import layer_sqnr_db
 from convloom.codegen.qdq import quantized_onnx
 from convloom.datasets import Dataset
 from convloom.evaluation import energies, sqnr_db
+from convloom.layer_errors import layer_errors
 from convloom.network.importer import import_model
 from convloom.network.nodes import MOVES
 from convloom.network.quantized import code_range
@@ -70,7 +70,7 @@ def test_every_layer_has_a_noise_figure_and_so_has_a_copy(quantized, tmp_path):
     net.conv(net.concat(net.input, net.conv(net.input, 4)), 4)
     model, samples = quantized(net, CAMERA | {"layers.conv2.weight_bits": 2})
     original = import_model(net.save(tmp_path / "original.onnx"), model.input, None)
-    levels = layer_sqnr_db(original, model, Dataset(samples, None, "samples"))
+    levels = layer_errors(original.graph, model, Dataset(samples, None, "samples"), 16).levels
     assert list(levels) == ["input", "conv1", "concat1/rescale", "concat1", "conv2"]
     assert levels["conv2"] < 20 < 30 < levels["concat1"]
 

@@ -16,10 +16,12 @@ from convloom.network.importer.folding import fold
 from convloom.network.importer.frames import cut_out, shared_frame
 from convloom.network.importer.inputs import input_port, input_sizes, live_inputs
 from convloom.network.importer.lowering import Lowering
+from convloom.network.importer.marks import Mark, Snapping, spelled_out
 from convloom.network.importer.names import Names
 from convloom.network.importer.operators import BOOKKEEPING
 from convloom.network.importer.oracle import proven_oracle, with_explicit_pads
-from convloom.network.importer.refusals import no_hardware, refuse_nodes, refuse_quantized
+from convloom.network.importer.quantizers import with_float_inputs, without_quantizers
+from convloom.network.importer.refusals import no_hardware, refuse_nodes
 from convloom.network.importer.source import (
     Source,
     dependent_nodes,
@@ -36,7 +38,7 @@ from convloom.settings import Input
 
 def import_model(path: Path, settings: Input, outputs: Sequence[str] | None) -> Model:
     """The model in an ONNX file, up to the tensors `outputs` or else to its own outputs."""
-    whole = _read_source(path, settings, outputs)
+    whole, marks = _read_source(path, settings, outputs)
     source = for_one_sample(whole)
     names = Names(node.name for node in source.nodes)
     parts = _find_inputs(source, settings)
@@ -50,8 +52,9 @@ def import_model(path: Path, settings: Input, outputs: Sequence[str] | None) -> 
         entries = cut_out(port, parts, builder)
     untouched = {view.tensor for view in entries.values()}
     lowering = Lowering(source, builder, entries)
+    snapping = Snapping(lowering, builder, marks)
     for node in source.nodes:
-        lowering.visit(node)
+        snapping.visit(node)
     refuse_nodes(whole, lowering, untouched)
 
     values = lowering.values
@@ -66,8 +69,8 @@ def import_model(path: Path, settings: Input, outputs: Sequence[str] | None) -> 
     check_samples_apart(with_explicit_pads(whole, builder.pads), runnable)
     return Model(
         graph=fold(port, builder.nodes, ports),
-        oracle=proven_oracle(runnable),
-        tail=_tail(source, hosted, views, values),
+        oracle=proven_oracle(replace(runnable, nodes=spelled_out(runnable.nodes, marks))),
+        tail=_tail(source, spelled_out(hosted, marks), views, values),
         host_ops=tuple(
             node.op_type for node in dependent_nodes(hosted, views) if node.op_type not in BOOKKEEPING
         ),
@@ -75,15 +78,18 @@ def import_model(path: Path, settings: Input, outputs: Sequence[str] | None) -> 
     )
 
 
-def _read_source(path: Path, settings: Input, outputs: Sequence[str] | None) -> Source:
+def _read_source(
+    path: Path, settings: Input, outputs: Sequence[str] | None
+) -> tuple[Source, dict[str, Mark]]:
     model, file = read_model(path), path.name
     opset = standard_opset(model, file)
     output_names = tuple(dict.fromkeys(outputs or [output.name for output in model.graph.output]))
     live = live_nodes(model.graph, output_names, file)
-    refuse_quantized(live, file)
-    inputs = input_sizes(live_inputs(model.graph, live, file), settings, file)
+    entries = live_inputs(model.graph, live, file)
+    inputs = input_sizes(with_float_inputs(entries, live), settings, file)
     nodes, constants = load_weights(model.graph, live, output_names, path)
-    return Source(
+    nodes, marks = without_quantizers(nodes, constants, entries, output_names, opset, file)
+    source = Source(
         file=file,
         opset=opset,
         inputs=inputs,
@@ -91,6 +97,7 @@ def _read_source(path: Path, settings: Input, outputs: Sequence[str] | None) -> 
         constants=constants,
         output_names=output_names,
     )
+    return source, marks
 
 
 def _find_inputs(source: Source, settings: Input) -> list[Port]:

@@ -102,10 +102,6 @@ WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 HEAVY = WEIGHTED | {"Attention", "DeformConv", "Einsum", "GRU", "LSTM", "RNN"}
 # Not worth listing among the host's operators.
 BOOKKEEPING = frozenset({"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
-QUANTIZED = frozenset(
-    {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "ConvInteger", "MatMulInteger"}
-    | {"QLinearConv", "QLinearMatMul", "QGemm", "Quant", "IntQuant", "BipolarQuant", "MultiThreshold"}
-)
 # What the host cannot take either, and why.
 NOWHERE = (
     dict.fromkeys(("If", "Loop", "Scan", "SequenceMap"), "control flow is not supported")

@@ -1,27 +1,14 @@
 """The errors for models that are readable but cannot be built."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-
-from onnx import NodeProto
+from collections.abc import Collection
 
 from convloom.errors import ModelError
 from convloom.network.importer.batches import BATCH_REMEDY, batch_size
 from convloom.network.importer.lowering import Lowering
 from convloom.network.importer.names import quoted
-from convloom.network.importer.operators import QUANTIZED
 from convloom.network.importer.source import Source, label
 from convloom.network.importer.views import View
-
-
-def refuse_quantized(nodes: Sequence[NodeProto], file: str) -> None:
-    if quantized := [node for node in nodes if node.op_type in QUANTIZED]:
-        others = f" and {len(quantized) - 1} more" if len(quantized) > 1 else ""
-        raise ModelError(
-            f"{file} is already quantized, and only float models are supported",
-            cause=f"it holds {label(quantized[0])}{others}",
-            remedy="give the float model that it was made from, with `calibration` data",
-        )
 
 
 def no_hardware(source: Source, lowering: Lowering) -> ModelError:

@@ -1,0 +1,122 @@
+"""Channels that use little of their tensor's range, scaled up by their maker and down by their readers.
+
+A tensor has one scale, so without this its quiet channels get few codes. The graph's outputs do not change.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convloom.network.graph import Graph
+from convloom.network.nodes import (
+    AveragePool,
+    Channels,
+    Clipped,
+    Concat,
+    Conv,
+    DepthToSpace,
+    Eltwise,
+    MaxPool,
+    Node,
+    Reals,
+    Resample,
+    Reshape,
+    Scale,
+)
+from convloom.planner.quantization.calibration import Statistics
+from convloom.planner.quantization.encodings import families
+
+_HEADROOM = 1.5  # one channel's largest value is less certain than a whole tensor's
+_MOST_GAIN = 1024.0
+_LEAST_WORTH = 2.0  # the geometric mean of some tensor's gains, below which the graph is left alone
+
+Places = NDArray[np.intp]
+
+
+def channel_gains(graph: Graph, statistics: Mapping[str, Statistics]) -> dict[str, Reals]:
+    """A gain of 1 or more for each channel of the tensors that change."""
+    gains = _room(graph, statistics)
+    for tensor in (graph.input.tensor, *(port.tensor for port in graph.outputs)):
+        gains[tensor][:] = 1
+    ties = []
+    for node in graph.nodes:
+        if isinstance(node, Conv | Scale):
+            continue
+        if passed := list(_passed_on(node)):
+            ties += [(gains[tensor], read, gains[node.name], made) for tensor, read, made in passed]
+        else:
+            for tensor in (node.name, *node.inputs):
+                gains[tensor][:] = 1
+    while sum(_levelled(*tie) for tie in [*ties, *ties[::-1]]):
+        pass
+    if max(np.log(each).mean() for each in gains.values()) < np.log(_LEAST_WORTH):
+        return {}
+    return {tensor: each for tensor, each in gains.items() if each.max() > 1}
+
+
+def equalised(graph: Graph, gains: Mapping[str, Reals]) -> Graph:
+    def changed(node: Node) -> Node:
+        if node.name not in gains and node.inputs[0] not in gains:
+            return node
+        before = gains.get(node.inputs[0], np.ones(node.input_shape.channels))
+        after = gains.get(node.name, np.ones(node.shape.channels))
+        if isinstance(node, Scale):
+            return replace(node, gain=node.gain * after / before, offset=node.offset * after)
+        if isinstance(node, Conv):
+            met = before.reshape(node.groups, -1).repeat(len(after) // node.groups, axis=0)
+            weights = node.weights * (after[:, None] / met)[:, None, None]
+            return replace(node, weights=weights, bias=node.bias * after)
+        return node
+
+    return replace(graph, nodes=tuple(map(changed, graph.nodes)))
+
+
+def _room(graph: Graph, statistics: Mapping[str, Statistics]) -> dict[str, Reals]:
+    """The most that each channel could take, were it tied to no other."""
+    clips = {node.name: node.clip for node in graph.nodes if isinstance(node, Clipped)}
+    room = {}
+    for family in families(graph):
+        low, high = (
+            end(getattr(statistics[t], key) for t in family) for end, key in ((min, "low"), (max, "high"))
+        )
+        for tensor in family:
+            seen, clip = statistics[tensor], clips.get(tensor, (low, high))
+            used = np.maximum(
+                seen.channel_lows / min(max(low, clip[0]), -1e-30),
+                seen.channel_highs / max(min(high, clip[1]), 1e-30),
+            )
+            # A channel that never moved says nothing of its range, and a clip beside zero cannot be scaled.
+            known = (seen.channel_highs > seen.channel_lows) & (clip[0] <= 0 <= clip[1])
+            room[tensor] = np.where(known, np.clip(1 / (_HEADROOM * used + 1e-30), 1, _MOST_GAIN), 1.0)
+            if any(isinstance(node, Conv) and node.weights.shape[3] > 1 for node in graph.readers[tensor]):
+                # Weights that share a step lose what the channel gains, so the two meet half way.
+                room[tensor] = np.sqrt(room[tensor])
+    return room
+
+
+def _passed_on(node: Node) -> Iterator[tuple[str, Places, Places]]:
+    """Channels of an input, and of the output, whose gains must be equal. None if the node allows no gain."""
+    made, width = np.arange(node.shape.channels), node.input_shape.channels
+    match node:
+        case Eltwise(operation="sum" | "maximum") | AveragePool() | MaxPool() | Resample(fill=0):
+            yield from ((tensor, made, made) for tensor in node.inputs)
+        case Channels(fill=0):
+            sources = np.array(node.sources)
+            yield node.inputs[0], sources[sources >= 0], made[sources >= 0]
+        case Concat():
+            for tensor, part in zip(node.inputs, np.split(made, np.cumsum(node.widths)[:-1]), strict=True):
+                yield tensor, np.arange(len(part)), part
+        case Reshape() | DepthToSpace():
+            places = np.arange(np.lcm(width, len(made)))
+            yield node.inputs[0], places % width, places % len(made)
+
+
+def _levelled(first: Reals, first_places: Places, second: Reals, second_places: Places) -> bool:
+    """Lowers each pair of gains to the lesser one, and says whether any differed."""
+    if np.array_equal(first[first_places], second[second_places]):
+        return False
+    np.minimum.at(first, first_places, second[second_places])
+    np.minimum.at(second, second_places, first[first_places])
+    return True

@@ -1,0 +1,63 @@
+"""The integer model of one that came quantized: it keeps its own scales, and needs no calibration."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from convloom.errors import ConvloomWarning, ProjectError
+from convloom.network.geometry import Tensor
+from convloom.network.importer.names import quoted
+from convloom.network.model import Model
+from convloom.network.nodes import Conv, Node, Scale
+from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.fusion import fuse_preprocessing
+from convloom.planner.quantization.calibration import calibrate
+from convloom.planner.quantization.conv import as_conv
+from convloom.planner.quantization.own_grids import with_own_grids
+from convloom.planner.quantization.own_weights import kept_conv
+from convloom.planner.quantization.quantizer import around
+from convloom.planner.quantization.rules import integer_node
+from convloom.planner.quantization.site import Site
+from convloom.settings import Quantization, Settings
+
+
+def keep_scales(model: Model, samples: Tensor | None, settings: Settings) -> QuantizedModel:
+    _refuse_widths(settings)
+    fused = fuse_preprocessing(model.graph, settings.input)
+    statistics = None if samples is None else calibrate(fused, samples, settings.input)
+    graph, grids = with_own_grids(fused, statistics, pictures=bool(settings.input.pixels))
+    encodings = {tensor: grids[tensor].encoding for tensor in graph.shapes}
+    own = {node.name for node in model.graph.nodes if isinstance(node, Conv)}
+    nodes: list[Node] = []
+    inexact = []
+    for node in graph.nodes:
+        sources = tuple(encodings[tensor] for tensor in node.inputs)
+        site = Site(sources=sources, target=encodings[node.name], weight_bits=8, means=np.zeros(1))
+        if isinstance(node, Conv | Scale):
+            kept = kept_conv(as_conv(node) if isinstance(node, Scale) else node, site, grids[node.name])
+            nodes.append(kept.node)
+            inexact += [node.name] * (kept.rounded_again > 0 and node.name in own)
+        else:
+            nodes.append(integer_node(node, site))
+    if inexact:
+        warnings.warn(
+            f"some weights of {quoted(inexact, most=3)} are not whole steps from -127 to 127, and were rounded "
+            "to those. To keep them exactly, quantize the weights symmetrically, with a reduced range",
+            ConvloomWarning,
+            stacklevel=2,
+        )
+    return replace(around(replace(graph, nodes=tuple(nodes)), encodings, model, settings), own_scales=True)
+
+
+def _refuse_widths(settings: Settings) -> None:
+    keys = [
+        f"quantization.{key}" for key, value in settings.quantization if value != getattr(Quantization(), key)
+    ]
+    for name, pins in settings.layers.items():
+        keys += [f"layers.{name}.{key}" for key in ("weight_bits", "activation_bits") if getattr(pins, key)]
+    if keys:
+        raise ProjectError(
+            f"{keys[0]}: {settings.model.name} is already quantized, and keeps its own widths",
+            remedy="remove that key, or give the float model that it was made from",
+        )
