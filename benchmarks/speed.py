@@ -5,34 +5,19 @@ python -m benchmarks.speed [RUNS]
 
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.processes import command
 from tests.designs import samples_for
 from tests.onnx_models import Net
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 RUNS = int(sys.argv[1]) if sys.argv[1:] else 3
 STREAM = "--set", "architecture=stream"
-
-
-def command(*arguments: object, cache: Path | None = None) -> tuple[float, float]:
-    """Processor seconds of it and its children, and the MB of the largest. Without a `cache` it starts cold."""
-    with tempfile.TemporaryDirectory() as empty:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "convloom", *map(str, arguments)],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | {"CONVLOOM_CACHE": str(cache or empty)},
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"convloom {arguments[0]} failed")
-        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def median(*arguments: object, cache: Path | None = None) -> tuple[float, float]:

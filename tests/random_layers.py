@@ -170,7 +170,10 @@ def layered_network(seed, kinds=tuple(LAYERS), *, most_layers=3):
 
 
 def layered_project(seed, folder, architecture, kinds=tuple(LAYERS), **more):
-    net, outputs = layered_network(seed, kinds, **more)
+    return project_of(*layered_network(seed, kinds, **more), folder, architecture)
+
+
+def project_of(net, outputs, folder, architecture):
     feeds = random_feeds(net)
     overrides = {"board": "zcu102", "architecture": architecture, "budget.dsp": 300}
     calibration = feeds if len(feeds) > 1 else feeds[net.input]
