@@ -71,8 +71,8 @@ def _weights(folding: Folding) -> Tensor:
         for size, count in zip(weights.shape, lanes, strict=True)
         for part in (ceil_div(size, count), count)
     ]
-    # Rows run over group, output, input and window folds; lanes over group, output, window and input.
-    return padded.reshape(folded).transpose(0, 2, 6, 4, 1, 3, 5, 7).reshape(folding.position_steps, -1)
+    # Rows run over group, output, input and window folds; lanes over group, window, input and output.
+    return padded.reshape(folded).transpose(0, 2, 6, 4, 1, 5, 7, 3).reshape(folding.position_steps, -1)
 
 
 def _requantizer(stage: Requantize) -> dict[str, Table]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from convloom.errors import CheckError
 from convloom.host.frames import Bytes, pack_inputs, read_interface, unpack_outputs
-from convloom.host.toolchain import compile_cached
+from convloom.host.toolchain import compile_cached, find_compiler, vector_flags
 from convloom.network.geometry import Tensor
 
 _FLAGS = "-std=c++14", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-DCONVLOOM_STAND_INS", "-Isim"
@@ -23,7 +23,7 @@ _ffi.cdef("int convloom_simulate(void* const* buffers, int frames, char* message
 
 def compile_library(hls_folder: Path) -> Path:
     """The top function behind `convloom_simulate`."""
-    return compile_cached(hls_folder, [*_FLAGS, "sim/library.cpp"])
+    return compile_cached(hls_folder, [*_FLAGS, *vector_flags(find_compiler()), "sim/library.cpp"])
 
 
 class Simulator:

@@ -17,6 +17,9 @@ import platformdirs
 from convloom.errors import CheckError, ToolError
 
 _SOURCE_SUFFIXES = (".cpp", ".hpp", ".h", ".inc")
+_NATIVE = "-march=native"
+# Not -O3: it unrolls the kernels' innermost loops before it can vectorize them.
+_VECTOR_FLAGS = _NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"
 _KEPT_BINARIES = 200
 _SHOWN_ERROR_LINES = 12
 
@@ -40,6 +43,18 @@ def _identity(compiler: str) -> bytes:
     return version + platform.machine().encode()
 
 
+@functools.cache
+def vector_flags(compiler: str) -> tuple[str, ...]:
+    """Those that this compiler knows, of the flags that turn short loops into this processor's vector code."""
+    return tuple(flag for flag in _VECTOR_FLAGS if _macros(compiler, flag).returncode == 0)
+
+
+@functools.cache
+def _macros(compiler: str, flag: str) -> subprocess.CompletedProcess[bytes]:
+    command = [compiler, flag, "-Werror", "-dM", "-E", "-xc++", os.devnull]
+    return subprocess.run(command, capture_output=True, check=False)
+
+
 def cache_folder() -> Path:
     folder = Path(os.environ.get("CONVLOOM_CACHE") or platformdirs.user_cache_path("convloom")).absolute()
     try:
@@ -61,6 +76,8 @@ def compile_cached(folder: Path, arguments: Sequence[str]) -> Path:
     """Run the compiler in `folder`, unless these sources and arguments were built before. Returns its output."""
     compiler = find_compiler()
     digest = hashlib.sha256(_identity(compiler) + repr(list(arguments)).encode())
+    if _NATIVE in arguments:  # machines may share a cache, and the macros name each instruction set
+        digest.update(_macros(compiler, _NATIVE).stdout)
     for path in sources_in(folder):
         digest.update(os.fsencode(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
     cache = cache_folder()

@@ -10,7 +10,7 @@ namespace convloom {
 // Two values in one multiplier operand, Shift bits apart. A negative low value borrows from the high one,
 // so PairBits is Shift + Bits, and one more if the high value can be the most negative code.
 template <int PairBits, int Shift, int Bits>
-Int<PairBits> pack(Int<Bits> low, Int<Bits> high) {
+Int<PairBits> pack(Operand<Bits> low, Operand<Bits> high) {
 #pragma HLS inline
   return shift_left<PairBits, Shift>(Int<PairBits>(high)) + low;
 }
@@ -46,7 +46,7 @@ Int<LeftBits + RightBits> multiply_in_luts(Int<LeftBits> left, Int<RightBits> ri
 // the tool from merging the adder into it (UG1399). But a product with an operand of four bits or fewer
 // gets a DSP only if it is merged, and the first product of a sum has no adder.
 template <int SumBits, int WideBits, int NarrowBits>
-Int<SumBits> mac(Int<SumBits> sum, Int<WideBits> wide, Int<NarrowBits> narrow) {
+Int<SumBits> mac(Int<SumBits> sum, Int<WideBits> wide, Operand<NarrowBits> narrow) {
 #pragma HLS inline
   if (NarrowBits <= 4) return sum + multiply_in_dsp<WideBits, NarrowBits>(wide, narrow);
   using Product = Int<WideBits + NarrowBits>;

@@ -10,125 +10,10 @@
 #ifndef CONVLOOM_CONVOLVE_HPP
 #define CONVLOOM_CONVOLVE_HPP
 
-#include "arithmetic.hpp"
 #include "memory.hpp"
+#include "products.hpp"
 
 namespace convloom {
-
-// Two dot products with one operand in common, on Length DSPs. The DSPs add up to Chain packed products
-// among themselves; after more, the low sum could run into the high one.
-template <int Length, int Shift, int Chain, int PairBits, int PairedBits, int SharedBits, int SumBits, int Paired,
-          int Shared>
-void add_dot_pair(const Int<PairedBits> (&paired)[Paired], int first_low, int first_high,
-                  const Int<SharedBits> (&shared)[Shared], int first_shared,
-                  Int<SumBits>& low_total, Int<SumBits>& high_total) {
-#pragma HLS inline
-  for (int start = 0; start < Length; start += Chain) {
-#pragma HLS unroll
-    Int<2 * Shift> both = 0;
-    for (int link = 0; link < Chain; ++link) {
-#pragma HLS unroll
-      const int i = start + link;
-      if (i >= Length) continue;  // not break: a loop with one exit is sure to unroll
-      const Int<PairBits> pair = pack<PairBits, Shift, PairedBits>(paired[first_low + i], paired[first_high + i]);
-      both = mac<2 * Shift, PairBits, SharedBits>(both, pair, shared[first_shared + i]);
-    }
-    Int<Shift> low, high;
-    split<Shift>(both, low, high);
-    low_total = low_total + low;
-    high_total = high_total + high;
-  }
-}
-
-// Four dot products of narrow operands on Length DSPs: two neighbouring rows of weights, each with the operands
-// of two pixels. The weights lie twice as far apart as the operands, so no two products meet.
-template <int Length, int Shift, int Chain, int WeightPairBits, int WeightBits, int Bits, int SumBits, int Weights,
-          int Operands>
-void add_dot_quad(const Int<WeightBits> (&weights)[Weights], int first_weight, int second_weight,
-                  const Int<Bits> (&operands)[Operands], int first_operand, int second_operand,
-                  Int<SumBits>& total00, Int<SumBits>& total01, Int<SumBits>& total10, Int<SumBits>& total11) {
-#pragma HLS inline
-  constexpr int kPairBits = Shift + Bits + 1;
-  for (int start = 0; start < Length; start += Chain) {
-#pragma HLS unroll
-    Int<4 * Shift> all = 0;
-    for (int link = 0; link < Chain; ++link) {
-#pragma HLS unroll
-      const int i = start + link;
-      if (i >= Length) continue;
-      const Int<WeightPairBits> wide =
-          pack<WeightPairBits, 2 * Shift, WeightBits>(weights[first_weight + i], weights[second_weight + i]);
-      const Int<kPairBits> narrow =
-          pack<kPairBits, Shift, Bits>(operands[first_operand + i], operands[second_operand + i]);
-      all = mac<4 * Shift, WeightPairBits, kPairBits>(all, wide, narrow);
-    }
-    Int<2 * Shift> first, second;
-    split<2 * Shift>(all, first, second);
-    Int<Shift> sum00, sum01, sum10, sum11;  // by weight, then pixel
-    split<Shift>(first, sum00, sum01);
-    split<Shift>(second, sum10, sum11);
-    total00 = total00 + sum00;
-    total01 = total01 + sum01;
-    total10 = total10 + sum10;
-    total11 = total11 + sum11;
-  }
-}
-
-// This step's share of every sum. Neighbouring pixels share a weight, or neighbouring outputs share an input,
-// two to a DSP, or both at once, four to a DSP; a sum without a partner has DSPs to itself.
-// The products of each sum from kDspLength on are built from LUTs.
-template <typename Config, int Weights, int Operands, int Sums>
-void multiply_step(const Int<Config::kWeightBits> (&weights)[Weights], const Int<Config::kBits> (&operands)[Operands],
-                   Int<Config::kSumBits> (&shares)[Sums]) {
-#pragma HLS inline
-  constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits, kSumBits = Config::kSumBits;
-  constexpr int kLength = Config::kWindowLanes * Config::kInLanes;
-  constexpr int kGroups = Config::kGroupLanes, kOuts = Config::kOutLanes;
-  constexpr int kPixelPairBits = Config::kPixelShift + kBits + 1;
-  constexpr int kWeightPairBits = Config::kOutputShift + kWeightBits + Config::kHasLowestWeight;
-  constexpr int kQuadWeightBits = 2 * Config::kQuadShift + kWeightBits + Config::kHasLowestWeight;
-  constexpr int kDspLength = Config::kDspLength;
-  for (int i = 0; i < Sums; ++i) {
-#pragma HLS unroll
-    shares[i] = 0;
-  }
-  for (int p = 0; p < Config::kPixels; ++p) {
-#pragma HLS unroll
-    for (int g = 0; g < kGroups; ++g) {
-#pragma HLS unroll
-      for (int o = 0; o < kOuts; ++o) {
-#pragma HLS unroll
-        const int operand = (p * kGroups + g) * kLength;
-        const int weight = (g * kOuts + o) * kLength;
-        const int sum = (p * kGroups + g) * kOuts + o;
-        const int next_operand = operand + kGroups * kLength, next_sum = sum + kGroups * kOuts;  // of the next pixel
-        for (int i = kDspLength; i < kLength; ++i) {
-#pragma HLS unroll
-          shares[sum] = shares[sum] + multiply_in_luts<kWeightBits, kBits>(weights[weight + i], operands[operand + i]);
-        }
-        if (p < Config::kPairedPixels && o < Config::kQuadOutputs) {
-          if (p % 2 == 1 || o % 2 == 1) continue;
-          add_dot_quad<kDspLength, Config::kQuadShift, Config::kQuadChain, kQuadWeightBits, kWeightBits, kBits, kSumBits>(
-              weights, weight, weight + kLength, operands, operand, next_operand, shares[sum], shares[next_sum],
-              shares[sum + 1], shares[next_sum + 1]);
-        } else if (p < Config::kPairedPixels) {
-          if (p % 2 == 1) continue;
-          add_dot_pair<kDspLength, Config::kPixelShift, Config::kPixelChain, kPixelPairBits, kBits, kWeightBits, kSumBits>(
-              operands, operand, next_operand, weights, weight, shares[sum], shares[next_sum]);
-        } else if (o < Config::kPairedOutputs) {
-          if (o % 2 == 1) continue;
-          add_dot_pair<kDspLength, Config::kOutputShift, Config::kOutputChain, kWeightPairBits, kWeightBits, kBits,
-                       kSumBits>(weights, weight, weight + kLength, operands, operand, shares[sum], shares[sum + 1]);
-        } else {
-          for (int i = 0; i < kDspLength; ++i) {
-#pragma HLS unroll
-            shares[sum] = shares[sum] + multiply_in_dsp<kWeightBits, kBits>(weights[weight + i], operands[operand + i]);
-          }
-        }
-      }
-    }
-  }
-}
 
 // Rearranges a window beat into the operand vectors of the kBeatSteps steps that it feeds: channel first,
 // then column, then row, with zeros in the spare lanes. This is wiring; the indices are constants.
@@ -220,7 +105,7 @@ convolve_steps:
     Config::Weights::read(weight_row.value(), weights);
     Sum shares[kSums];
 #pragma HLS array_partition variable=shares type=complete dim=1
-    multiply_step<Config>(weights, operands, shares);
+    Products<Config>::multiply(weights, operands, shares);
 
     // One adder is all that lies between a sum and its next value.
     typename Config::Out beat;

@@ -13,6 +13,9 @@ template <int Bits>
 using Int = ap_int<Bits>;  // data
 
 template <int Bits>
+using Operand = ap_int<Bits>;  // data on its way into a multiplier
+
+template <int Bits>
 using Index = ap_uint<Bits>;  // control
 
 template <int Bits>

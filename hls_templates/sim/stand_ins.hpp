@@ -17,6 +17,10 @@ using Int = std::conditional_t<
     Bits <= 8, std::int8_t,
     std::conditional_t<Bits <= 16, std::int16_t, std::conditional_t<Bits <= 32, std::int32_t, std::int64_t>>>;
 
+// A loop that mixes bytes with 64-bit products must be very long before it becomes vector code.
+template <int Bits>
+using Operand = Int<(Bits > 32 ? Bits : 32)>;
+
 template <int Bits>
 using Index = int;
 

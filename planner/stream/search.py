@@ -36,6 +36,7 @@ from convloom.settings import LanePins
 ANY_RATE = 1 << 40
 # Of each resource's share of the chip, in a design's cost. LUTs are the least certain figure, so they are dear.
 _WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
+_EXACT_STRETCHES = 4  # tried one by one
 _ATTEMPTS = 12  # at making room for the FIFOs
 
 
@@ -52,6 +53,16 @@ class Choice(NamedTuple):
 class Outcome(NamedTuple):
     pipeline: Pipeline
     bound_cycles: int  # no choice of options within the budget is faster, even with only shallow FIFOs
+
+
+class _Front(NamedTuple):
+    """A layer's unbeaten options within `room`. They stay so at any faster rate that they all keep."""
+
+    flows: tuple[Flow, ...]
+    room: Resources
+    fewest_cycles: int
+    most_cycles: int
+    offers: list[tuple[Resources, Option]]
 
 
 class Search:
@@ -72,6 +83,7 @@ class Search:
         self.weight_rom_bits = sum(
             node.weights.size * node.weight_bits for node in graph.nodes if isinstance(node, QuantizedConv)
         )
+        self._fronts: dict[Layer, list[_Front]] = {layer: [] for layer in self.layers}
         self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
         self._tensors = {
             tensor: (shape, model.encodings[tensor].bits) for tensor, shape in graph.shapes.items()
@@ -115,6 +127,19 @@ class Search:
             bounds.append(bound)
         return bounds
 
+    def _offers(self, layer: Layer, demand: Demand, room: Resources) -> list[tuple[Resources, Option]]:
+        """Most layers offer the same from one probe to the next."""
+        flows = tuple(demand.flows[tensor] for tensor in (*layer.inputs, layer.output) if tensor is not None)
+        for front in self._fronts[layer]:
+            is_in_time = front.fewest_cycles <= demand.cycles <= front.most_cycles
+            if is_in_time and front.flows == flows and room.within(front.room):
+                return front.offers
+        offers = [(cost, option) for option in layer.options(demand, room) for cost in option.costs]
+        offers = [offers[index] for index in pareto([cost for cost, _ in offers])]
+        fewest = max((option.cycles for _, option in offers), default=demand.cycles)
+        self._fronts[layer].append(_Front(flows, room, fewest, demand.cycles, offers))
+        return offers
+
     def choose(
         self,
         cycles: int,
@@ -130,21 +155,20 @@ class Search:
         least = demand and self._least(demand)
         if not demand or not least:
             return None
-        budget = budget.minus(self.fixed_cost(demand))
-        slack = budget.minus(total(least))
+        left = budget.minus(self.fixed_cost(demand))
+        slack = left.minus(total(least))
         if min(slack) < 0:
             return None
         fronts = []
         for layer, bound in zip(self.layers, least, strict=True):
-            offers = [
-                (cost, option) for option in layer.options(demand, slack.plus(bound)) for cost in option.costs
-            ]
-            fronts.append([offers[index] for index in pareto([cost for cost, _ in offers])])
+            room = slack.plus(bound)
+            offers = self._offers(layer, demand, budget._replace(dsp=room.dsp))
+            fronts.append([(cost, option) for cost, option in offers if cost.within(room)])
         groups = [[cost for cost, _ in front] for front in fronts]
         for fifo in deep_fifos:
             paid = shallow_fifo_cost(Beat(fifo.bits, 1))
             groups.append([cost.minus(paid) for cost in placements(fifo).values()])
-        picks = choose(groups, budget, prices or self.prices, cheapest=prices is not None)
+        picks = choose(groups, left, prices or self.prices, cheapest=prices is not None)
         return (
             None
             if picks is None
@@ -166,14 +190,19 @@ class Search:
         self, budget: Resources, deep_fifos: Sequence[Memory], lowest: int, slowest: int
     ) -> int | None:
         """Between two breaks the links stay as they are, and more cycles only add options. So the first
-        such stretch whose end fits holds the answer, and bisection finds it."""
+        such stretch whose end fits holds the answer, and bisection finds it. Far from `lowest` it strides
+        over stretches, and takes it that none of them is cheaper than a slower one."""
         if lowest > slowest:
             return None
         ends = {cycles - 1 for cycles in self._breaks if lowest < cycles <= slowest} | {slowest}
         # Most often the DSPs bind, and the answer is close above their bound. A tight probe is quick too.
         near = {min(lowest + lowest // share, slowest) for share in (50, 8, 1)}
         low = lowest
-        for probe in sorted(ends | near):
+        probes = sorted(ends | near)
+        far = {
+            min(_EXACT_STRETCHES + 2**power, len(probes)) - 1 for power in range(len(probes).bit_length() + 1)
+        }
+        for probe in (probes[index] for index in sorted({*range(len(probes))[:_EXACT_STRETCHES], *far})):
             if choice := self.choose(probe, budget, deep_fifos):
                 return self._descend(budget, deep_fifos, low, choice.cycles)
             low = probe + 1

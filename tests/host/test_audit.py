@@ -269,7 +269,7 @@ def test_banks_at_fixed_indices(folder, unroll):
 
 
 def test_second_multiplier_array(folder, sound):
-    call = "multiply_step<Config>(weights, operands, shares);"
+    call = "Products<Config>::multiply(weights, operands, shares);"
     file, line = folder.edit(
         "kernels/convolve.hpp", re.escape(call), f"if (out_fold.first()) {call}\n    else {call}"
     )

@@ -1,38 +1,26 @@
-// Runs the packed dot products on whole chains of every combination of extreme operands, and prints a verdict for each.
+// Runs whole chains of packed products on every combination of extreme operands, and prints a verdict for each case.
 #include <cstdio>
 
-#include "kernels/convolve.hpp"
+#include "kernels/products.hpp"
 
 using namespace convloom;
 
-template <int Shift, int Chain, int PairedBits, int PairedLow, int SharedBits, int SharedLow>
-void check() {
-  const int paired_ends[] = {PairedLow, -1, 0, 1, (1 << (PairedBits - 1)) - 1};
-  const int shared_ends[] = {SharedLow, -1, 0, 1, (1 << (SharedBits - 1)) - 1};
-  bool exact = true;
-  for (const int low : paired_ends) {
-    for (const int high : paired_ends) {
-      for (const int common : shared_ends) {
-        Int<PairedBits> paired[2 * Chain];
-        Int<SharedBits> shared[Chain];
-        for (int i = 0; i < Chain; ++i) {
-          paired[i] = low;
-          paired[Chain + i] = high;
-          shared[i] = common;
-        }
-        Int<32> low_total = 0, high_total = 0;
-        constexpr int kPairBits = Shift + PairedBits + (PairedLow == -(1 << (PairedBits - 1)));
-        add_dot_pair<Chain, Shift, Chain, kPairBits, PairedBits, SharedBits, 32>(paired, 0, Chain, shared, 0,
-                                                                                 low_total, high_total);
-        exact = exact && low_total == Chain * low * common && high_total == Chain * high * common;
-      }
-    }
-  }
-  std::puts(exact ? "exact" : "wrong");
-}
+enum Kind { kOutputs, kPixelPairs, kQuads };
 
-template <int Shift, int Chain, int WeightBits, int HasLowest, int Bits>
-void check_quad() {
+// Two pixels by two outputs, in one chain.
+template <Kind Packed, int Shift, int Chain, int WeightBits, int HasLowest, int Bits>
+struct Config {
+  static constexpr int kBits = Bits, kWeightBits = WeightBits, kSumBits = 32, kHasLowestWeight = HasLowest;
+  static constexpr int kWindowLanes = 1, kInLanes = Chain, kDspLength = Chain;
+  static constexpr int kPixels = 2, kGroupLanes = 1, kOutLanes = 2;
+  static constexpr int kPairedPixels = Packed == kOutputs ? 0 : 2, kPairedOutputs = 2;
+  static constexpr int kQuadOutputs = Packed == kQuads ? 2 : 0;
+  static constexpr int kOutputShift = Shift, kPixelShift = Shift, kQuadShift = Packed == kQuads ? Shift : 2;
+  static constexpr int kOutputChain = Chain, kPixelChain = Chain, kQuadChain = Chain;
+};
+
+template <Kind Packed, int Shift, int Chain, int WeightBits, int HasLowest, int Bits>
+void check() {
   constexpr int kMostWeight = (1 << (WeightBits - 1)) - 1;
   const int weight_ends[] = {-kMostWeight - HasLowest, -1, 0, 1, kMostWeight};
   const int value_ends[] = {-(1 << (Bits - 1)), -1, 0, 1, (1 << (Bits - 1)) - 1};
@@ -43,13 +31,12 @@ void check_quad() {
     Int<WeightBits> weights[2 * Chain];
     Int<Bits> operands[2 * Chain];
     for (int i = 0; i < 2 * Chain; ++i) {
-      weights[i] = w[i / Chain];
+      weights[i] = w[i % 2];
       operands[i] = x[i / Chain];
     }
-    Int<32> totals[] = {0, 0, 0, 0};
-    add_dot_quad<Chain, Shift, Chain, 2 * Shift + WeightBits + HasLowest, WeightBits, Bits, 32>(
-        weights, 0, Chain, operands, 0, Chain, totals[0], totals[1], totals[2], totals[3]);
-    for (int i = 0; i < 4; ++i) exact = exact && totals[i] == Chain * w[i / 2] * x[i % 2];
+    Int<32> sums[4];
+    Products<Config<Packed, Shift, Chain, WeightBits, HasLowest, Bits>>::multiply(weights, operands, sums);
+    for (int i = 0; i < 4; ++i) exact = exact && sums[i] == Chain * x[i / 2] * w[i % 2];
   }
   std::puts(exact ? "exact" : "wrong");
 }

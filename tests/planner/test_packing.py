@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 from pathlib import Path
 
@@ -6,8 +7,13 @@ from convloom.host.toolchain import find_compiler
 from convloom.planner.packing import output_packing, pixel_packing, quad_packing
 
 TEMPLATES = Path(hls_templates.__file__).parent
-WIDTHS = [(dsp, weight, value) for dsp in (25, 27) for weight, value in ((8, 8), (7, 8), (8, 10), (6, 7))]
-QUAD_WIDTHS = [(27, 4, 4, False), (25, 4, 4, False), (27, 4, 4, True), (27, 3, 6, False), (27, 6, 3, False)]
+PAIR_WIDTHS = [
+    (8, 8, False),
+    (8, 8, True),
+    (7, 8, False),
+    (8, 10, False),
+]  # weight, input, has the lowest weight
+QUAD_WIDTHS = [(4, 4, False), (4, 4, True), (3, 6, False), (6, 3, False)]
 
 
 def test_the_chains_of_both_families():
@@ -26,29 +32,18 @@ def test_wide_inputs_do_not_pack():
 
 
 def cases(extra_links):
-    """A call of the kernel's own dot product for each packing, with operand ranges."""
-    for dsp, weight_bits, value_bits in WIDTHS:
-        weights = weight_bits, 1 - 2 ** (weight_bits - 1)
-        values = value_bits, -(2 ** (value_bits - 1))
-        for packing, paired, shared in (
-            (output_packing(dsp, weight_bits, value_bits), weights, values),
-            (
-                output_packing(dsp, weight_bits, value_bits, lowest=True),
-                (weight_bits, weights[1] - 1),
-                values,
-            ),
-            (pixel_packing(dsp, weight_bits, value_bits), values, weights),
-        ):
-            if packing.chain:
-                assert (-paired[1] << packing.shift) - paired[1] <= 2 ** (dsp - 1)
-                numbers = packing.shift, packing.chain + extra_links, *paired, *shared
-                yield f"check<{', '.join(map(str, numbers))}>();"
-    for dsp, weight_bits, value_bits, lowest in QUAD_WIDTHS:
-        shift, chain = quad_packing(dsp, weight_bits, value_bits, lowest)
-        assert 2 * shift + weight_bits + lowest <= dsp
-        assert shift + value_bits + 1 <= 18
-        numbers = shift, chain + extra_links, weight_bits, int(lowest), value_bits
-        yield f"check_quad<{', '.join(map(str, numbers))}>();"
+    """A call of the kernel's own multipliers for each packing."""
+    kinds = ("kOutputs", output_packing, PAIR_WIDTHS), ("kPixelPairs", pixel_packing, PAIR_WIDTHS)
+    for kind, packing, widths in (*kinds, ("kQuads", quad_packing, QUAD_WIDTHS)):
+        for dsp, (weight_bits, bits, lowest) in itertools.product((25, 27), widths):
+            shift, chain = packing(dsp, weight_bits, bits, lowest)
+            weight_shift = {"kOutputs": shift, "kPixelPairs": 0, "kQuads": 2 * shift}[kind]
+            value_bits = bits if kind == "kOutputs" else shift + bits + 1
+            narrow, wide = sorted((weight_shift + weight_bits + lowest, value_bits))
+            assert narrow <= 18
+            assert wide <= dsp
+            if chain:
+                yield f"check<{kind}, {shift}, {chain + extra_links}, {weight_bits}, {int(lowest)}, {bits}>();"
 
 
 def verdicts(folder, extra_links, *flags):

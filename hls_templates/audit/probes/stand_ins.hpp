@@ -10,6 +10,9 @@ template <int Bits>
 using Int = audit::Signed<Bits>;
 
 template <int Bits>
+using Operand = audit::Signed<Bits>;
+
+template <int Bits>
 using Index = audit::Unsigned<Bits>;
 
 template <int Bits>

@@ -1,0 +1,196 @@
+// The multipliers of one step of a convolution, and the adders behind them.
+//
+// Operands: by pixel, group and product.
+// Weights:  by group, product and output.
+// Sums:     by pixel, group and output.
+// Several products share a DSP where they can. A chain of DSPs adds packed products among themselves, and is then
+// split, before a low sum could run into the next. Outputs pair up half their number apart, so that in C simulation
+// each innermost loop runs over neighbours and becomes vector code; in hardware the order is only wiring.
+#ifndef CONVLOOM_PRODUCTS_HPP
+#define CONVLOOM_PRODUCTS_HPP
+
+#include "arithmetic.hpp"
+
+namespace convloom {
+
+template <typename Config>
+struct Products {
+  static constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits;
+  static constexpr int kLength = Config::kWindowLanes * Config::kInLanes, kDspLength = Config::kDspLength;
+  static constexpr int kGroups = Config::kGroupLanes, kOuts = Config::kOutLanes;
+  static constexpr int kPixelOperands = kGroups * kLength, kPixelSums = kGroups * kOuts;
+  static constexpr int kWeights = kPixelSums * kLength;
+  using Weights = Operand<kWeightBits>[kWeights];
+  using Operands = Int<kBits>[Config::kPixels * kPixelOperands];
+  using Sums = Int<Config::kSumBits>[Config::kPixels * kPixelSums];
+
+  template <int Bits, int Count>
+  static void clear(Int<Bits> (&values)[Count]) {
+#pragma HLS inline
+    for (int i = 0; i < Count; ++i) {
+#pragma HLS unroll
+      values[i] = 0;
+    }
+  }
+
+  template <int Shift>
+  static void add_fields(Int<2 * Shift> both, Sums& sums, int low_sum, int high_sum) {
+#pragma HLS inline
+    Int<Shift> low, high;
+    split<Shift>(both, low, high);
+    sums[low_sum] = sums[low_sum] + low;
+    sums[high_sum] = sums[high_sum] + high;
+  }
+
+  // In all that follow, `weight`, `operand` and `sum` are the first of one group of one pixel.
+
+  // The first kPairedOutputs outputs, two to a DSP: they share an operand.
+  static void add_output_pairs(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums,
+                               int sum) {
+#pragma HLS inline
+    constexpr int kShift = Config::kOutputShift, kChain = Config::kOutputChain, kPairs = Config::kPairedOutputs / 2;
+    constexpr int kPairBits = kShift + kWeightBits + Config::kHasLowestWeight;
+    for (int start = 0; start < kDspLength; start += kChain) {
+#pragma HLS unroll
+      Int<2 * kShift> chains[larger(kPairs, 1)];
+#pragma HLS array_partition variable=chains type=complete dim=1
+      clear<2 * kShift>(chains);
+      for (int link = 0; link < kChain; ++link) {
+#pragma HLS unroll
+        const int i = start + link, row = weight + i * kOuts;
+        if (i >= kDspLength) continue;  // not break: a loop with one exit is sure to unroll
+        for (int o = 0; o < kPairs; ++o) {
+#pragma HLS unroll
+          const Int<kPairBits> pair = pack<kPairBits, kShift, kWeightBits>(weights[row + o], weights[row + kPairs + o]);
+          chains[o] = mac<2 * kShift, kPairBits, kBits>(chains[o], pair, operands[operand + i]);
+        }
+      }
+      for (int o = 0; o < kPairs; ++o) {
+#pragma HLS unroll
+        add_fields<kShift>(chains[o], sums, sum + o, sum + kPairs + o);
+      }
+    }
+  }
+
+  // The first kQuadOutputs outputs of this pixel and the next, four to a DSP. The two weights lie twice as far apart
+  // as the two operands, so no two products meet.
+  static void add_quads(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums, int sum) {
+#pragma HLS inline
+    constexpr int kShift = Config::kQuadShift, kChain = Config::kQuadChain, kPairs = Config::kQuadOutputs / 2;
+    constexpr int kWideBits = 2 * kShift + kWeightBits + Config::kHasLowestWeight, kNarrowBits = kShift + kBits + 1;
+    for (int start = 0; start < kDspLength; start += kChain) {
+#pragma HLS unroll
+      Int<4 * kShift> chains[larger(kPairs, 1)];
+#pragma HLS array_partition variable=chains type=complete dim=1
+      clear<4 * kShift>(chains);
+      for (int link = 0; link < kChain; ++link) {
+#pragma HLS unroll
+        const int i = start + link, row = weight + i * kOuts;
+        if (i >= kDspLength) continue;
+        const Int<kNarrowBits> narrow =
+            pack<kNarrowBits, kShift, kBits>(operands[operand + i], operands[operand + kPixelOperands + i]);
+        for (int o = 0; o < kPairs; ++o) {
+#pragma HLS unroll
+          const Int<kWideBits> wide = pack<kWideBits, 2 * kShift, kWeightBits>(weights[row + o], weights[row + kPairs + o]);
+          chains[o] = mac<4 * kShift, kWideBits, kNarrowBits>(chains[o], wide, narrow);
+        }
+      }
+      for (int o = 0; o < kPairs; ++o) {
+#pragma HLS unroll
+        Int<2 * kShift> first, second;
+        split<2 * kShift>(chains[o], first, second);
+        add_fields<kShift>(first, sums, sum + o, sum + kPixelSums + o);
+        add_fields<kShift>(second, sums, sum + kPairs + o, sum + kPixelSums + kPairs + o);
+      }
+    }
+  }
+
+  // The other outputs of this pixel and the next, two to a DSP: they share a weight.
+  static void add_pixel_pairs(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums,
+                              int sum) {
+#pragma HLS inline
+    constexpr int kShift = Config::kPixelShift, kChain = Config::kPixelChain, kFirst = Config::kQuadOutputs;
+    constexpr int kPairBits = kShift + kBits + 1;
+    for (int start = 0; start < kDspLength; start += kChain) {
+#pragma HLS unroll
+      Int<2 * kShift> chains[larger(kOuts - kFirst, 1)];
+#pragma HLS array_partition variable=chains type=complete dim=1
+      clear<2 * kShift>(chains);
+      for (int link = 0; link < kChain; ++link) {
+#pragma HLS unroll
+        const int i = start + link, row = weight + i * kOuts;
+        if (i >= kDspLength) continue;
+        const Int<kPairBits> pair =
+            pack<kPairBits, kShift, kBits>(operands[operand + i], operands[operand + kPixelOperands + i]);
+        for (int o = kFirst; o < kOuts; ++o) {
+#pragma HLS unroll
+          chains[o - kFirst] = mac<2 * kShift, kPairBits, kWeightBits>(chains[o - kFirst], pair, weights[row + o]);
+        }
+      }
+      for (int o = kFirst; o < kOuts; ++o) {
+#pragma HLS unroll
+        add_fields<kShift>(chains[o - kFirst], sums, sum + o, sum + kPixelSums + o);
+      }
+    }
+  }
+
+  // The outputs without a partner, which have DSPs to themselves.
+  static void add_lone(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums, int sum) {
+#pragma HLS inline
+    for (int i = 0; i < kDspLength; ++i) {
+#pragma HLS unroll
+      for (int o = Config::kPairedOutputs; o < kOuts; ++o) {
+#pragma HLS unroll
+        sums[sum + o] =
+            sums[sum + o] + multiply_in_dsp<kWeightBits, kBits>(weights[weight + i * kOuts + o], operands[operand + i]);
+      }
+    }
+  }
+
+  // Every output's products from kDspLength on.
+  static void add_in_luts(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums,
+                          int sum) {
+#pragma HLS inline
+    for (int i = kDspLength; i < kLength; ++i) {
+#pragma HLS unroll
+      for (int o = 0; o < kOuts; ++o) {
+#pragma HLS unroll
+        sums[sum + o] =
+            sums[sum + o] + multiply_in_luts<kWeightBits, kBits>(weights[weight + i * kOuts + o], operands[operand + i]);
+      }
+    }
+  }
+
+  // The first kPairedPixels pixels go in pairs.
+  static void multiply(const Int<kWeightBits> (&row)[kWeights], const Operands& operands, Sums& sums) {
+#pragma HLS inline
+    Operand<kWeightBits> weights[kWeights];
+#pragma HLS array_partition variable=weights type=complete dim=1
+    for (int i = 0; i < kWeights; ++i) {
+#pragma HLS unroll
+      weights[i] = row[i];
+    }
+    clear<Config::kSumBits>(sums);
+    for (int p = 0; p < Config::kPixels; ++p) {
+#pragma HLS unroll
+      for (int g = 0; g < kGroups; ++g) {
+#pragma HLS unroll
+        const int weight = g * kLength * kOuts;
+        const int operand = p * kPixelOperands + g * kLength;
+        const int sum = p * kPixelSums + g * kOuts;
+        if (p >= Config::kPairedPixels) {
+          if (Config::kPairedOutputs > 0) add_output_pairs(weights, weight, operands, operand, sums, sum);
+          add_lone(weights, weight, operands, operand, sums, sum);
+        } else if (p % 2 == 0) {
+          if (Config::kQuadOutputs > 0) add_quads(weights, weight, operands, operand, sums, sum);
+          if (Config::kQuadOutputs < kOuts) add_pixel_pairs(weights, weight, operands, operand, sums, sum);
+        }
+        add_in_luts(weights, weight, operands, operand, sums, sum);
+      }
+    }
+  }
+};
+
+}  // namespace convloom
+
+#endif
