@@ -39,6 +39,7 @@ _BATCH_BYTES = 16 << 20  # contiguous memory is scarce, and one DMA transfer is 
 _MOST_BATCH_FRAMES = 256
 _PATIENCE, _LEAST_TIMEOUT_SECONDS = 10, 2.0
 _COPY_TOGETHER = "copy the whole host/ folder of one build to the board"
+_AS_ROOT = "run this on the board after `sudo -i`, which sets up PYNQ's Python and XRT"
 
 Array = Any  # the annotations of NumPy 1 and 2 differ
 Memories = dict[str, Array]  # by port: bytes, one row for each frame
@@ -174,13 +175,14 @@ class _Pynq:
         try:
             import pynq
         except ImportError as error:
-            raise DriverError(
-                f"PYNQ cannot be imported: {error}", "run this on the board, as root, with PYNQ's own Python"
-            ) from None
+            raise DriverError(f"PYNQ cannot be imported: {error}", _AS_ROOT) from None
         if not bitstream.with_suffix(".hwh").is_file():
             raise DriverError(f"{bitstream.with_suffix('.hwh')} is missing", _COPY_TOGETHER)
         self._design, self._hung = design, False
-        self._overlay = pynq.Overlay(str(bitstream))
+        try:
+            self._overlay = pynq.Overlay(str(bitstream))
+        except (RuntimeError, OSError) as error:
+            raise DriverError(f"PYNQ cannot load {bitstream}: {error}", _AS_ROOT) from None
         self._check_build(bitstream)
         self._core = getattr(self._overlay, CORE_CELL)
         planned, actual = design.facts["clock_mhz"], pynq.ps.Clocks.fclk0_mhz

@@ -249,8 +249,8 @@ def test_the_host_folder_stands_alone_on_the_boards_python(folder, board_python,
     host = shutil.copytree(folder / "host", tmp_path / "on the board")
     np.save(tmp_path / "frames.npy", camera_frames(folder, PICTURES))
 
-    def python(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(HERE), "PYTHONDONTWRITEBYTECODE": "1"}
+    def python(*arguments, board=HERE):
+        environment = os.environ | {"PYTHONPATH": str(board), "PYTHONDONTWRITEBYTECODE": "1"}
         command = [board_python, *arguments]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
@@ -262,6 +262,8 @@ def test_the_host_folder_stands_alone_on_the_boards_python(folder, board_python,
     failed = python(host / "driver.py", host / "Makefile")
     assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 2)
     assert "does not hold plain NumPy arrays" in failed.stderr
+    no_board = python(host / "driver.py", board="").stderr  # the real PYNQ
+    assert "error: PYNQ cannot load" in no_board and "Traceback" not in no_board
 
 
 def test_the_simulated_board_offers_nothing_that_the_real_pynq_lacks(board_python, tmp_path):
