@@ -53,6 +53,7 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
             "parts": array.parts,
             "packed": bool(chain),
             "pack_shift": shift,
+            "pair_bits": shift + numbers.weight_bits + numbers.lowest_weight,
             "chain": max(chain, 1),
         },
         "The memories, in words.": {

@@ -6,6 +6,8 @@ from unittest import mock
 import numpy as np
 
 import convloom
+from convloom.crosscheck import disagreements
+from convloom.host.audit import Conditions, judge, record
 from convloom.planner.memories import Place
 from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.engine import Engine
@@ -106,10 +108,41 @@ def on_cramped_engine(seed):
 
 
 def check_engine(seed, folder):
-    """Build, which audits, and list the outputs that differ from the reference on more frames."""
+    """Build a random project on a cramped engine, and list all that is wrong with it."""
     project = random_engine_project(seed, folder)
     with on_cramped_engine(seed):
         design = convloom.build(project, folder / "built")
+    recording = record(design.folder)
+    stalled = judge(recording, Conditions(depth_factor=2, stall_share=0.3, seed=1))
     samples = extreme_samples(project.calibration)
-    simulated, reference = (design.run(samples, on) for on in ("csim", "reference"))
-    return [name for name in reference if not np.array_equal(simulated[name], reference[name])]
+    return [
+        *_differences(*(design.run(samples, on) for on in ("csim", "reference"))),
+        *disagreements(judge(recording), design.plan),
+        *(finding.message for finding in stalled.findings),
+    ]
+
+
+def _differences(found, expected):
+    return [f"{name} differs" for name in expected if not np.array_equal(found[name], expected[name])]
+
+
+def tiled_differences(stream, case, shared, folder):
+    """The outputs in which a case's tiled design differs from its stream design, both in C simulation."""
+    project = replace(case, overrides=case.overrides | {"architecture": "tiled"}).load(shared)
+    tiled = convloom.build(project, folder)
+    assert (stream.plan["architecture"], tiled.plan["architecture"]) == ("stream", "tiled")
+    return _differences(tiled.run(project.calibration), stream.run(project.calibration))
+
+
+def every_pass(folder):
+    """A project that needs every optional part of the engine."""
+    net = Net((1, 3, 8, 12), seed=2)
+    x = net.op("LeakyRelu", net.conv(net.input, 8, stride=2), alpha=0.2)
+    x = net.maximum(x, net.conv(net.max_pool(x, 3, stride=1, pads=1), 8, groups=8))
+    x = net.multiply(x, net.op("Sigmoid", net.conv(net.global_average_pool(x), 8, 1)))
+    x = net.concat(net.op("Sub", x, net.conv(x, 8, name="narrow")), x)
+    net.conv(net.op("DepthToSpace", x, blocksize=2), 3, 1)
+    pictures = {"pixels": "nv12", "trained_on": "rgb", "mean": 120, "std": 60}
+    return project_for(
+        net, folder, {"architecture": "tiled", "input": pictures, "layers.narrow.weight_bits": 4}
+    )

@@ -12,6 +12,7 @@ from convloom.host.audit import Conditions, judge, least_depths, record
 from convloom.network.runtime import run_onnx
 from tests.cases import BUDGET_CASES, CASES
 from tests.designs import make_csim
+from tests.engines import tiled_differences
 
 # The others take minutes under AMD's types, so benchmarks/cases.py runs them.
 QUICK = "resnet8", "dscnn", "mnist"
@@ -36,6 +37,7 @@ def test_case(shared, amd_headers, tmp_path, name):
     if name in QUICK:
         csim(design.folder, "SANITIZE=1")
         csim(design.folder, f"HLS_INCLUDE={amd_headers}")
+        assert tiled_differences(design, case, shared, tmp_path / "tiled") == []
 
 
 @pytest.mark.parametrize("name", BUDGET_CASES)

@@ -29,7 +29,7 @@ void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Co
                     bool depthwise, Int<Config::kSumBits> (&shares)[Config::kPixels][Config::kChannels]) {
 #pragma HLS inline
   constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits, kChannels = Config::kChannels;
-  constexpr int kShift = Config::kPackShift, kPairBits = kShift + kWeightBits;  // no weight is the most negative code
+  constexpr int kShift = Config::kPackShift, kPairBits = Config::kPairBits;
   using Sum = Int<Config::kSumBits>;
   for (int output = 0; output < kChannels; output += 2) {
 #pragma HLS unroll

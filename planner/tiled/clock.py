@@ -85,7 +85,9 @@ class GroupClock:
             begin = max(begin, ordered) if load == 0 else begin
             self._loads.append(begin + load * traffic.load_cycles / traffic.loads_begun)
         self._loader = begin + traffic.load_cycles
-        return self._loader + _HOP_CYCLES
+        # The words are taken at an even pace, so a late first word holds up the rest of the pass.
+        first_word = begin + BURST_CYCLES * bool(traffic.loads_begun)
+        return max(self._loader, first_word + step.iterations * (1 - 1 / step.loads)) + _HOP_CYCLES
 
     def _store(self, step: Pass, traffic: Traffic, words: int, start: float, end: float) -> float:
         """When the pass ends, if it must wait for the writer."""

@@ -119,6 +119,12 @@ class Numbers:
     def weight_bits(self) -> int:
         return max(self._filter_bits)
 
+    @cached_property
+    def lowest_weight(self) -> bool:
+        """Whether any is the most negative code, as only an imported one can be."""
+        filters = (op.filter for op in self.program.operations if op.filter)
+        return any(filter.weights.min() == -(1 << (self.weight_bits - 1)) for filter in filters)
+
     @property
     def nibbles(self) -> bool:
         return min(self._filter_bits) <= NIBBLE_BITS
@@ -160,7 +166,8 @@ class Numbers:
     @cached_property
     def packing(self) -> tuple[int, int]:
         """The shift, and the longest chain that divides a block; 0 if not even one packed product fits."""
-        shift, chain = output_packing(self.board.dsp_operand_bits, self.weight_bits, self.program.map_bits)
+        bits = self.weight_bits, self.program.map_bits
+        shift, chain = output_packing(self.board.dsp_operand_bits, *bits, self.lowest_weight)
         return shift, min(self.program.channels, 1 << chain.bit_length() >> 1)
 
     def kept_bits(self, partials: bool) -> int:

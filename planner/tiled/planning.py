@@ -70,7 +70,7 @@ class TiledPlanner:
         problem = FitError(
             shortfall(request.settings, board, hardware.resources),
             cause=f"that is a tiled engine of {array.pixels} x {array.channels} x {array.channels} multipliers, "
-            f"with {len(engine.ports)} memory ports and room for two of the smallest tiles",
+            "with its memory ports and room for two of the smallest tiles",
             remedy=",\nor ".join(remedies)
             or "use a smaller input size: no built-in board holds this model's tiles",
         )

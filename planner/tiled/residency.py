@@ -25,6 +25,7 @@ class Segment(NamedTuple):
     operations: tuple[Operation, ...]  # the root, and those fused into it
     buffers: Mapping[BufferKey, Buffer]
     tiles: Mapping[Operation, Tile]  # the largest that each operation makes
+    passes: int  # roughly
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +84,9 @@ class Planner:
                 buffers = {
                     key: Buffer(int(size), int(copies)) for key, (size, copies) in cost.buffers.items()
                 }
-                segments.append(Segment(operations[0], tile, operations, buffers, cost.tiles))
+                segments.append(
+                    Segment(operations[0], tile, operations, buffers, cost.tiles, int(cost.passes))
+                )
                 lifetimes |= {
                     key: Lifetime(index, index, size * copies) for key, (size, copies) in buffers.items()
                 }

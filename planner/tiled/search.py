@@ -36,11 +36,15 @@ _BUFFER_DEPTHS = 16, 64, 128, 256, 512, 1024
 _DEEPEST_IN_LUTS = 256
 _WORTH = 0.004  # a larger engine must be faster by this share
 _CURVE_POINTS = 6
+# Cramped engines have the longest schedules. One whose score is so many times the best's is not scheduled,
+_HOPELESS = 2
+_CURVE_REACH = 4  # or not even for the curve
 
 
 class Step(NamedTuple):
     hardware: Hardware
     bound_cycles: int  # no schedule on this hardware is faster
+    score: float
 
 
 class _Options(NamedTuple):
@@ -149,7 +153,7 @@ class Search:
             partials=family.partials,
             bytes_per_cycle=self.bytes_per_cycle,
         )
-        return Step(hardware, family.bound_cycles)
+        return Step(hardware, family.bound_cycles, float(family.scores.flat[index]))
 
     @cached_property
     def _prices(self) -> Any:
@@ -189,8 +193,8 @@ class Search:
 
     def fastest(self, budget: Resources) -> Engine | None:
         best = None
-        for hardware, bound_cycles in reversed(self._within(budget)):
-            if best and bound_cycles > best.cycles:
+        for hardware, bound_cycles, score in reversed(self._within(budget)):
+            if best and (bound_cycles > best.cycles or score > _HOPELESS * best.cycles):
                 continue
             engine = self._engine(hardware)
             if engine and (not best or engine.cycles <= best.cycles):
@@ -203,6 +207,7 @@ class Search:
     def curve(self, budget: Resources) -> list[Engine]:
         """Some of the engines on the way down to the fewest blocks, each faster than those before it."""
         steps = self._within(budget)
+        steps = [step for step in steps if step.score <= _CURVE_REACH * steps[-1].score]
         for index in np.linspace(0, len(steps) - 1, _CURVE_POINTS).astype(int):
             self._engine(steps[index].hardware)
         engines: list[Engine] = []
@@ -213,16 +218,17 @@ class Search:
         return engines
 
     def smallest(self, budget: Resources) -> Hardware | None:
-        """The engine that goes least beyond a budget, if any can run the program at all."""
+        """The fastest of the engines that go least beyond a budget, if any can run the program at all."""
         unlimited = Resources(*[1 << 40] * len(budget))
         least = min((self._least_dsp(numbers) for numbers in self.numbers), default=0)
         best = None
         for family in self._families(unlimited._replace(dsp=max(least, budget.dsp))):
-            costs = family.costs.reshape(-1, len(budget))
-            prices = (np.maximum(costs - budget, 0) * 1000 + costs) @ self._prices
-            prices[~np.isfinite(family.scores.ravel())] = np.inf
-            if prices.min() < (best[0] if best else np.inf):
-                best = prices.min(), family, int(prices.argmin())
+            scores = family.scores.ravel()
+            excess = np.maximum(family.costs.reshape(-1, len(budget)) - budget, 0) @ self._prices
+            excess[~np.isfinite(scores)] = np.inf
+            index = int(np.lexsort((scores, excess))[0])
+            if (excess[index], scores[index]) < (best[0] if best else (np.inf, 0)):
+                best = (excess[index], scores[index]), family, index
         return self._step(*best[1:]).hardware if best else None
 
     def _least_dsp(self, numbers: Numbers) -> int:

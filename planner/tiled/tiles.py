@@ -103,6 +103,11 @@ class Cost:
         return np.ceil(np.max(np.broadcast_arrays(*walls), axis=0)).astype(np.int64)
 
 
+def _row_positions(width: int, columns: Counts, lanes: int) -> Counts:
+    """Over all the tiles of a row, each of which may end with idle pixel lanes."""
+    return width // columns * -(-columns // lanes) - (-(width % columns) // lanes)
+
+
 class _Estimate:
     def __init__(self, hardware: Hardware, homes: Homes, root: Operation, tile: Tile) -> None:
         self._hardware, self._homes, self._tile = hardware, homes, tile
@@ -115,8 +120,7 @@ class _Estimate:
         rows, columns = _Span.cut(output.height, tile.rows), _Span.cut(output.width, tile.columns)
         self._spatial = rows.tiles * columns.tiles
         lanes = hardware.array.mapping(root).pixels
-        whole = (columns.tiles - 1) * tile.columns
-        positions = (columns.tiles - 1) * -(-tile.columns // lanes) - (whole - output.width) // lanes
+        positions = _row_positions(output.width, tile.columns, lanes)
         self._compute(root, blocks, rows, columns, positions, tile.inputs, 1)
         cost.weight_words = np.where(self._working <= hardware.chunk_words, self._once, self._always)
         if homes[output] != Home.CHIP:
@@ -246,6 +250,20 @@ def _sizes(size: int, unit: int, pin: int | None) -> list[int]:
     return sorted({min(ceil_div(units, count) * unit, size) for count in range(1, units + 1)})
 
 
+def _widths(width: int, lanes: int, pin: int | None) -> list[int]:
+    """The same, and each wider tile that leaves fewer pixel lanes idle."""
+    if pin:
+        return [min(pin, width)]
+    fewest: dict[int, int] = {}  # positions, for each number of tiles
+    widths = []
+    for columns in range(1, width + 1):
+        tiles, positions = ceil_div(width, columns), _row_positions(width, columns, lanes)
+        if positions < fewest.get(tiles, width + 1):
+            fewest[tiles] = positions
+            widths.append(columns)
+    return widths
+
+
 def candidates(hardware: Hardware, root: Operation, pins: TilePins) -> Tile:
     channels, output = hardware.array.channels, root.output
     inputs = [root.bundle_inputs]
@@ -257,7 +275,7 @@ def candidates(hardware: Hardware, root: Operation, pins: TilePins) -> Tile:
         ),
         inputs,
         _sizes(output.height, 1, pins.rows),
-        _sizes(output.width, hardware.array.mapping(root).pixels, pins.cols),
+        _widths(output.width, hardware.array.mapping(root).pixels, pins.cols),
         [False, True],
     )
     return Tile(*(axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")))

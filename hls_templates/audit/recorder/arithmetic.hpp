@@ -53,7 +53,10 @@ inline Cell sum_of(std::uint64_t value, Tag left, Tag right) {
     return make_cell(value, {bits + 1, packed, 1, std::max(left.ready(), right.ready()) + kCycle});
   }
   if (!packed) adder_bits += bits;
-  return make_cell(value, {bits + 1, packed, left.terms + right.terms, std::max(left.start, right.start)});
+  // The tool balances a sum into a tree, but adds a late term, such as an accumulator's own value, last.
+  const Tag balanced = {bits + 1, packed, left.terms + right.terms, std::max(left.start, right.start)};
+  const Tag as_written = {bits + 1, packed, 2, std::max(left.ready(), right.ready())};
+  return make_cell(value, as_written.ready() < balanced.ready() ? as_written : balanced);
 }
 
 Cell add(Cell left, Cell right) {

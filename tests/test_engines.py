@@ -1,0 +1,40 @@
+"""The tiled engine from end to end. benchmarks/random_designs.py runs many more random ones."""
+
+import pytest
+
+import convloom
+from tests.designs import make_csim, project_for
+from tests.engines import check_engine, every_pass, on_cramped_engine
+from tests.onnx_models import Net
+
+pytestmark = pytest.mark.filterwarnings("ignore:accuracy has collapsed", "ignore:.*calibration")
+
+
+@pytest.mark.parametrize("seed", range(3, 11))
+def test_a_random_engine_is_exact_and_keeps_its_plan(tmp_path, seed):
+    assert check_engine(seed, tmp_path) == []
+
+
+@pytest.mark.parametrize("join", [Net.add, Net.multiply, Net.maximum])
+def test_no_branch_goes_to_external_memory(tmp_path, join):
+    net = Net((1, 16, 96, 96))
+    x = net.input
+    branches = net.clip(net.conv(x, 16), -1, 1), net.max_pool(x, 3, stride=1, pads=1), net.batch_norm(x), x
+    join(net, *branches)
+    overrides = {"architecture": "tiled", "budget": {"dsp": 100, "bram18": 64, "uram": 0}}
+    design = convloom.build(project_for(net, tmp_path, overrides), tmp_path / "built")
+    (output,) = (port for port in design.plan["ports"] if port["name"] == "results")
+    maps = design.plan["engine"]["memories"]["maps"]
+    assert maps["bram18"] * 18 * 1024 // 8 < 16 * 96 * 96
+    written = sum(port.bytes_written for port in design.audit().ports)
+    assert written == output["size_bytes"] == 16 * 96 * 96 * output["layouts"][0]["field_bits"] // 8
+
+
+def test_every_kind_of_pass_under_sanitizers_and_the_vendors_types(tmp_path, amd_headers):
+    with on_cramped_engine(0):
+        design = convloom.build(every_pass(tmp_path), tmp_path / "built")
+    sizes = (design.folder / "hls/sizes.hpp").read_text()
+    assert "= false" not in sizes[sizes.index("built only if") : sizes.index("// The schedule. ")]
+    for variable in ("SANITIZE=1", f"HLS_INCLUDE={amd_headers}"):
+        result = make_csim(design.folder, variable)
+        assert (result.returncode, "PASS" in result.stdout) == (0, True), result.stdout + result.stderr
