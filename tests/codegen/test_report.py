@@ -122,6 +122,8 @@ def test_names_stay_text(examples, tmp_path):
         json.loads(re.sub('"(first|model|Kria KV260)"', lambda _: json.dumps(name), path.read_text()))
         for path in (examples["every_kernel"] / file for file in ("plan.json", "model/figures.json"))
     )
+    plan["loss_check"] = {"loss": 0.25, "max_loss": 1.0, "measure": name, "samples": 50}
     seen = look_at(report_html(plan, figures), tmp_path)
+    assert f"the loss is 0.25 {name}" in seen["sections"]["verdict"]
     assert not {"marquee", "img"} & set(seen["tags"])
     assert all(name in seen["sections"][section] for section in ("verdict", "graph", "cycles", "error"))
