@@ -37,6 +37,7 @@ ANY_RATE = 1 << 40
 # Of each resource's share of the chip, in a design's cost. LUTs are the least certain figure, so they are dear.
 _WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
 _EXACT_STRETCHES = 4  # tried one by one
+_STRIDE = 1.5  # from one probe's cycles to the next, after those
 _ATTEMPTS = 12  # at making room for the FIFOs
 
 
@@ -198,22 +199,20 @@ class Search:
         # Most often the DSPs bind, and the answer is close above their bound. A tight probe is quick too.
         near = {min(lowest + lowest // share, slowest) for share in (50, 8, 1)}
         low = lowest
-        probes = sorted(ends | near)
-        far = {
-            min(_EXACT_STRETCHES + 2**power, len(probes)) - 1 for power in range(len(probes).bit_length() + 1)
-        }
-        for probe in (probes[index] for index in sorted({*range(len(probes))[:_EXACT_STRETCHES], *far})):
+        for tried, probe in enumerate(sorted(ends | near)):
+            if tried >= _EXACT_STRETCHES and probe < min(low * _STRIDE, slowest):
+                continue
             if choice := self.choose(probe, budget, deep_fifos):
                 return self._descend(budget, deep_fifos, low, choice.cycles)
             low = probe + 1
         return None
 
     def _descend(self, budget: Resources, deep_fifos: Sequence[Memory], low: int, high: int) -> int:
-        """Bisection, from a design of `high` cycles. Designs lie far apart, so every other probe asks
-        whether anything at all beats the best so far."""
+        """Bisection, from a design of `high` cycles. Designs lie far apart, so near the end every other
+        probe asks whether anything at all beats the best so far."""
         halve = False
         while low < high:
-            probe = (low + high) // 2 if halve else high - 1
+            probe = (low + high) // 2 if halve or high > low + low // 8 else high - 1
             if choice := self.choose(probe, budget, deep_fifos):
                 high = choice.cycles
             else:
