@@ -99,7 +99,11 @@ class _Fusion:
             self._keep(node)
 
     def _keep(self, node: Node) -> None:
-        self.nodes.append(replace(node, inputs=tuple(self._make(tensor) for tensor in node.inputs)))
+        inputs = (self.raw if self._is_raw(tensor) else self._make(tensor) for tensor in node.inputs)
+        self.nodes.append(replace(node, inputs=tuple(inputs)))
+
+    def _is_raw(self, tensor: str) -> bool:
+        return tensor in self.pending and _is_identity(self.pending[tensor])
 
     def _into_scale(self, node: Scale, affine: Affine) -> None:
         scales = ((node.gain != 1).any() or node.offset.any()) and node.inputs[0] not in self.codes

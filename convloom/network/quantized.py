@@ -100,7 +100,7 @@ def sum_range(weights: Tensor, input_bits: int) -> tuple[Integers, Integers]:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class QuantizedConv(Windowed):
-    weights: NDArray[np.int8]  # laid out as Conv's; never the most negative code
+    weights: NDArray[np.int8]  # laid out as Conv's; only a model's own may be the most negative code
     weight_scales: Reals
     weight_bits: int
     input_bits: int

@@ -71,7 +71,7 @@ def plan_automatically(
     found = {node.name: getattr(node, "weight_bits", 0) for node in best.model.graph.nodes}
     if any(found[name] > bits for name, bits in simple.weights.items()):
         rival = search.trial(simple)
-        if rival.loss <= limit and _rank(rival_plan := planned(rival)) < _rank(best):
+        if rival.loss <= search.allowance and _rank(rival_plan := planned(rival)) < _rank(best):
             narrowed = search.narrowest(search.choices(simple), _MEMORY)
             best = min([rival_plan, *map(planned, filter(None, [narrowed]))], key=_rank)
     return best
@@ -95,6 +95,8 @@ class _Search:
         self.judge = Judge(
             quantizer.graph, samples[held_out], None if labels is None else labels[held_out], settings.input
         )
+        # On a test set of a thousand, chance alone moves a small loss of top-1 by about its own size.
+        self.allowance = settings.quantization.max_loss / (2 if self.judge.classifies else 1)
         self._families = families(quantizer.graph)
         fixed = {
             *demanded_bits(quantizer.graph, settings),
@@ -130,7 +132,7 @@ class _Search:
     def narrowest(self, choices: Choices, aim: Aim) -> _Trial | None:
         """The last rung within the limit that a few trials find. Each guesses from the loss of the one before."""
         rungs: Sequence[Rung] = ladder(self._quantizer.graph, self._families, choices, self._sensitivity, aim)
-        limit = self._settings.quantization.max_loss
+        limit = self.allowance
         passed, noise = None, limit * _FIRST_NOISE_PER_POINT
         for count in itertools.count():
             if not rungs or (passed and count >= _TRIALS):

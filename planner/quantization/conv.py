@@ -70,7 +70,7 @@ def conv(node: Conv, site: Site) -> QuantizedConv:
     )
 
     def nearest(steps: Reals) -> Rounded:
-        codes = nearest_codes(node.weights, steps, largest_code)
+        codes = nearest_codes(node.weights, steps, -largest_code, largest_code)
         return codes, _response(codes, tap_means) * steps - _response(node.weights, tap_means)
 
     peaks = np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3)))
@@ -136,14 +136,12 @@ def _negative_multiplier(multipliers: Reals, slopes: Reals | None) -> Integers |
     return as_table(np.clip(np.rint(multipliers * slopes), -LARGEST_MULTIPLIER, LARGEST_MULTIPLIER))
 
 
-def nearest_codes(weights: Reals, scales: Reals, largest_code: int) -> NDArray[np.int8]:
+def nearest_codes(weights: Reals, scales: Reals, low: int, high: int) -> NDArray[np.int8]:
     codes = np.empty(weights.shape, np.int8)
     step = ceil_div(_BLOCK_VALUES, weights[0].size)
     for first in range(0, len(weights), step):
         block = slice(first, first + step)
-        codes[block] = np.clip(
-            np.rint(weights[block] / scales[block, None, None, None]), -largest_code, largest_code
-        )
+        codes[block] = np.clip(np.rint(weights[block] / scales[block, None, None, None]), low, high)
     return codes
 
 

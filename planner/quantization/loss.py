@@ -20,12 +20,12 @@ class Judge:
         runs = [graph.run(received(samples[rows], settings).astype(np.float32)) for rows in self._batches]
         self._exact = [np.concatenate(parts).reshape(len(samples), -1) for parts in zip(*runs, strict=True)]
         first, *others = graph.outputs
-        self._classifies = not others and first.shape.pixels == 1 < first.shape.channels
+        self.classifies = not others and first.shape.pixels == 1 < first.shape.channels
         self._classes = first.order.ravel()
 
     @property
     def measure(self) -> str:
-        return "points of top-1" if self._classifies else "percent of the worst output's energy"
+        return "points of top-1" if self.classifies else "percent of the worst output's energy"
 
     def loss(self, model: QuantizedModel) -> float:
         runs = [model.graph.run(model.encode(self.samples[rows])) for rows in self._batches]
@@ -33,7 +33,7 @@ class Judge:
             model.encodings[port.tensor].decode(np.concatenate(parts)).reshape(len(self.samples), -1)
             for port, parts in zip(model.graph.outputs, zip(*runs, strict=True), strict=True)
         ]
-        if not self._classifies:
+        if not self.classifies:
             pairs = zip(self._exact, found, strict=True)
             return 100 * max(float(np.square(b - a).sum() / (np.square(a).sum() + 1e-30)) for a, b in pairs)
         exact, scores = self._exact[0][:, self._classes], found[0][:, self._classes]

@@ -42,8 +42,8 @@ def keep_scales(model: Model, samples: Tensor | None, settings: Settings) -> Qua
             nodes.append(integer_node(node, site))
     if inexact:
         warnings.warn(
-            f"some weights of {quoted(inexact, most=3)} are not whole steps from -127 to 127, and were rounded "
-            "to those. To keep them exactly, quantize the weights symmetrically, with a reduced range",
+            f"some weights of {quoted(inexact, most=3)} are not whole steps from -128 to 127, and were rounded "
+            "to those. To keep them exactly, quantize the weights to int8 with no zero point",
             ConvloomWarning,
             stacklevel=2,
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from convloom.network.grids import Grid
 from convloom.network.nodes import Conv, Reals
-from convloom.network.quantized import QuantizedConv, signed_bits
+from convloom.network.quantized import QuantizedConv, code_range, signed_bits
 from convloom.planner.quantization import thresholds
 from convloom.planner.quantization.conv import integer_conv, nearest_codes
 from convloom.planner.quantization.site import Site
@@ -25,13 +25,15 @@ def kept_conv(node: Conv, site: Site, grid: Grid) -> Kept:
     rows = node.weights.reshape(len(node.weights), -1)
     peaks = np.abs(rows).max(axis=1)
     counts = np.array([_steps_to_peak(row) for row in rows])
-    inexact = (counts == 0) | (counts > _LARGEST_CODE)
+    # Only a negative weight can be the one step further that two's complement has room for.
+    needs = counts - (rows.max(axis=1) < peaks * (1 - _TOLERANCE))
+    inexact = (counts == 0) | (needs > _LARGEST_CODE)
     # A lone weight fits any step, and a bias is best held at the finest.
-    largest = _LARGEST_CODE if inexact.any() or rows.shape[1] == 1 else int(counts.max())
+    largest = _LARGEST_CODE if inexact.any() or rows.shape[1] == 1 else max(int(needs.max()), 1)
     bits = signed_bits(-largest, largest)
     counts = np.where(counts == 0, largest, counts * np.maximum(largest // np.maximum(counts, 1), 1))
     steps = np.where(peaks > 0, peaks / counts, (peaks / counts).max() or 1.0)
-    codes = nearest_codes(node.weights, steps, largest)
+    codes = nearest_codes(node.weights, steps, *code_range(bits))
     site = replace(site, weight_bits=bits)
     rates = steps * site.source.scale / site.target.scale
     starts = node.bias / site.target.scale - rates * site.source.zero * codes.sum(axis=(1, 2, 3))
@@ -43,7 +45,10 @@ def kept_conv(node: Conv, site: Site, grid: Grid) -> Kept:
     else:
         # Where the requantizer cannot match a step closely, wide weights do better on the step that it has.
         integer = integer_conv(
-            node, site, steps, lambda near: (nearest_codes(node.weights, near, largest), np.zeros(1))
+            node,
+            site,
+            steps,
+            lambda near: (nearest_codes(node.weights, near, *code_range(bits)), np.zeros(1)),
         )
         if not np.array_equal(integer.weights, codes):
             return Kept(integer, int(inexact.sum()))
@@ -58,7 +63,7 @@ def _steps_to_peak(weights: Reals) -> int:
     sizes = np.unique(np.abs(weights[weights != 0]))
     if not len(sizes):
         return 1
-    counts = np.arange(1, _LARGEST_CODE + 2)  # with room for -128, which becomes -127
+    counts = np.arange(1, _LARGEST_CODE + 2)
     for part in (sizes[:4], sizes):
         codes = np.outer(counts, part / sizes[-1])
         counts = counts[np.abs(codes - np.rint(codes)).max(axis=1, initial=0) < _TOLERANCE]

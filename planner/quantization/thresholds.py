@@ -20,13 +20,15 @@ from convloom.network.quantized import (
 )
 from convloom.planner.quantization.site import LARGEST_MULTIPLIER, as_table
 
-_MOST_THRESHOLDS = 15
+_MOST_THRESHOLDS = 63  # that are compared
+_LEAST_RATE = 1 / 64  # in codes for each sum: below this, half a sum is of no account
 # Codes that are taken off before the multiply and put back after it. The more, the further a slight change
 # of the multiplier moves all thresholds together.
-_LEVERS = (0, 8, -8, 32, -32, 128, -128)
+_LEVERS = (0, 4, -4, 16, -16, 64, -64)  # times the span of the codes
 _NEARBY = np.array([0, -1, 1, -2, 2, -3, 3])
 _LARGEST_OFFSET = 1 << 44
 _SIGN_SHIFT = 12
+_ALIKE = 1e-3
 _TIE = 1e-6  # of a sum: a threshold this near a whole sum lies on it
 
 
@@ -45,12 +47,17 @@ def signs(node: QuantizedConv, zero_sums: Reals) -> Requantizer:
 def fitted(node: QuantizedConv, rates: Reals, starts: Reals, zero: int) -> Requantizer:
     """The best for codes that are `rates * sum + starts + zero`, rounded. It may be the node's own."""
     own, rounding = node.requantizer, node.requantizer.rounding
-    few = 0 < rounding.high - rounding.low <= _MOST_THRESHOLDS
-    if not few or own.drop_bits or own.negative_multiplier is not None or own.bias.size != len(rates):
+    span = rounding.high - rounding.low
+    if own.drop_bits or own.negative_multiplier is not None or own.bias.size != len(rates):
+        return own
+    if span == 0 or rates.max() < _LEAST_RATE:
+        return own
+    # Scores that all move alike keep their order, ties included.
+    if span > _MOST_THRESHOLDS and np.ptp(rates) / rates.max() + np.ptp(starts / rates % 1) < _ALIKE:
         return own
     low, high = (ends[:, None, None] for ends in sum_range(node.weights, node.input_bits))
     rates, starts = rates[:, None], starts[:, None]
-    levels = np.arange(rounding.low + 1, rounding.high + 1) - zero - 0.5
+    levels = np.rint(np.linspace(rounding.low + 1, rounding.high, min(span, _MOST_THRESHOLDS))) - zero - 0.5
     wanted = np.clip(np.ceil((levels - starts[..., None]) / rates[..., None] - _TIE), low, high + 1)
 
     def misses(biases: Integers, multipliers: Integers, lever: int) -> Reals:
@@ -59,7 +66,7 @@ def fitted(node: QuantizedConv, rates: Reals, starts: Reals, zero: int) -> Requa
         return np.asarray(np.abs(np.clip(found, low, high + 1) - wanted).sum(axis=2))
 
     best, least = own, misses(own.bias.reshape(-1, 1), own.multiplier.reshape(-1, 1), 0).sum()
-    for lever in _LEVERS:
+    for lever in (span * each for each in _LEVERS):
         biases, multipliers = _candidates(rates, starts - lever, rounding.shift)
         counts = misses(biases, multipliers, lever)
         bias, multiplier = (
