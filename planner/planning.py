@@ -109,10 +109,7 @@ def _only_architecture_prevents_engine(request: Request) -> bool:
 def _faster(request: Request) -> Plan:
     """Plans both architectures."""
     tiled = TiledPlanner(request)
-    try:
-        stream = StreamPlanner(request)
-    except ModelError as error:
-        return replace(tiled.fastest() or tiled.smallest(), reason=error.message)
+    stream = StreamPlanner(request)
     try:
         engine = tiled.fastest()
     except ModelError as error:
@@ -120,11 +117,12 @@ def _faster(request: Request) -> Plan:
     if not stream.weights_fit:
         reason = "a stream design keeps all weights on chip, and these exceed the budget"
         return replace(engine or tiled.smallest(), reason=reason)
-    pipeline = stream.fastest()
+    pipeline = stream.fastest(engine.cycles_per_frame) if engine else stream.fastest()
     if pipeline and engine:
         faster, slower = sorted((pipeline, engine), key=lambda plan: plan.cycles_per_frame)
         reason = f"the best {slower.architecture} design takes {slower.cycles_per_frame:,} cycles per frame"
         return replace(faster, reason=reason)
     if found := pipeline or engine:
-        return replace(found, reason=f"no {'tiled' if pipeline else 'stream'} design fits the budget")
+        reason = "no tiled design fits the budget" if pipeline else "no stream design as fast fits the budget"
+        return replace(found, reason=reason)
     return stream.smallest(engine_fits=False)

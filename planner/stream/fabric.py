@@ -6,6 +6,8 @@ DSPs, and then just enough of its design's multipliers move to LUTs to meet the 
 
 from dataclasses import replace
 
+from convloom.network.nodes import Node
+from convloom.network.quantized import QuantizedConv
 from convloom.planner.knapsack import choose
 from convloom.planner.resources import Resources
 from convloom.planner.stream.convolve import Convolve
@@ -13,9 +15,13 @@ from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search import Outcome, Search
 
 # Weight bits times input bits. A wider multiplier in LUTs is slow, and dearer than the DSP that it saves.
-MOST_BIT_PRODUCTS = 32
+_MOST_BIT_PRODUCTS = 32
 _ROUNDS = 4
 _ONLY_LUTS = 0.0, 0.0, 0.0, 1.0
+
+
+def is_narrow(node: Node) -> bool:
+    return isinstance(node, QuantizedConv) and node.weight_bits * node.input_bits <= _MOST_BIT_PRODUCTS
 
 
 def with_lut_multipliers(search: Search, outcome: Outcome, budget: Resources, floor_cycles: int) -> Outcome:
@@ -41,8 +47,7 @@ def _narrow_arrays(pipeline: Pipeline) -> dict[int, Convolve]:
     return {
         number: stage
         for number, process in enumerate(pipeline.processes)
-        if isinstance(stage := process.stage, Convolve)
-        and stage.folding.node.weight_bits * stage.folding.node.input_bits <= MOST_BIT_PRODUCTS
+        if isinstance(stage := process.stage, Convolve) and is_narrow(stage.folding.node)
     }
 
 

@@ -12,10 +12,10 @@ from convloom.planner.resources import Resources
 from convloom.planner.serial_fallback import serial_fallback
 from convloom.planner.stream.axis import with_axis_ports
 from convloom.planner.stream.diagnosis import diagnose
-from convloom.planner.stream.fabric import with_lut_multipliers
+from convloom.planner.stream.fabric import is_narrow, with_lut_multipliers
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.plan import StreamPlan
-from convloom.planner.stream.search import Search
+from convloom.planner.stream.search import ANY_RATE, Search
 from convloom.planner.stream.stage import scalar_bits
 from convloom.settings import LanePins
 
@@ -42,10 +42,13 @@ class StreamPlanner:
         for lanes in serial_fallback(layers, pins, budget.dsp):
             yield Search(model, board, lanes)
 
-    def fastest(self) -> StreamPlan | None:
+    def fastest(self, most_cycles: int = ANY_RATE) -> StreamPlan | None:
+        """It may give up on any design slower than `most_cycles`."""
         request, floor_cycles = self._request, self._transfer_cycles()
+        if any(map(is_narrow, request.model.graph.nodes)):
+            most_cycles = ANY_RATE  # a slower design may catch up with multipliers in LUTs
         for search in self._searches(request.board, request.budget, self._pins):
-            if outcome := search.fastest(request.budget, floor_cycles):
+            if outcome := search.fastest(request.budget, floor_cycles, most_cycles):
                 if request.settings.unroll == "optimal":
                     outcome = with_lut_multipliers(search, outcome, request.budget, floor_cycles)
                 pipeline, bound_cycles = outcome
