@@ -1,16 +1,23 @@
 """What compilers can tell of whether a design would synthesize. Vitis HLS is built on clang 7, and from
 2025.2 on clang 16; clang 8 is the oldest that is still packaged."""
 
+import functools
 import re
 import shutil
 import subprocess
 
 import pytest
 
+import convloom
 from tests.conftest import ROOT, program
+from tests.designs import project_for
+from tests.onnx_models import Net
 from tests.subset import check_subset
 
-NAMES = [*sorted(path.parent.name for path in ROOT.glob("projects/*/model.onnx")), "every_kernel"]
+STREAMS = sorted(path.parent.name for path in ROOT.glob("projects/*/model.onnx"))
+WITH_EVERY_KERNEL = ["every_kernel", "narrow_and_branching", "axis"]
+ENGINES = ["tiled", "spilling"]
+NAMES = [*STREAMS, *WITH_EVERY_KERNEL, *ENGINES]
 COMPILERS = {"clang8": ("clang++-8", "CONVLOOM_CLANG8"), "clang16": ("clang++-16", "CONVLOOM_CLANG16")}
 STRICT = ["-std=c++14", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
 UNKNOWN_TO_CLANG = ["-Wno-unknown-pragmas", "-Wno-unused-label"]
@@ -21,6 +28,14 @@ def output_of(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert result.returncode == 0, result.stderr[:4000]
     return result
+
+
+@pytest.fixture(scope="session")
+def examples(examples, tiled_example, spilling_example, tmp_path_factory):
+    folder, net = tmp_path_factory.mktemp("axis"), Net((1, 2, 3, 3))
+    net.conv(net.input, 2, 1)
+    axis = convloom.build(project_for(net, folder, {"interface": "axis", "budget.dsp": 4}), folder / "built")
+    return examples | {"tiled": tiled_example, "spilling": spilling_example, "axis": axis.folder}
 
 
 @pytest.fixture(scope="session")
@@ -46,12 +61,15 @@ def test_an_example_compiles_cleanly_with_the_stand_ins(examples, name, compiler
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_an_example_compiles_cleanly_with_amds_headers(examples, amd_headers, name, compiler):
-    compile_strictly(compiler, examples[name] / "hls", "-fsyntax-only", f"-isystem{amd_headers}")
+    compile_strictly(
+        compiler, examples[name] / "hls", "-fsyntax-only", f"-isystem{amd_headers}", "-idiraftersim"
+    )
 
 
-def test_an_unoptimised_build_links_and_passes(examples, amd_headers, tmp_path):
+@pytest.mark.parametrize("name", ["every_kernel", "narrow_and_branching", "spilling"])
+def test_an_unoptimised_build_links_and_passes(examples, amd_headers, tmp_path, name):
     """The vendor's C simulation builds so, and then a constant taken by reference needs a definition."""
-    hls = examples["every_kernel"] / "hls"
+    hls = examples[name] / "hls"
     compile_strictly("clang16", hls, "-O0", f"-isystem{amd_headers}", "-o", tmp_path / "testbench")
     assert "PASS" in output_of(tmp_path / "testbench", cwd=hls).stdout
 
@@ -65,16 +83,34 @@ def test_later_cpp_is_refused(examples, tmp_path, compiler):
         compile_strictly(compiler, hls, "-fsyntax-only", *STAND_INS)
 
 
+@pytest.fixture(scope="session")
+def verdict_on(examples, amd_headers, library_flags):
+    @functools.cache
+    def verdict(name):
+        hls = examples[name] / "hls"
+        return check_subset(hls, amd_headers, [*library_flags, f"-idirafter{hls}/sim"])
+
+    return verdict
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_an_example_keeps_to_the_subset(examples, amd_headers, library_flags, name):
-    hls = examples[name] / "hls"
-    verdict = check_subset(hls, amd_headers, library_flags)
-    assert verdict.violations == []
-    assert {"convolve", "mac", "read_row"} <= verdict.reached
-    if name == "every_kernel":
-        kernels = "".join(path.read_text() for path in hls.glob("kernels/*.hpp"))
-        processes = set(re.findall(r"void (\w+)\([^{]*\{\n#pragma HLS inline off", kernels))
-        assert {"load", "store"} < processes <= verdict.reached
+def test_an_example_keeps_to_the_subset(verdict_on, name):
+    assert verdict_on(name).violations == []
+    assert "mac" in verdict_on(name).reached
+
+
+@pytest.mark.parametrize(
+    ("folder", "names", "helpers"),
+    [
+        ("kernels", WITH_EVERY_KERNEL, {"read_row", "add_quads", "unpack_row"}),
+        ("engine", ENGINES, {"multiply_block", "finish", "read_lookup"}),
+    ],
+)
+def test_the_check_reaches_every_process(verdict_on, folder, names, helpers):
+    text = "".join(path.read_text() for path in ROOT.glob(f"hls_templates/{folder}/*.hpp"))
+    processes = set(re.findall(r"void (\w+)\([^{]*\{\n#pragma HLS inline off", text))
+    assert len(processes) > 5
+    assert processes | helpers <= set().union(*(verdict_on(name).reached for name in names))
 
 
 # Each goes on its own line of a kernel's helper, where only an instantiation shows what `Count` and `Int` are.
