@@ -85,6 +85,9 @@ def _random_lanes(random, node):
         "out": random.choice([count for count in usable if count <= 8]),
         "pixels": random.integers(1, min(node.shape.width, 4) + 1),
     }
+    # The windows of one beat, which hold whole groups, must fit a word of 512 bytes.
+    channels = lanes["in"] if node.groups == 1 else inputs * max(lanes["out"] // group_outputs, 1)
+    lanes["pixels"] = min(lanes["pixels"], max(512 // (node.window.taps * channels), 1))
     return {key: int(count) for key, count in lanes.items() if random.random() < 0.8}
 
 
