@@ -5,7 +5,8 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.network.quantized import MULTIPLIER_BITS
+from convloom.network.geometry import ceil_div
+from convloom.network.quantized import MULTIPLIER_BITS, Integers
 from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.passes import Chunk
@@ -45,12 +46,18 @@ def _depthwise_words(op: Operation, filter: Filter, array: Array) -> Bytes:
 def _table_words(op: Operation, filter: Filter, zone: tuple[int, int], array: Array, bias_bits: int) -> Bytes:
     """Output block x word x byte. See table_entry in engine/finish.hpp."""
     (finish,), lanes = op.finishes, array.channels
-    half = 1 << (bias_bits - 1)
-    bias, multiplier = (finish.bias[zone] + half).astype("<u8"), finish.multiplier[zone].astype("<u8")
-    slope = (finish.multiplier if finish.slope is None else finish.slope)[zone] + (1 << MULTIPLIER_BITS)
-    by_slot = np.tile(np.array([half << 16, 1 << MULTIPLIER_BITS], "<u8"), (op.output.blocks * lanes, 1))
-    by_slot[filter.output_slots] = np.stack([bias << 16 | multiplier, slope.astype("<u8")], axis=1)
-    entries = by_slot.view(np.int8)[:, : array.entry_bytes]
+
+    def field(values: Integers, bits: int, raised: int) -> Bytes:
+        by_slot = np.full(op.output.blocks * lanes, raised, "<i8")
+        by_slot[filter.output_slots] += values
+        return by_slot[:, None].view(np.int8)[:, : ceil_div(bits, 8)]
+
+    bias, *edges = (field(biases[zone], bias_bits, 1 << (bias_bits - 1)) for biases in op.biases)
+    slopes = (finish.multiplier if finish.slope is None else finish.slope)[zone]
+    fields = [field(finish.multiplier[zone], MULTIPLIER_BITS, 0), bias]
+    fields += [field(slopes, MULTIPLIER_BITS + 1, 1 << MULTIPLIER_BITS)] * array.slopes + edges * array.skips
+    entries = np.concatenate(fields, axis=1)
+    entries = np.pad(entries, ((0, 0), (0, array.entry_bytes - entries.shape[1])))
     words = np.zeros((op.output.blocks, array.table_words * lanes**2), np.int8)
     words[:, : lanes * array.entry_bytes] = entries.reshape(op.output.blocks, -1)
     return words.reshape(op.output.blocks, array.table_words, -1)
@@ -82,7 +89,7 @@ def weight_files(engine: Engine) -> list[bytes]:
             parts = [_nibbles(parts[0])]
         if chunk.has_table:
             parts.insert(
-                0, _table_words(op, op.filter, chunk.zone, array, hardware.numbers.bias_bits)[outputs]
+                0, _table_words(op, op.filter, chunk.zone, array, hardware.program.bias_bits)[outputs]
             )
         return np.concatenate(parts, axis=1).reshape(-1, array.channels**2)
 

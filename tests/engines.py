@@ -141,7 +141,8 @@ def every_pass(folder):
     x = net.maximum(x, net.conv(net.max_pool(x, 3, stride=1, pads=1), 8, groups=8))
     x = net.multiply(x, net.op("Sigmoid", net.conv(net.global_average_pool(x), 8, 1)))
     x = net.concat(net.op("Sub", x, net.conv(x, 8, name="narrow")), x)
-    net.conv(net.op("DepthToSpace", x, blocksize=2), 3, 1)
+    x = net.op("DepthToSpace", x, blocksize=2)
+    net.add(x, net.conv(x, 4), net.conv(x, 4, 1))
     pictures = {"pixels": "nv12", "trained_on": "rgb", "mean": 120, "std": 60}
     return project_for(
         net, folder, {"architecture": "tiled", "input": pictures, "layers.narrow.weight_bits": 4}

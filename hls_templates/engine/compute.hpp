@@ -8,68 +8,12 @@
 #define CONVLOOM_ENGINE_COMPUTE_HPP
 
 #include "array.hpp"
-#include "finish.hpp"
+#include "drain.hpp"
 #include "lookup.hpp"
 #include "ring.hpp"
-#include "walk.hpp"
 #include "words.hpp"
 
 namespace convloom {
-
-// One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.
-template <typename Config, typename Maps, int Lanes>
-void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origins)[Lanes],
-               const PositionWalk<Config>& position, const StepWalk<Config>& step,
-               typename Config::MapWord (&words)[Lanes]) {
-#pragma HLS inline
-  const int row = pass[kRowOrigin] + position.row() + step.row();
-  const bool row_inside = row >= 0 && row < pass[kBlockSize];
-  const Column start = add_columns<Config::kBanks>(position.column(), step.column());
-  Column columns[Lanes];
-#pragma HLS array_partition variable=columns type=complete dim=1
-  bool inside[Lanes];
-#pragma HLS array_partition variable=inside type=complete dim=1
-  for (int lane = 0; lane < Lanes; ++lane) {
-#pragma HLS unroll
-    const Column column = add_columns<Config::kBanks>(start, origins[lane]);
-    columns[lane] = column;
-    inside[lane] = row_inside && lane < pass[kReadLanes] && column.offset >= 0 &&
-                   column.offset < pass[kWidth] + (column.bank < pass[kWidthBank]);
-  }
-  read_lanes<Config>(maps, step.block_address(pass) + position.block_advance() + row, columns, inside, pass[kFill], words);
-}
-
-// One of kParts parts of the held sums becomes codes, or goes into the Eltwise buffer.
-template <typename Config, typename Held, typename Table, typename Buffer, typename Lookups, typename Codes>
-void drain_part(const Pass<Config>& pass, const Held& held, const Table& table, int part, Buffer& buffer, int address,
-                const Lookups& lookups, Codes& codes) {
-#pragma HLS inline
-  constexpr int kPartChannels = Config::kChannels / Config::kParts;
-  constexpr int kLookupHalf = Config::kLookupDepth / 2;
-  typename Config::BufferWord kept = filled<Config::kKeptBits, Config::kPixels * kPartChannels>(0);
-  if (Config::kBuffered && (pass[kTag] == kMiddleBranch || pass[kTag] == kLastBranch)) kept = buffer[address];
-  for (int lane = 0; lane < kPartChannels; ++lane) {
-#pragma HLS unroll
-    const TableEntry<Config> entry = table[part][lane];
-    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
-#pragma HLS unroll
-      const Int<Config::kSumBits> sum = held[pixel][part][lane];
-      // The codes shift in, so that after the last part each stands in its place.
-      for (int earlier = 0; earlier + 1 < Config::kParts; ++earlier) {
-#pragma HLS unroll
-        const Int<Config::kCodeBits> later = codes[pixel][(earlier + 1) * kPartChannels + lane];
-        codes[pixel][earlier * kPartChannels + lane] = later;
-      }
-      Int<Config::kCodeBits> code = finish<Config>(pass, sum, entry, kept.lane[pixel * kPartChannels + lane]);
-      if (Config::kLookups && pass[kLooksUp]) {
-        const Int<Config::kOutBits> found = lookups[pixel * kPartChannels + lane][static_cast<int>(code) + kLookupHalf];
-        code = found;
-      }
-      codes[pixel][Config::kChannels - kPartChannels + lane] = code;
-    }
-  }
-  if (Config::kBuffered && (pass[kTag] == kFirstBranch || pass[kTag] == kMiddleBranch)) buffer[address] = kept;
-}
 
 template <typename Config, typename... WeightPorts>
 void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<typename Config::Position>& out,
@@ -78,8 +22,6 @@ void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<
   constexpr int kPixels = Config::kPixels, kChannels = Config::kChannels, kParts = Config::kParts;
   constexpr int kPartChannels = kChannels / kParts;
   constexpr int kLanes = kPixels + Config::kTaps - 1;
-  constexpr int kWordEntries = kChannels * kChannels / Config::kEntryBytes;
-  constexpr int kAllTableWords = ceil_div(kChannels, kWordEntries);
   constexpr int kRingMask = Config::kRingDepth - 1;
   static_assert((Config::kRingDepth & kRingMask) == 0, "the ring's depth must be a power of two");
   static_assert(Config::kBanks >= kLanes && Config::kBanks % 2 == 1, "each lane needs a bank, and their number is odd");
@@ -106,6 +48,9 @@ void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<
   place(sums, InRegisters());
   Array<Sum, kPixels, kParts, kPartChannels> held;  // the last position's, while the next one's grow
   place(held, InRegisters());
+  Array<Int<Config::kBits>, kPixels, kParts, kPartChannels> shortcuts, held_shortcuts;
+  place(shortcuts, InRegisters());
+  place(held_shortcuts, InRegisters());
   Array<TableEntry<Config>, kParts, kPartChannels> table, held_table;
   place(table, InRegisters());
   place(held_table, InRegisters());
@@ -129,24 +74,16 @@ passes:
 #pragma HLS unroll
       origins[lane] = add_columns<Config::kBanks>(origins[lane - 1], column_field<Config>(pass, kLaneStep));
     }
-    for (int channel = 0; channel < kChannels; ++channel) {
-#pragma HLS unroll
-      TableEntry<Config> entry;
-      entry.bias = pass[kBias];
-      entry.multiplier = entry.slope = pass[kMultiplier];
-      table[channel / kPartChannels][channel % kPartChannels] = entry;
-    }
+    reset_table<Config>(pass, table);
 
-    PositionWalk<Config> position;
+    PositionWalk<Config> position(pass);
     StepWalk<Config> step(pass);
+    RingWalk<Config> word(pass);
     Pace<Config> load_pace, take_pace;
     Counter<Config::kSliceBeats> take_beat;
     Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
     Index<bits_for(kParts)> pause = 0;
-    Index<bits_for(kAllTableWords)> table_words = pass[kTableWords];
-    const bool nibbles = Config::kNibbleLayers && (Config::kWeightBits <= 4 || pass[kNibbles]);
-    bool high_nibble = false;
-    Index<bits_for(kRingMask)> weight_address = pass[kWeightAddress], block_weights = pass[kWeightAddress];
+    bool shortcut_due = Config::kShortcuts && pass[kShortcut];
     Index<bits_for(kRingMask)> take_address = pass[kTakeAddress];
     Index<bits_for(Config::kBufferDepth)> buffer_address = pass[kBufferAddress];
     // The position whose sums are held.
@@ -166,7 +103,7 @@ passes:
 #pragma HLS dependence variable=buffer type=inter false
       bool finished = false;
       if (draining) {
-        drain_part<Config>(pass, held, held_table, part.value(), buffer, buffer_address, lookups, codes);
+        drain_part<Config>(pass, held, held_shortcuts, held_table, part.value(), buffer, buffer_address, lookups, codes);
         if (pass[kTag] != kOnlyBranch) ++buffer_address;
         draining = !part.step();
         finished = !draining && (pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch);
@@ -211,35 +148,31 @@ passes:
         --pause;
       } else if (blocks_left != 0) {
         const bool multiplies = pass[kMode] == kDense || pass[kMode] == kDepthwise;
-        const int next_weights = (static_cast<int>(weight_address) + 1) & kRingMask;
+        const bool skips = position.skips_top() || position.skips_bottom();
         Int<8> bytes[kChannels * kChannels];
 #pragma HLS array_partition variable=bytes type=complete dim=1
-        if (multiplies) read_ring<Config>(ring, weight_address, bytes);
-        if (table_words != 0) {
-          for (int channel = 0; channel < kChannels; ++channel) {
-#pragma HLS unroll
-            if (channel / kWordEntries + table_words != kAllTableWords) continue;
-            table[channel / kPartChannels][channel % kPartChannels] =
-                table_entry<Config>(bytes, channel % kWordEntries * Config::kEntryBytes);
-          }
-          --table_words;
-          weight_address = block_weights = next_weights;
-        } else {
-          MapWord words[kLanes];
+        if (multiplies) read_ring<Config>(ring, word.address(pass, position.skips_top()), bytes);
+        MapWord words[kLanes];
 #pragma HLS array_partition variable=words type=complete dim=1
-          read_step<Config>(maps, pass, origins, position, step, words);
+        if (word.table_words() == 0) read_step<Config>(maps, pass, origins, position, step, shortcut_due, words);
+
+        if (word.table_words() != 0) {
+          fill_table<Config>(bytes, word.table_words(), table);
+          word.step_table();
+        } else if (shortcut_due) {
+          keep_shortcuts<Config>(words, shortcuts);
+          shortcut_due = false;
+        } else {
           Sum shares[kPixels][kChannels];
 #pragma HLS array_partition variable=shares type=complete dim=0
           if (multiplies) {
             Int<Config::kWeightBits> weights[kChannels * kChannels];
 #pragma HLS array_partition variable=weights type=complete dim=1
-            pick_weights<Config>(bytes, nibbles, high_nibble, weights);
+            word.pick_weights(pass, bytes, weights);
             multiply_block<Config>(words, weights, Config::kDepthwiseLayers && pass[kMode] == kDepthwise, shares);
           }
-          const bool first = step.first();
-          const bool last = step.step(pass);
-          high_nibble = nibbles && !high_nibble && !last;
-          if (!high_nibble) weight_address = next_weights;
+          const bool first = step.first(), jumps = skips && step.ends_shortened_block(pass);
+          const bool last = step.step(pass, skips);
           for (int pixel = 0; pixel < kPixels; ++pixel) {
 #pragma HLS unroll
             for (int channel = 0; channel < kChannels; ++channel) {
@@ -251,26 +184,20 @@ passes:
               if (last) held[pixel][channel / kPartChannels][channel % kPartChannels] = sum;
             }
           }
+          bool block_ends = false;
           if (last) {
-            for (int channel = 0; channel < kChannels; ++channel) {
-#pragma HLS unroll
-              const TableEntry<Config> entry = table[channel / kPartChannels][channel % kPartChannels];
-              held_table[channel / kPartChannels][channel % kPartChannels] = entry;
-            }
+            hold_operands<Config>(position, table, shortcuts, held_table, held_shortcuts);
             const Column destination = position.destination(pass);
             held_address = destination.offset;
             held_bank = destination.bank;
             held_pixels = position.pixels(pass);
             draining = true;
             pause = pass[kPause];
-            if (position.step(pass)) {
-              --blocks_left;
-              table_words = pass[kTableWords];
-              block_weights = next_weights;
-            } else {
-              weight_address = block_weights;
-            }
+            shortcut_due = Config::kShortcuts && pass[kShortcut];
+            block_ends = position.step(pass);
+            if (block_ends) --blocks_left;
           }
+          word.step(pass, jumps, last, block_ends);
         }
       }
     }

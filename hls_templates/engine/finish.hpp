@@ -14,7 +14,8 @@ template <typename Config>
 struct TableEntry {
   Int<Config::kBiasBits> bias;
   Int<kMultiplierBits> multiplier;
-  Int<kMultiplierBits> slope;  // the multiplier of negative sums, if kSlopes
+  Int<kMultiplierBits> slope;                    // if kSlopes: the multiplier of negative sums
+  Int<Config::kBiasBits> top_bias, bottom_bias;  // if kSkips: with what the skipped kernel row would have added
 };
 
 // A number of this width, which is stored plus half its range, low byte first. Wiring only.
@@ -31,15 +32,48 @@ long long table_number(const Int<8> (&bytes)[Bytes], int first) {
   return (raised & (2 * kHalf - 1)) - kHalf;
 }
 
-// Two bytes of multiplier and six of bias; with kSlopes, eight more for the slope.
+// The multiplier's two bytes come first, and then those of the other members that the engine has.
 template <typename Config, int Bytes>
 TableEntry<Config> table_entry(const Int<8> (&bytes)[Bytes], int first) {
 #pragma HLS inline
+  constexpr int kBiasBytes = ceil_div(Config::kBiasBits, 8);
+  constexpr int kSlope = 2 + kBiasBytes, kTop = kSlope + 3 * Config::kSlopes, kBottom = kTop + kBiasBytes;
   TableEntry<Config> entry;
   entry.multiplier = (static_cast<int>(bytes[first]) & 0xFF) | (static_cast<int>(bytes[first + 1]) & 0xFF) << 8;
   entry.bias = table_number<Config::kBiasBits>(bytes, first + 2);
-  entry.slope = Config::kSlopes ? table_number<kMultiplierBits>(bytes, first + 8) : 0;
+  entry.slope = Config::kSlopes ? table_number<kMultiplierBits>(bytes, first + kSlope) : 0;
+  entry.top_bias = Config::kSkips ? table_number<Config::kBiasBits>(bytes, first + kTop) : 0;
+  entry.bottom_bias = Config::kSkips ? table_number<Config::kBiasBits>(bytes, first + kBottom) : 0;
   return entry;
+}
+
+template <typename Config>
+Int<kScaledBits> offset_field(const Pass<Config>& pass, PassField high) {
+#pragma HLS inline
+  return pass[high] * (1LL << kOffsetLowBits) + pass[high + 1];
+}
+
+// A shifter for the schedule's range of shifts, and the clamp. The fields are the shift and then the two bounds.
+template <typename Config, int Bits, int LeastShift, int ShiftBits>
+Int<Config::kCodeBits> shift_and_clamp(const Pass<Config>& pass, PassField shift, Int<Bits> scaled) {
+#pragma HLS inline
+  using Code = Int<Config::kCodeBits>;
+  const Int<Bits - LeastShift> coarse = scaled >> LeastShift;
+  const Int<Bits - LeastShift> whole = coarse >> (pass[shift] & ((1 << ShiftBits) - 1));
+  const int low = pass[shift + 1], high = pass[shift + 2];
+  return whole < low ? Code(low) : whole > high ? Code(high) : Code(whole);
+}
+
+// A convolution's code plus its shortcut's, on two more DSPs.
+template <typename Config>
+Int<Config::kCodeBits> add_shortcut(const Pass<Config>& pass, Int<Config::kCodeBits> own, Int<Config::kBits> shortcut) {
+#pragma HLS inline
+  const Int<kMultiplierBits> own_factor = pass[kOwnFactor], shortcut_factor = pass[kShortcutFactor];
+  Int<kScaledBits> scaled = offset_field<Config>(pass, kSumOffsetHigh);
+  scaled = mac<kScaledBits, kMultiplierBits, Config::kBits>(scaled, shortcut_factor, shortcut);
+  scaled = mac<kScaledBits, kMultiplierBits, Config::kCodeBits>(scaled, own_factor, own);
+  return shift_and_clamp<Config, Config::kShortcutBits, Config::kShortcutLeastShift, Config::kShortcutShiftBits>(
+      pass, kSumShift, low_bits<Config::kShortcutBits, kScaledBits>(scaled));
 }
 
 // `kept` is this value's word of the Eltwise buffer, before and after. A first branch ignores what it holds.
@@ -49,7 +83,6 @@ Int<Config::kCodeBits> finish(const Pass<Config>& pass, Int<Config::kSumBits> su
 #pragma HLS inline
   constexpr int kKeptBits = Config::kKeptBits, kBiasedBits = larger(Config::kSumBits, Config::kBiasBits) + 1;
   using Scaled = Int<kScaledBits>;
-  using Code = Int<Config::kCodeBits>;
   const bool reads = Config::kBuffered && (pass[kTag] == kMiddleBranch || pass[kTag] == kLastBranch);
   const bool partial = Config::kPartials && pass[kCombine] == kPartialSums;
   const bool product = Config::kProducts && pass[kCombine] == kProduct;
@@ -63,14 +96,15 @@ Int<Config::kCodeBits> finish(const Pass<Config>& pass, Int<Config::kSumBits> su
   const Int<kOperandBits> operand = low_bits<kOperandBits, kBiasedBits>(biased >> drop);
   const Int<kMultiplierBits> multiplier = Config::kSlopes && biased < 0 ? entry.slope : entry.multiplier;
   const Int<kMultiplierBits> factor = reads && product ? low_bits<kMultiplierBits, kKeptBits>(kept) : multiplier;
-  const Scaled addend = reads && !partial && !product && !maximum ? Scaled(kept) : Scaled(0);
+  // The DSP's own adder takes the offset, unless some branch must be kept without one.
+  constexpr bool kKeepsScaled = Config::kSums || Config::kMaxima;
+  const Scaled offset = offset_field<Config>(pass, kOffsetHigh);
+  const Scaled addend = !kKeepsScaled ? offset : reads && !partial && !product && !maximum ? Scaled(kept) : Scaled(0);
   Scaled scaled = mac<kScaledBits, kOperandBits, kMultiplierBits>(addend, operand, factor);
   if (reads && maximum && kept > scaled) scaled = kept;
 
-  const long long offset = pass[kOffsetHigh] * (1LL << kOffsetLowBits) + pass[kOffsetLow];
-  const Int<kScaledBits - Config::kLeastShift> coarse = Scaled(scaled + Scaled(offset)) >> Config::kLeastShift;
-  const Int<kScaledBits - Config::kLeastShift> whole = coarse >> (pass[kShift] & ((1 << Config::kShiftBits) - 1));
-  const Code code = whole < pass[kLow] ? Code(pass[kLow]) : whole > pass[kHigh] ? Code(pass[kHigh]) : Code(whole);
+  const Int<Config::kCodeBits> code = shift_and_clamp<Config, kScaledBits, Config::kLeastShift, Config::kShiftBits>(
+      pass, kShift, kKeepsScaled ? Scaled(scaled + offset) : scaled);
   kept = partial   ? low_bits<kKeptBits, Config::kSumBits>(total)
          : product ? low_bits<kKeptBits, Config::kCodeBits>(code)
                    : low_bits<kKeptBits, kScaledBits>(scaled);

@@ -29,6 +29,10 @@ enum PassField {
   kKernelStep, kKernelStepBank, kWidth, kWidthBank, kReadLanes,
   // A pixel shuffle stays on an input row and column for several phases, each of which may read another block.
   kLastRowPhase, kRowPhaseStep, kLastColumnPhase, kColumnPhaseStep,
+  // Whether the first output row skips the first kernel row, and the last the last, because it lies in the padding.
+  kSkipsTop, kSkipsBottom, kSkippedWords,
+  // The identity branch of a sum that this convolution ends. Each position first reads its pixels.
+  kShortcut, kShortcutAddress, kShortcutBank, kShortcutBlockStep, kShortcutRowStep,
   // The output: to the map memory, or to the stream for external memory.
   kStores, kOutAddress, kOutBank, kOutBlockStep, kOutRowStep, kPixelLanes, kLastPixelLanes,
   // Each output block's words in the weight ring: its table of biases and multipliers, then one for each step,
@@ -36,6 +40,8 @@ enum PassField {
   kWeightAddress, kNibbles, kTableWords,
   // From sums to codes. kBias and kMultiplier serve passes without a table.
   kTag, kCombine, kBufferAddress, kBias, kMultiplier, kDrop, kOffsetHigh, kOffsetLow, kShift, kLow, kHigh,
+  // The sum with the shortcut.
+  kOwnFactor, kShortcutFactor, kSumOffsetHigh, kSumOffsetLow, kSumShift, kSumLow, kSumHigh,
   // The codes may be addresses in the lookup table. If that changes, its entries follow the pass's own orders.
   kLooksUp, kLookupEntries,
   // What arrives meanwhile for later passes, and the iterations in which nothing does.

@@ -2,7 +2,7 @@
 #ifndef CONVLOOM_ENGINE_RING_HPP
 #define CONVLOOM_ENGINE_RING_HPP
 
-#include "orders.hpp"
+#include "pass.hpp"
 
 namespace convloom {
 
@@ -45,15 +45,70 @@ void read_ring(const Ring& ring, int address, Int<8> (&bytes)[Bytes]) {
   }
 }
 
-template <typename Config, int Weights>
-void pick_weights(const Int<8> (&bytes)[Weights], bool nibbles, bool high, Int<Config::kWeightBits> (&weights)[Weights]) {
+// The word that a pass reads: an output block's table once, and then its steps for each position.
+template <typename Config>
+class RingWalk {
+ public:
+  explicit RingWalk(const Pass<Config>& pass)
+      : address_(pass[kWeightAddress]), first_step_(pass[kWeightAddress]), table_words_(pass[kTableWords]), high_(false) {
 #pragma HLS inline
-  for (int i = 0; i < Weights; ++i) {
-#pragma HLS unroll
-    const Int<4> nibble = high ? Int<4>(bytes[i] >> 4) : low_bits<4, 8>(bytes[i]);
-    weights[i] = low_bits<Config::kWeightBits, 8>(nibbles ? Int<8>(nibble) : bytes[i]);
   }
-}
+
+  // Those of the table that are still to read.
+  int table_words() const {
+#pragma HLS inline
+    return table_words_;
+  }
+
+  int address(const Pass<Config>& pass, bool skips_top) const {
+#pragma HLS inline
+    return ahead(skips_top && table_words() == 0 ? pass[kSkippedWords] : 0);
+  }
+
+  template <int Weights>
+  void pick_weights(const Pass<Config>& pass, const Int<8> (&bytes)[Weights],
+                    Int<Config::kWeightBits> (&weights)[Weights]) const {
+#pragma HLS inline
+    for (int i = 0; i < Weights; ++i) {
+#pragma HLS unroll
+      const Int<4> nibble = high_ ? Int<4>(bytes[i] >> 4) : low_bits<4, 8>(bytes[i]);
+      weights[i] = low_bits<Config::kWeightBits, 8>(has_nibbles(pass) ? Int<8>(nibble) : bytes[i]);
+    }
+  }
+
+  void step_table() {
+#pragma HLS inline
+    address_ = first_step_ = ahead(1);
+    --table_words_;
+  }
+
+  // `jumps` over a skipped kernel row.
+  void step(const Pass<Config>& pass, bool jumps, bool position_ends, bool block_ends) {
+#pragma HLS inline
+    const int next = jumps ? ahead(pass[kSkippedWords] + 1) : ahead(1);
+    high_ = has_nibbles(pass) && !high_ && !position_ends;
+    if (block_ends) {
+      first_step_ = next;
+      table_words_ = pass[kTableWords];
+    }
+    if (!high_) address_ = position_ends ? static_cast<int>(first_step_) : next;
+  }
+
+ private:
+  static bool has_nibbles(const Pass<Config>& pass) {
+#pragma HLS inline
+    return Config::kNibbleLayers && (Config::kWeightBits <= 4 || pass[kNibbles]);
+  }
+
+  int ahead(int words) const {
+#pragma HLS inline
+    return (static_cast<int>(address_) + words) & (Config::kRingDepth - 1);
+  }
+
+  Index<bits_for(Config::kRingDepth - 1)> address_, first_step_;
+  Index<bits_for(Config::kEntryBytes / Config::kChannels)> table_words_;
+  bool high_;  // the nibble
+};
 
 }  // namespace convloom
 

@@ -61,13 +61,18 @@ class StepWalk {
     return column_offset_.value();
   }
 
+  bool ends_shortened_block(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return column_.value() == pass[kLastKernelColumn] && row_.value() == pass[kLastKernelRow] - 1;
+  }
+
   // Returns whether that was the position's last step.
-  bool step(const Pass<Config>& pass) {
+  bool step(const Pass<Config>& pass, bool skips) {
 #pragma HLS inline
     const int next_last_block = run_.value() == pass[kLastRun] ? pass[kRunFields + 1] : later_last_block(pass);
     const bool row_ends = column_.step(pass[kLastKernelColumn]);
     column_offset_.step_unless(row_ends, column_field<Config>(pass, kKernelStep));
-    const bool block_ends = row_ends && row_.step(pass[kLastKernelRow]);
+    const bool block_ends = row_ends && row_.step(skips ? pass[kLastKernelRow] - 1 : pass[kLastKernelRow]);
     if (row_ends) row_offset_.step_unless(block_ends, pass[kKernelRowStep]);
     const bool run_ends = block_ends && block_.step(last_block_);
     if (block_ends) block_offset_.step_unless(run_ends, pass[kBlockSize]);
@@ -126,8 +131,18 @@ class Phase {
 template <typename Config>
 class PositionWalk {
  public:
-  PositionWalk() {
+  explicit PositionWalk(const Pass<Config>& pass) : top_(pass[kSkipsTop]), bottom_(pass[kSkipsBottom] && pass[kLastRow] == 0) {
 #pragma HLS inline
+  }
+
+  bool skips_top() const {
+#pragma HLS inline
+    return Config::kSkips && top_;
+  }
+
+  bool skips_bottom() const {
+#pragma HLS inline
+    return Config::kSkips && bottom_;
   }
 
   int block_advance() const {
@@ -152,6 +167,16 @@ class PositionWalk {
     return add_columns<Config::kBanks>(line, out_column_.value());
   }
 
+  int shortcut_line(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return pass[kShortcutAddress] + shortcut_block_.value() + shortcut_row_.value();
+  }
+
+  Column shortcut_column(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return add_columns<Config::kBanks>(Column{0, pass[kShortcutBank]}, out_column_.value());
+  }
+
   int pixels(const Pass<Config>& pass) const {
 #pragma HLS inline
     return position_.value() == pass[kLastPosition] ? pass[kLastPixelLanes] : pass[kPixelLanes];
@@ -161,6 +186,7 @@ class PositionWalk {
   bool step(const Pass<Config>& pass) {
 #pragma HLS inline
     constexpr int kBankMask = (1 << bits_for(Config::kBanks)) - 1;
+    const bool nears_bottom = pass[kLastRow] == 0 || row_.value() == pass[kLastRow] - 1;
     const bool row_ends = position_.step(pass[kLastPosition]);
     if (column_phase_.step_unless(row_ends, pass[kLastColumnPhase], pass[kColumnPhaseStep])) {
       in_column_.step_unless(row_ends, column_field<Config>(pass, kPositionStep));
@@ -172,20 +198,52 @@ class PositionWalk {
         in_row_.step_unless(block_ends, pass[kRowStep]);
       }
       out_row_.step_unless(block_ends, pass[kOutRowStep]);
+      shortcut_row_.step_unless(block_ends, pass[kShortcutRowStep]);
+      top_ = pass[kSkipsTop] && block_ends;
+      bottom_ = pass[kSkipsBottom] && nears_bottom;
     }
     if (block_ends) {
       in_block_.step_unless(false, pass[kBlockAdvance]);
       out_block_.step_unless(false, pass[kOutBlockStep]);
+      shortcut_block_.step_unless(false, pass[kShortcutBlockStep]);
     }
     return block_ends;
   }
 
  private:
+  bool top_, bottom_;
   Turn<Config::kCountBits> position_, row_;
   Phase<Config> row_phase_, column_phase_;
   ColumnCounter<Config> in_column_, out_column_;
-  Offset<Config::kCountBits> in_row_, out_row_, in_block_, out_block_;
+  Offset<Config::kCountBits> in_row_, out_row_, in_block_, out_block_, shortcut_row_, shortcut_block_;
 };
+
+// One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.
+// Or else the position's own pixels in the `shortcut`.
+template <typename Config, typename Maps, int Lanes>
+void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origins)[Lanes],
+               const PositionWalk<Config>& position, const StepWalk<Config>& step, bool shortcut,
+               typename Config::MapWord (&words)[Lanes]) {
+#pragma HLS inline
+  const int row = pass[kRowOrigin] + position.row() + step.row() + (position.skips_top() ? pass[kKernelRowStep] : 0);
+  const bool row_inside = row >= 0 && row < pass[kBlockSize];
+  const int line = shortcut ? position.shortcut_line(pass) : step.block_address(pass) + position.block_advance() + row;
+  const Column start =
+      shortcut ? position.shortcut_column(pass) : add_columns<Config::kBanks>(position.column(), step.column());
+  Column columns[Lanes];
+#pragma HLS array_partition variable=columns type=complete dim=1
+  bool inside[Lanes];
+#pragma HLS array_partition variable=inside type=complete dim=1
+  for (int lane = 0; lane < Lanes; ++lane) {
+#pragma HLS unroll
+    const Column column = add_columns<Config::kBanks>(start, shortcut ? Column{0, lane} : origins[lane]);
+    columns[lane] = column;
+    inside[lane] = shortcut ? lane < position.pixels(pass)
+                            : row_inside && lane < pass[kReadLanes] && column.offset >= 0 &&
+                                  column.offset < pass[kWidth] + (column.bank < pass[kWidthBank]);
+  }
+  read_lanes<Config>(maps, line, columns, inside, pass[kFill], words);
+}
 
 // Spreads `count` events evenly over `count` + `rest` ticks. The memory keeps up with that, so the blocking reads
 // seldom stall the array.

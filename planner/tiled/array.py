@@ -9,6 +9,7 @@ from convloom.network.geometry import Sweep, ceil_div
 from convloom.planner.tiled.program import Mode, Operation, Program
 
 _MOST_TAPS = 3
+_MOST_ENTRY_BYTES = 16  # a word of the smallest array
 
 
 def dense_cycles(
@@ -45,17 +46,26 @@ class Array:
     parts: int  # cycles in which a position's sums become codes
     taps: int  # of a depthwise kernel row, in a step
     slopes: bool  # whether negative sums have a multiplier of their own
+    skips: bool  # whether it can leave out a kernel row that lies in the padding
+    entry_bytes: int  # of one channel in a table: see table_entry in engine/finish.hpp
     fabric_pixels: int = 0  # lanes that multiply in LUTs
 
     @classmethod
     def of(cls, program: Program, *, pixels: int, parts: int) -> "Array":
         kernels = [op.window.columns.kernel for op in program.operations if op.mode == Mode.DEPTHWISE]
+        slopes = any(op.finishes[0].slope is not None for op in program.operations)
+        bias_bytes = ceil_div(program.bias_bits, 8)
+        entry_bytes = 2 + bias_bytes + 3 * slopes
+        padded = any(any(op.padded_edges) for op in program.operations)
+        skips = padded and entry_bytes + 2 * bias_bytes <= _MOST_ENTRY_BYTES
         return cls(
             pixels=pixels,
             channels=program.channels,
             parts=parts,
             taps=min(max(kernels, default=1), _MOST_TAPS, program.channels // 2),
-            slopes=any(op.finishes[0].slope is not None for op in program.operations),
+            slopes=slopes,
+            skips=skips,
+            entry_bytes=1 << (entry_bytes + 2 * bias_bytes * skips - 1).bit_length(),
         )
 
     @property
@@ -75,11 +85,6 @@ class Array:
         return self.fabric_pixels * self.channels**2
 
     @property
-    def entry_bytes(self) -> int:
-        """Of one channel in a table. See table_entry in engine/finish.hpp."""
-        return 16 if self.slopes else 8
-
-    @property
     def requantizers(self) -> int:
         return self.pixels * self.channels // self.parts
 
@@ -97,6 +102,11 @@ class Array:
     def block_steps(self, operation: Operation) -> int:
         """For each position and input block."""
         return operation.window.rows.kernel * self.mapping(operation).column_steps
+
+    def skipped_edges(self, operation: Operation) -> tuple[bool, bool]:
+        """None where the rest of a position would be over before its sums have drained."""
+        rest = self.block_steps(operation) - self.mapping(operation).column_steps
+        return operation.padded_edges if self.skips and rest >= self.parts else (False, False)
 
     def block_words(self, operation: Operation, inputs: Any) -> Any:
         """Words of weights for one output block and so many input blocks."""

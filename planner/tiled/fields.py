@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from convloom.network.geometry import ceil_div
+from convloom.network.quantized import Rounding
 from convloom.planner.tiled.hardware import Hardware
-from convloom.planner.tiled.passes import Pass, Tag, Work
+from convloom.planner.tiled.passes import Held, Pass, Region, Tag, Work
 from convloom.planner.tiled.program import Combine
 
 _OFFSET_LOW_BITS = 24
@@ -41,6 +42,14 @@ class PassFields(NamedTuple):
     row_phase_step: int = 0
     last_column_phase: int = 0
     column_phase_step: int = 0
+    skips_top: int = 0
+    skips_bottom: int = 0
+    skipped_words: int = 0
+    shortcut: int = 0
+    shortcut_address: int = 0
+    shortcut_bank: int = 0
+    shortcut_block_step: int = 0
+    shortcut_row_step: int = 0
     stores: int = 0
     out_address: int = 0
     out_bank: int = 0
@@ -62,6 +71,13 @@ class PassFields(NamedTuple):
     shift: int = 0
     low: int = 0
     high: int = 0
+    own_factor: int = 0
+    shortcut_factor: int = 0
+    sum_offset_high: int = 0
+    sum_offset_low: int = 0
+    sum_shift: int = 0
+    sum_low: int = 0
+    sum_high: int = 0
     looks_up: int = 0
     lookup_entries: int = 0
     loads: int = 0
@@ -94,7 +110,8 @@ def pass_fields(hardware: Hardware, step: Pass) -> tuple[PassFields, Runs]:
         rows, columns, _ = op.shuffle
         first += work.region.rows.start % rows * columns + work.region.columns.start % columns
     runs = work.source.addresses(range(first + work.inputs.start, first + work.inputs.stop))
-    values |= _walk(hardware, work) | _target(hardware, work) | _finish(hardware, work)
+    values |= _walk(hardware, work) | _finish(hardware, work) | _shortcut(hardware, work)
+    values |= _place(hardware, "out", work.target, work.region) if work.target else {"stores": 1}
     return PassFields(**values, last_run=len(runs) - 1), runs
 
 
@@ -104,9 +121,9 @@ def largest_count(fields: PassFields, runs: Runs) -> int:
     narrowed = fields[PassFields._fields.index("mode") : PassFields._fields.index("tag")]
     return max(
         *map(abs, narrowed),
-        fields.out_blocks * max(1, fields.block_advance, fields.out_block_step),
+        fields.out_blocks * max(1, fields.block_advance, fields.out_block_step, fields.shortcut_block_step),
         blocks * max(1, fields.block_size),
-        (fields.last_row + 1) * max(1, fields.row_step, fields.out_row_step),
+        (fields.last_row + 1) * max(1, fields.row_step, fields.out_row_step, fields.shortcut_row_step),
         (fields.last_kernel_row + 1) * max(1, fields.kernel_row_step),
         (fields.last_position + 1) * (fields.position_step + 1),
         (fields.last_kernel_column + 1) * (fields.kernel_step + 1),
@@ -118,6 +135,7 @@ def _walk(hardware: Hardware, work: Work) -> dict[str, int]:
     (rows, columns), mapping = op.window, array.mapping(op)
     positions = ceil_div(len(region.columns), mapping.pixels)
     first_row, first_column = region.rows.start // op.shuffle.rows, region.columns.start // op.shuffle.columns
+    top, bottom = work.skipped_edges(array)
     phase_step = 0 if op.shuffle.repeats else source.block_size
     values = {
         "mode": int(op.mode),
@@ -126,7 +144,10 @@ def _walk(hardware: Hardware, work: Work) -> dict[str, int]:
         "last_position": positions - 1,
         "last_kernel_row": rows.kernel - 1,
         "last_kernel_column": mapping.column_steps - 1,
-        "pause": max(0, array.parts - len(work.inputs) * array.block_steps(op)),
+        "pause": max(0, array.parts - len(work.inputs) * array.block_steps(op) - bool(work.shortcut)),
+        "skips_top": top,
+        "skips_bottom": bottom,
+        "skipped_words": mapping.column_steps,
         "block_size": source.block_size,
         "block_advance": op.bundle_span * source.block_size * (op.bundle_outputs == 1),
         "row_origin": (first_row * rows.stride - rows.pad - source.rows.start) * source.pitch,
@@ -153,17 +174,39 @@ def _walk(hardware: Hardware, work: Work) -> dict[str, int]:
     return values
 
 
-def _target(hardware: Hardware, work: Work) -> dict[str, int]:
-    target, region = work.target, work.region
-    if not target:
-        return {"stores": 1}
-    offset, bank = divmod(region.columns.start - target.columns.start, hardware.array.banks)
-    ((address, _),) = target.addresses(region.blocks)
+def _place(hardware: Hardware, prefix: str, held: Held, region: Region) -> dict[str, int]:
+    """Where the pass's own pixels lie in a map."""
+    offset, bank = divmod(region.columns.start - held.columns.start, hardware.array.banks)
+    ((address, _),) = held.addresses(region.blocks)
     return {
-        "out_address": address + (region.rows.start - target.rows.start) * target.pitch + offset,
-        "out_bank": bank,
-        "out_block_step": target.block_size,
-        "out_row_step": target.pitch,
+        f"{prefix}_address": address + (region.rows.start - held.rows.start) * held.pitch + offset,
+        f"{prefix}_bank": bank,
+        f"{prefix}_block_step": held.block_size,
+        f"{prefix}_row_step": held.pitch,
+    }
+
+
+def _rounding(prefix: str, rounding: Rounding, shifts: range) -> dict[str, int]:
+    high, low = divmod(rounding.offset, 1 << _OFFSET_LOW_BITS)
+    return {
+        f"{prefix}offset_high": high,
+        f"{prefix}offset_low": low,
+        f"{prefix}shift": rounding.shift - shifts.start,
+        f"{prefix}low": rounding.low,
+        f"{prefix}high": rounding.high,
+    }
+
+
+def _shortcut(hardware: Hardware, work: Work) -> dict[str, int]:
+    shortcut = work.operation.shortcut
+    if not shortcut or not work.shortcut:
+        return {}
+    return {
+        "shortcut": 1,
+        "own_factor": shortcut.own_factor,
+        "shortcut_factor": shortcut.factor,
+        **_place(hardware, "shortcut", work.shortcut, work.region),
+        **_rounding("sum_", shortcut.rounding, hardware.numbers.shortcut_shifts),
     }
 
 
@@ -171,17 +214,12 @@ def _finish(hardware: Hardware, work: Work) -> dict[str, int]:
     op = work.operation
     finish = op.finishes[work.branch]
     partial = op.branches == 1 and work.tag != Tag.ONLY
-    high, low = divmod(finish.rounding.offset, 1 << _OFFSET_LOW_BITS)
     values = {
         "tag": int(work.tag),
         "combine": int(Combine.PARTIAL_SUMS if partial else op.combine),
         "buffer_address": work.buffer_address,
         "drop": finish.drop_bits,
-        "offset_high": high,
-        "offset_low": low,
-        "shift": finish.rounding.shift - hardware.numbers.shifts.start,
-        "low": finish.rounding.low,
-        "high": finish.rounding.high,
+        **_rounding("", finish.rounding, hardware.numbers.shifts),
         "looks_up": op.lookup is not None and work.finishes,
     }
     if op.filter:

@@ -42,8 +42,10 @@ def branch_finishes(node: Eltwise) -> tuple[Combine, list[Finish]]:
 def with_lookup(operation: Operation, node: Lookup) -> Operation:
     """Its last rounding also drops the bits that the table ignores."""
     *earlier, last = operation.finishes
-    rounding, drop = last.rounding, node.drop_bits
+    rounding, drop = (operation.shortcut or last).rounding, node.drop_bits
     rounding = replace(
         rounding, shift=rounding.shift + drop, low=rounding.low >> drop, high=rounding.high >> drop
     )
+    if operation.shortcut:
+        return replace(operation, shortcut=operation.shortcut._replace(rounding=rounding), lookup=node.table)
     return replace(operation, finishes=(*earlier, replace(last, rounding=rounding)), lookup=node.table)

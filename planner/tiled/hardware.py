@@ -13,11 +13,11 @@ from convloom.planner.packing import output_packing
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.stage import control_luts, scalar_bits
 from convloom.planner.tiled.array import Array
-from convloom.planner.tiled.program import NIBBLE_BITS, NO_SHUFFLE, Combine, Mode, Program
+from convloom.planner.tiled.program import NIBBLE_BITS, NO_SHUFFLE, Combine, Mode, Program, Shortcut
 
 ORDER_FIELDS = 7
 SCHEDULE_BUS_BITS = 32
-PASS_FIELDS = 58  # before the runs
+PASS_FIELDS = 73  # before the runs
 _LEAST_FIELD_BITS = 26
 _SCALED_BITS = 48
 _OPERAND_BITS = 25
@@ -89,6 +89,7 @@ class Numbers:
     @cached_property
     def code_bits(self) -> int:
         roundings = [finish.rounding for op in self.program.operations for finish in op.finishes]
+        roundings += [shortcut.rounding for shortcut in self.shortcuts]
         return max(self.out_bits, *(signed_bits(rounding.low, rounding.high) for rounding in roundings))
 
     @cached_property
@@ -96,9 +97,24 @@ class Numbers:
         return max(self.program.map_bits, *(op.sum_bits for op in self.program.operations))
 
     @cached_property
-    def bias_bits(self) -> int:
-        biases = [finish.bias for op in self.program.operations for finish in op.finishes]
-        return max(2, *(signed_bits(bias.min(), bias.max()) for bias in biases))
+    def shortcuts(self) -> list[Shortcut]:
+        return [op.shortcut for op in self.program.operations if op.shortcut]
+
+    @cached_property
+    def shortcut_shifts(self) -> range:
+        shifts = [shortcut.rounding.shift for shortcut in self.shortcuts] or [0]
+        return range(min(shifts), max(shifts) + 1)
+
+    @cached_property
+    def shortcut_bits(self) -> int:
+        """Of a sum with a shortcut, before its shift."""
+        reaches = [
+            abs(one.rounding.offset)
+            + (abs(one.own_factor) << one.own_bits - 1)
+            + (abs(one.factor) << self.program.map_bits - 1)
+            for one in self.shortcuts
+        ]
+        return max(max(reaches, default=0).bit_length(), self.shortcut_shifts.stop) + 1
 
     @cached_property
     def branch_bits(self) -> int:
@@ -218,7 +234,17 @@ class Numbers:
         return (array.multipliers - array.fabric_multipliers) // (2 if self.packing[1] else 1)
 
     def dsp(self, array: Array) -> int:
-        return self._array_dsp(array) + array.requantizers
+        return self._array_dsp(array) + self._finish_dsp(array)
+
+    def _finish_dsp(self, array: Array) -> int:
+        return array.requantizers * (3 if self.shortcuts else 1)
+
+    def _shortcut_luts(self, array: Array) -> int:
+        """For each requantizer."""
+        coarse = self.shortcut_bits - self.shortcut_shifts.start
+        shifter = coarse * ceil_div((len(self.shortcut_shifts) - 1).bit_length(), 2)
+        choices = multiplexer_luts(array.parts, self.program.map_bits) + multiplexer_luts(2, self.code_bits)
+        return (shifter + coarse + self.code_bits + choices) * bool(self.shortcuts)
 
     def _array_cost(self, array: Array) -> Resources:
         _, chain = self.packing
@@ -239,20 +265,22 @@ class Numbers:
         lane = (
             multiplexer_luts(array.parts, self.sum_bits)
             + (self.sum_bits + multiplexer_luts(2, kept)) * partials
-            + max(self.sum_bits, self.bias_bits) + 1
+            + max(self.sum_bits, self.program.bias_bits) + 1
             + _OPERAND_BITS * ceil_div(self.most_drop.bit_length(), 2)
             + multiplexer_luts(2, kept + MULTIPLIER_BITS) * (Combine.PRODUCT in self.combines)
             + 2 * kept * (Combine.MAXIMUM in self.combines)
             + multiplexer_luts(2, MULTIPLIER_BITS + 1) * array.slopes
             + multiplexer_luts(2, self.code_bits) * bool(self.lookup_depth)
-            + _SCALED_BITS
+            + _SCALED_BITS * bool(self.combines - {Combine.PRODUCT})
+            + self._shortcut_luts(array)
             + coarse * ceil_div((len(self.shifts) - 1).bit_length(), 2)
             + coarse + self.code_bits
         )  # fmt: skip
-        entry = self.bias_bits + MULTIPLIER_BITS + (MULTIPLIER_BITS + 1) * array.slopes
+        entry = self.program.bias_bits + MULTIPLIER_BITS + (MULTIPLIER_BITS + 1) * array.slopes
         tables = array.channels * multiplexer_luts(2, entry)
+        tables += array.channels * multiplexer_luts(3, self.program.bias_bits) * array.skips
         tables += array.channels // array.parts * multiplexer_luts(array.parts, entry)
-        costs = [Resources(dsp=array.requantizers, lut=array.requantizers * lane + tables)]
+        costs = [Resources(dsp=self._finish_dsp(array), lut=array.requantizers * lane + tables)]
         if self.lookup_depth:
             lookups = Memory("ram", self.lookup_depth, self.out_bits, array.requantizers)
             costs.append(memory_cost(lookups, self.lookup_place))
@@ -263,6 +291,9 @@ class Numbers:
         reads = array.read_lanes * multiplexer_luts(array.banks + 1, word_bits)
         writes = array.banks * multiplexer_luts(array.pixels, word_bits) + multiplexer_luts(2, word_bits)
         addresses = array.banks * (multiplexer_luts(array.read_lanes, _COUNTER_BITS) + 2 * _COUNTER_BITS)
+        addresses += (array.read_lanes + 2) * _COUNTER_BITS * bool(
+            self.shortcuts
+        ) + 3 * _COUNTER_BITS * array.skips
         serialize = multiplexer_luts(2, (array.pixels + 2) * array.channels * self.out_bits)
         return reads + writes + addresses + array.read_lanes * 3 * _COUNTER_BITS + serialize
 
@@ -275,7 +306,8 @@ class Numbers:
         buses = [*readers, self.map_bus_bits, self.result_bus_bits, SCHEDULE_BUS_BITS]
         counter = 1 << _COUNTER_BITS
         control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(
-            *[counter] * (24 + self.runs + 4 * self.shuffles + bool(self.lookup_depth))
+            *[counter]
+            * (24 + self.runs + 4 * self.shuffles + 2 * bool(self.shortcuts) + bool(self.lookup_depth))
         )
         return total(
             [
@@ -289,7 +321,13 @@ class Numbers:
 
     def pass_overhead(self, array: Array) -> int:
         """Cycles between two passes: the next one's orders are read, and the pipeline drains."""
-        return self.pass_orders + 19 + max(self.packing[1], 1) + 3 * bool(self.lookup_depth)
+        return (
+            self.pass_orders
+            + 19
+            + max(self.packing[1], 1)
+            + 3 * bool(self.lookup_depth)
+            + 5 * bool(self.shortcuts)
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,33 +1,35 @@
 """From an integer graph to the engine's operations, for one size of block."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape
-from convloom.network.quantized import Integers, Lookup, QuantizedAveragePool, QuantizedConv
+from convloom.network.quantized import Integers, Lookup, QuantizedAveragePool, QuantizedConv, QuantizedEltwise
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.tiled.finishes import Eltwise, branch_finishes, copy_finish, with_lookup
 from convloom.planner.tiled.frame import Frame
 from convloom.planner.tiled.moves import Mover, shuffle_slots
-from convloom.planner.tiled.program import Filter, Map, Mode, Operation, Program, Result, Shuffle
+from convloom.planner.tiled.program import Filter, Map, Mode, Operation, Program, Result, Shortcut, Shuffle
 from convloom.planner.tiled.restating import on_shape, rearranged
 from convloom.planner.tiled.views import View, slots_by_reader
 from convloom.planner.tiled.zones import find_zones, padding_bias
 
 
-def lower(model: QuantizedModel, channels: int, bus_bits: int) -> Program:
-    return _Lowering(model, channels, bus_bits).program()
+def lower(model: QuantizedModel, channels: int, bus_bits: int, pinned: Container[str]) -> Program:
+    """A `pinned` layer keeps an operation of its own."""
+    return _Lowering(model, channels, bus_bits, pinned).program()
 
 
 class _Lowering:
     """A Reshape costs nothing until a reader needs its shape, so a view's shape need not be its tensor's."""
 
-    def __init__(self, model: QuantizedModel, channels: int, bus_bits: int) -> None:
+    def __init__(self, model: QuantizedModel, channels: int, bus_bits: int, pinned: Container[str]) -> None:
         self._graph = graph = model.graph
         self._bits = {tensor: encoding.bits for tensor, encoding in model.encodings.items()}
-        self._channels = channels
+        self._channels, self._pinned = channels, pinned
         self._slots = slots_by_reader(graph)
         self._outputs = {port.tensor for port in graph.outputs}
         shape, bits = graph.input.shape, self._bits[graph.input.tensor]
@@ -96,24 +98,57 @@ class _Lowering:
         if isinstance(node, Channels):
             return self._pick(node, views[0])
         if isinstance(node, Eltwise):
-            return self._eltwise(node, views)
+            return self._with_shortcut(node, views) or self._eltwise(node, views)
         assert isinstance(node, QuantizedAveragePool | MaxPool | Resample)
         return self._pool(node, views[0])
 
     def _read_bits(self, node: Node) -> int:
         return max(self._bits[tensor] for tensor in node.inputs)
 
+    def _host(self, node: Node, tensor: str, view: View) -> Operation | None:
+        """The operation that makes this tensor for this node alone, so that the node can be part of it."""
+        if (
+            node.name in self._pinned
+            or self._only_reader(tensor) is not node
+            or node.inputs.count(tensor) > 1
+        ):
+            return None
+        makers = (op for op in reversed(self._mover.operations) if (op.output,) == view.maps)
+        maker = next(makers, None)
+        return maker if maker and (maker.shortcut or maker).name == tensor and maker.lookup is None else None
+
     def _look_up(self, node: Lookup, view: View) -> View:
-        """Behind the operation that makes its input, if nothing else reads that."""
-        (tensor,), operations = node.inputs, self._mover.operations
-        makers = [
-            op for op in operations if (op.output,) == view.maps and op.name == tensor and op.lookup is None
-        ]
-        if not makers or not self._only_reader(tensor):
-            view = self._mover.copy(node.name, view, node.input_bits)
-            makers = operations[-1:]
-        operations[operations.index(makers[0])] = with_lookup(makers[0], node)
+        operations = self._mover.operations
+        if not (host := self._host(node, node.inputs[0], view)):
+            view, host = self._mover.copy(node.name, view, node.input_bits), operations[-1]
+        operations[operations.index(host)] = with_lookup(host, node)
         return view
+
+    def _with_shortcut(self, node: Eltwise, views: list[View]) -> View | None:
+        """The longer of the convolutions that end the branches hides the sum."""
+        if not isinstance(node, QuantizedEltwise) or len(views) != 2:
+            return None
+        choices = []
+        for own, other in (0, 1), (1, 0):
+            host, (source, slots) = (
+                self._host(node, node.inputs[own], views[own]),
+                views[other].source(self._channels),
+            )
+            if host and host.filter and not host.shortcut and len(source.runs) == 1:
+                aligned = (
+                    np.array_equal(host.filter.output_slots, slots) and source.blocks == host.output.blocks
+                )
+                choices += [
+                    (host.bundle_inputs * host.window.taps, own, other, host, source, slots)
+                ] * aligned
+        if not choices:
+            return None
+        _, own, other, host, source, slots = max(choices)
+        factors, bits = node.multipliers, self._bits[node.inputs[own]]
+        shortcut = Shortcut(node.name, factors[own], factors[other], node.rounding, bits)
+        self._mover.operations.remove(host)  # it now follows the other branch
+        fused = replace(host, sources=(*host.sources, source), shortcut=shortcut)
+        return self._mover.add(fused, self._bits[node.inputs[other]], slots)
 
     def _pick(self, node: Channels, view: View) -> View:
         sources = np.array(node.sources)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convloom.network.geometry import Sweep, ceil_div
+from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.frame import BURST_CYCLES
 from convloom.planner.tiled.hardware import Hardware
 from convloom.planner.tiled.program import Map, Operation, Source
@@ -112,6 +113,7 @@ class Work:
     source: Held
     inputs: range  # blocks within a bundle
     target: Held | None  # otherwise it is stored
+    shortcut: Held | None = None
     branch: int = 0
     tag: Tag = Tag.ONLY
     buffer_address: int = 0
@@ -126,6 +128,13 @@ class Work:
         return bisect_right(rows, self.region.rows.start) - 1, bisect_right(
             columns, self.region.columns.start
         ) - 1
+
+    def skipped_edges(self, array: Array) -> tuple[bool, bool]:
+        top, bottom = array.skipped_edges(self.operation)
+        return (
+            top and self.region.rows.start == 0,
+            bottom and self.region.rows.stop == self.operation.output.height,
+        )
 
     @property
     def store(self) -> Transfer | None:
@@ -272,6 +281,7 @@ class _Lister:
         parts = _tiles(range(op.bundle_inputs), inputs)
         for index, part in enumerate(parts):
             source = self._fetch(op, 0, Region(part if op.reads_all else bundled, rows, columns))
+            shortcut = self._fetch(op, 1, region) if op.shortcut and part is parts[-1] else None
             address = 0
             for piece in self._pieces(op, region, source, inputs):
                 tag = Tag.of(index, len(parts))
@@ -282,6 +292,7 @@ class _Lister:
                         source=source,
                         inputs=part,
                         target=target,
+                        shortcut=shortcut,
                         tag=tag,
                         buffer_address=address,
                     )
@@ -404,11 +415,14 @@ class _Lister:
 
     def _emit(self, work: Work) -> None:
         op, array, index = work.operation, self._array, len(self.schedule.passes)
-        for held in filter(None, (work.source, work.target)):
+        for held in filter(None, (work.source, work.shortcut, work.target)):
             for blocks, address in held.runs:
                 self._last_use[address : address + len(blocks) * held.block_size] = index
         positions, steps = self._positions(op, work.region), len(work.inputs) * array.block_steps(op)
         tables = len(work.region.blocks) * array.table_words * bool(op.filter and work.finishes)
+        skipped = sum(work.skipped_edges(array)) * positions // len(work.region.rows)
+        skipped *= len(work.inputs) * array.mapping(op).column_steps
+        steps += bool(work.shortcut)
         entries = 0
         if op.lookup is not None and op is not self._looked_up:
             self._looked_up, entries = op, self._hardware.numbers.lookup_depth
@@ -418,7 +432,7 @@ class _Lister:
                 lookup_entries=entries,
                 work=work,
                 weights=self._weights(work) if op.filter else range(0),
-                busy=tables + (positions - 1) * max(steps, array.parts) + steps + array.parts,
+                busy=tables + (positions - 1) * max(steps, array.parts) + steps + array.parts - skipped,
                 writes=positions * bool(work.finishes and work.target),
             )
         )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.network.geometry import Window
-from convloom.network.quantized import Integers, Rounding
+from convloom.network.geometry import Shape, Window
+from convloom.network.quantized import Integers, Rounding, signed_bits
 from convloom.planner.tiled.frame import Frame
 
 NIBBLE_BITS = 4
@@ -97,6 +97,16 @@ class Finish:
     rounding: Rounding
 
 
+class Shortcut(NamedTuple):
+    """A sum of two branches, done on the way out of the convolution that ends one of them."""
+
+    name: str  # the sum's layer
+    own_factor: int
+    factor: int
+    rounding: Rounding
+    own_bits: int
+
+
 class Shuffle(NamedTuple):
     """Each input pixel becomes rows x columns output pixels."""
 
@@ -114,12 +124,12 @@ NO_SHUFFLE = Shuffle()
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Operation:
-    """A window over one source or, with several, an Eltwise layer."""
+    """A window over one source or, with several finishes, an Eltwise layer. A shortcut has the last source."""
 
     name: str  # the layer's
     output: Map
     sources: tuple[Source, ...]
-    finishes: tuple[Finish, ...]  # for each source
+    finishes: tuple[Finish, ...]  # for each branch
     window: Window
     mode: Mode
     sum_bits: int
@@ -127,7 +137,8 @@ class Operation:
     filter: Filter | None = None
     combine: Combine = Combine.SUM
     shuffle: Shuffle = NO_SHUFFLE
-    lookup: NDArray[np.int32] | None = None  # if there is one, the last finish makes its addresses
+    shortcut: Shortcut | None = None
+    lookup: NDArray[np.int32] | None = None  # if there is one, the last rounding makes its addresses
     # The output blocks come in bundles, each of which reads its own bundle of input blocks.
     bundle_outputs: int = 1
     bundle_inputs: int = 1
@@ -151,7 +162,27 @@ class Operation:
 
     @property
     def branches(self) -> int:
-        return len(self.sources)
+        return len(self.finishes)
+
+    def window_of(self, source: int) -> Window:
+        shape = Shape(self.output.height, self.output.width, 1)
+        return self.window if source < self.branches else Window.pointwise(shape)
+
+    @cached_property
+    def padded_edges(self) -> tuple[bool, bool]:
+        """Whether the first output row's first kernel row lies in the padding, and the last one's last."""
+        rows = self.window.rows
+        if not self.filter or self.filter.steps_per_word > 1 or min(rows.kernel, rows.outputs) < 2:
+            return False, False
+        return rows.pad > 0, rows.pad_after(self.sources[0].first.height) > 0
+
+    @cached_property
+    def biases(self) -> Integers:
+        """Of a filter: as it is, without its first kernel row and without its last; then zones and channel."""
+        assert self.filter
+        rows = self.filter.weights[:, [0, -1]].sum(axis=(2, 3), dtype=np.int64).T
+        skipped = np.insert(rows * np.array(self.padded_edges)[:, None] * self.fill, 0, 0, axis=0)
+        return np.asarray(self.finishes[0].bias + skipped[:, None, None])
 
     @property
     def zones(self) -> int:
@@ -173,6 +204,11 @@ class Program:
     operations: tuple[Operation, ...]
     results: tuple[Result, ...]
     map_bits: int  # of the widest code that an operation reads
+
+    @cached_property
+    def bias_bits(self) -> int:
+        biases = [op.biases if op.filter else finish.bias for op in self.operations for finish in op.finishes]
+        return max(2, *(signed_bits(bias.min(), bias.max()) for bias in biases))
 
     @cached_property
     def makers(self) -> dict[Map, Operation]:

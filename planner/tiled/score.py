@@ -28,6 +28,7 @@ class _Geometry(NamedTuple):
 
     positions: Any  # in an output block
     steps: Any  # for each position and input block
+    row_steps: Any  # those of one kernel row
     read: Any  # addresses of its sources
     live: Any  # addresses of all maps that live while it runs
     least_addresses: int
@@ -46,6 +47,9 @@ class Scores:
         self._least_inputs = np.clip(pinned, 1, self._inputs)
         self._pinned_partials = bool(((pinned > 0) & (pinned < self._inputs)).any())
         self._branches = np.array([op.branches for op in ops])
+        self._shortcuts = np.array([bool(op.shortcut) for op in ops])
+        self._edges = np.array([sum(op.padded_edges) for op in ops])
+        self._heights = np.array([op.output.height for op in ops])
         self._filters = np.array([bool(op.filter) for op in ops])
         self._steps_per_word = np.array([op.filter.steps_per_word if op.filter else 1 for op in ops])
         self._read_words = np.array(
@@ -73,11 +77,10 @@ class Scores:
 
     def _least_addresses(self, array: Array, op: Operation, pins: TilePins) -> int:
         """Two of the smallest input tile, with all of the input channels unless they are pinned."""
-        rows, columns = op.window
         outputs = ceil_div(pins.m or 1, array.channels)
         addresses = 0
-        for source in op.sources:
-            first = source.first
+        for index, source in enumerate(op.sources):
+            first, (rows, columns) = source.first, op.window_of(index)
             height = min(first.height, ((pins.rows or 1) - 1) * rows.stride + rows.extent)
             width = min(
                 first.width, ((pins.cols or array.mapping(op).pixels) - 1) * columns.stride + columns.extent
@@ -85,6 +88,8 @@ class Scores:
             blocks = (ceil_div(outputs, op.bundle_outputs) + (op.bundle_outputs > 1)) * op.bundle_span
             if op.reads_all and pins.n:
                 blocks = ceil_div(pins.n, array.channels)
+            if index == op.branches:
+                blocks = outputs
             if first is self._program.frame_map:
                 addresses += 2 * first.blocks * height * array.pitch(first.width)
             else:
@@ -115,6 +120,7 @@ class Scores:
                     ]
                 ),
                 np.array([array.block_steps(op) for op in ops]),
+                np.array([array.mapping(op).column_steps for op in ops]),
                 np.array(
                     [
                         sum(s.blocks * s.first.height * array.pitch(s.first.width) for s in op.sources)
@@ -145,6 +151,9 @@ class Scores:
         steps = dense_cycles(
             self._outputs * lanes, self._inputs * lanes, geometry.positions, geometry.steps, lanes, lanes
         )
+        skips = array.skips & (geometry.steps - geometry.row_steps >= array.parts)
+        steps = steps + positions * self._shortcuts
+        steps -= skips * self._edges * positions // self._heights * self._inputs * geometry.row_steps
         computing = np.maximum(steps, positions * array.parts) * self._branches
 
         # Axes: ports, ring, maps, operation.

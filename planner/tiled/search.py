@@ -85,7 +85,9 @@ class Search:
         self._board, self._pins = board, pins
         self.bytes_per_cycle = board.memory_bytes_per_cycle(clock_mhz)
         programs = (
-            lower(model, channels, board.bus_bits) for channels in _CHANNELS if 8 * channels <= board.bus_bits
+            lower(model, channels, board.bus_bits, pins)
+            for channels in _CHANNELS
+            if 8 * channels <= board.bus_bits
         )
         self.numbers = [
             numbers

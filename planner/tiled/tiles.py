@@ -156,9 +156,13 @@ class _Estimate:
         cost.tiles[op] = Tile(blocks.most, inputs, rows.most, columns.most, self._tile.weights_stay)
         input_tiles = -(-op.bundle_inputs // inputs)
         runs = self._spatial * blocks.tiles * sweeps
-        period = np.maximum(op.bundle_inputs * array.block_steps(op), input_tiles * array.parts)
+        period = np.maximum(
+            op.bundle_inputs * array.block_steps(op) + bool(op.shortcut), input_tiles * array.parts
+        )
         all_positions = sweeps * blocks.total * rows.total * (positions + len(op.zone_columns) - 1)
         cost.iterations += all_positions * period * op.branches
+        skipped = sum(array.skipped_edges(op)) * op.bundle_inputs * array.mapping(op).column_steps
+        cost.iterations -= skipped * (all_positions // rows.total)
         words = array.block_words(op, inputs)
         cost.possible &= words <= hardware.chunk_words
         chunks = -(-blocks.most // np.maximum(hardware.chunk_words // np.maximum(words, 1), 1))
@@ -181,7 +185,9 @@ class _Estimate:
             self._once += blocks.total * words * op.zones
             self._always += blocks.total * words * (self._spatial * sweeps + op.zones - 1)
             self._working += np.where(self._tile.weights_stay, blocks.most, blocks.total) * words
-        for branch, source in enumerate(op.sources):
+        if op.shortcut:
+            self._fetch(op, 1, op.sources[1], blocks, rows, columns, sweeps)
+        for branch, source in enumerate(op.sources[: op.branches]):
             again: Counts = 1
             if op.reads_all:
                 stays = (input_tiles == 1) & (~self._tile.weights_stay | (self._spatial == 1))

@@ -171,6 +171,7 @@ def test_what_lives_at_once_never_overlaps_and_the_rest_is_reused():
     assert end < sum(life.size for life in lives.values()) / 5
 
 
+@pytest.mark.filterwarnings("ignore:the calibration data")
 def test_resnet50_plans():
     """benchmarks/engine.py also plans VGG-19, whose weights take gigabytes."""
     model = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
