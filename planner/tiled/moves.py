@@ -49,6 +49,9 @@ class Mover:
         columns: int = 1,
     ) -> View:
         """Moves channels between lanes, by a convolution with ones and zeros. `columns` pixels become one."""
+        if view.repeats:  # only within a Concat; a filter has one weight for each slot
+            distinct = {place: channel for channel, place in enumerate(dict.fromkeys(view.places))}
+            view, sources = View(tuple(distinct)), np.array([distinct[place] for place in view.places])
         height, width, count = view.shape
         sources = np.arange(columns * count) if sources is None else sources
         slots = np.arange(len(sources)) if slots is None else slots
