@@ -15,6 +15,7 @@ from convloom.planner.tiled.hardware import Hardware, Store
 from convloom.planner.tiled.search import Search
 from tests.designs import extreme_samples, project_for
 from tests.onnx_models import Net, random_network
+from tests.random_layers import layered_project
 
 
 def _pick(random, *choices):
@@ -42,7 +43,7 @@ def _wide_step(random, net, x):
             pool = _pick(random, net.max_pool, net.average_pool)
             return pool(x, 3, stride=_pick(random, 1, 1, 2), pads=1)
         case 4:
-            joined = net.concat(x, net.conv(x, _pick(random, 3, 8)), net.conv(x, 5, 1))
+            joined = net.concat(x, net.conv(x, _pick(random, 3, 8)), _pick(random, x, net.conv(x, 5, 1)))
             return net.conv(net.max_pool(joined, 3, stride=1, pads=1), 16, 1)
     return net.relu(net.conv(x, _pick(random, 7, 8, 16, 21, 32), **_window(random, net, x)))
 
@@ -64,6 +65,8 @@ def _wide_network(random):
 
 def random_engine_project(seed, folder):
     random = np.random.default_rng([seed, 2])
+    if seed % 3 == 2:
+        return layered_project(seed, folder, "tiled")
     net, outputs, overrides = (
         _wide_network(random) if seed % 2 else (random_network(seed, joins=True), None, {})
     )

@@ -174,6 +174,11 @@ class Numbers:
     def pass_orders(self) -> int:
         return ceil_div(PASS_FIELDS + 2 * self.runs, ORDER_FIELDS)
 
+    @property
+    def dispatch_cycles(self) -> int:
+        """For a pass's own orders, which is the least that it can last."""
+        return self.pass_orders * (ORDER_FIELDS + 1)
+
     @cached_property
     def field_bits(self) -> int:
         biases = [finish.bias for op in self.program.operations if not op.filter for finish in op.finishes]

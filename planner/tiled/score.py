@@ -1,5 +1,6 @@
 """A first-order figure for every size of ports and memories around one array, before any tile is chosen."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -174,11 +175,10 @@ class Scores:
 
         def walls(weights: Any, loads: Any) -> Any:
             size = weights * lanes**2 + (loads + stored) * numbers.map_bus_bits // 8
-            busy = computing + overhead * np.maximum(passes * again, tiles) + _EXPOSED_SHARE * loads * spills
-            return np.maximum(
-                np.maximum(np.maximum(busy, np.maximum(loads, stored)), size / self._bytes_per_cycle),
-                weights * beats,
-            )
+            count = np.maximum(passes * again, tiles)
+            busy = np.maximum(computing, weights * beats) + overhead * count + _EXPOSED_SHARE * loads * spills
+            limits = busy, loads, stored, size / self._bytes_per_cycle, count * numbers.dispatch_cycles
+            return functools.reduce(np.maximum, limits)
 
         input_stays = walls(words * np.where(words > half, np.maximum(tiles, again), 1), loaded)
         weights_stay = walls(words * again, loaded * np.ceil(np.maximum(passes, 1)))

@@ -91,13 +91,14 @@ class Cost:
         return sum(buffer.addresses * buffer.copies for buffer in self.buffers.values())
 
     def cycles(self, hardware: Hardware) -> Counts:
-        computing = self.iterations + self.passes * hardware.pass_overhead + self.first_load_cycles
+        iterations = np.maximum(self.iterations, self.weight_words * hardware.slice_beats)
+        computing = iterations + self.passes * hardware.pass_overhead + self.first_load_cycles
         traffic = (self.map_bytes + self.weight_words * hardware.weight_word_bytes) / hardware.bytes_per_cycle
         walls = (
             computing,
             self.load_cycles,
             self.store_cycles,
-            self.weight_words * hardware.slice_beats,
+            self.passes * hardware.numbers.dispatch_cycles,
             traffic,
         )
         return np.ceil(np.max(np.broadcast_arrays(*walls), axis=0)).astype(np.int64)
