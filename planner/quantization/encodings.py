@@ -109,7 +109,7 @@ def choose_encodings(
         elif has_input or readers or 0 < pinned < LAST_LAYER_BITS:
             bits = pinned or settings.quantization.activation_bits
             if not pinned and all(isinstance(reader, Pointwise) for reader in readers):
-                bits = max(bits, LOOKUP_BITS)  # no multiplier meets these codes, so they may fill the table
+                bits = LOOKUP_BITS  # no multiplier meets these codes, so each may have an entry of its own
             encoding = covering([*least_error_range(seen, bits), *fills], bits)
         else:
             reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)
