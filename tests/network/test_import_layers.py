@@ -125,6 +125,10 @@ FORMS = {
         lambda net, x: net.resize(x, 12, 12, mode="linear"),
         ["DepthToSpace", "AveragePool", "AveragePool"],
     ),
+    "a pooled map spread out": (
+        lambda net, x: net.resize(net.global_average_pool(x), 7, 7, mode="linear"),
+        ["AveragePool", "DepthToSpace"],
+    ),
     "corners on a grid": (
         lambda net, x: net.resize(x, 21, 21, mode="linear", coordinates="align_corners"),
         ["DepthToSpace", "AveragePool"],
@@ -147,6 +151,23 @@ def test_a_step_of_a_chain_that_has_another_reader_stays(tmp_path):
     gate = net.op("Sigmoid", x)
     outputs = [net.conv(net.multiply(x, gate), 2), net.conv(gate, 2), x]
     assert kinds(checked(net, tmp_path, outputs)).count("Pointwise") == 2
+
+
+def test_a_step_that_a_later_plain_chain_shares_is_still_part_of_its_table(tmp_path):
+    net = Net((1, 2, 4, 4))
+    x = net.conv(net.input, 2)
+    rectified = net.relu(x)
+    outputs = [net.conv(net.multiply(x, rectified), 2), net.conv(net.add(rectified, 1.0), 2)]
+    assert "Pointwise" in kinds(checked(net, tmp_path, outputs))
+
+
+def test_a_detector_is_told_where_to_cut_before_its_suppression(tmp_path):
+    net = Net((1, 3, 4, 4))
+    boxes = net.op("Exp", net.reshape(net.conv(net.input, 4), 1, 16, 4), output="boxes")
+    scores = net.op("Sigmoid", net.reshape(net.conv(net.input, 1), 1, 1, 16), output="scores")
+    net.op("NonMaxSuppression", boxes, scores, [5])
+    assert "set `outputs` to ['boxes', 'scores']" in refusal(net.save(tmp_path / "net.onnx"))
+    assert import_model(tmp_path / "net.onnx", Input(), [boxes, scores]).host_ops == ("Exp", "Sigmoid")
 
 
 def test_a_long_chain_is_one_table(tmp_path):

@@ -36,10 +36,11 @@ def _collapsed(
             starts[node.name] = sources.pop()
     places = {node.name: place for place, node in enumerate(nodes)}
     needed, result = set(outputs), []
+    unmerged: set[str] = set()  # trying each part of a long chain again would take quadratic time
     for node in reversed(nodes):
         if node.name not in needed:
             continue
-        if node.name in starts:
+        if node.name in starts and node.name not in unmerged:
             members, pending = set(), [node.name]
             while pending:
                 if (name := pending.pop()) in starts and name not in members:
@@ -48,9 +49,8 @@ def _collapsed(
             chain = [nodes[place] for place in sorted(places[name] for name in members)]
             if merged := merge(_without_lead(chain)):
                 node = merged
-            else:  # nor would a part of it merge
-                for name in members:
-                    del starts[name]
+            else:
+                unmerged |= members
         needed.update(node.inputs)
         result.append(node)
     return result[::-1]

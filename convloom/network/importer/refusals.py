@@ -39,7 +39,8 @@ def refuse_nodes(source: Source, lowering: Lowering, inputs: Collection[str]) ->
     before = [
         name
         for name in dict.fromkeys(refusals[0].node.input)
-        if isinstance(view := lowering.values.get(name), View) and view.tensor not in inputs
+        if (isinstance(view := lowering.values.get(name), View) and view.tensor not in inputs)
+        or (name and view is None)  # made on the host
     ]
     if before:
         remedy += (

@@ -8,6 +8,7 @@ times, is a linear interpolation at steps of 1/p. Coordinates off such a grid ta
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 from convloom.network.geometry import Sweep, Tensor, Window
 from convloom.network.importer.builder import Builder, Image
 from convloom.network.importer.calls import Call, UnsupportedError
+from convloom.network.importer.limits import MAX_BLOCK_PIXELS
 from convloom.network.importer.views import View, layouts
 from convloom.network.nodes import AveragePool, DepthToSpace, Eltwise, Reals
 
@@ -36,6 +38,8 @@ def resize(call: Call, builder: Builder) -> View:
     _check_mode(call)
     if not all(dims):
         raise UnsupportedError("its result is empty")
+    if any(new > MAX_BLOCK_PIXELS * old for new, old in zip(dims, view.dims, strict=True)):
+        raise UnsupportedError(f"it enlarges an axis more than {MAX_BLOCK_PIXELS:,} times")
     run = call.alone(view.dims)
     coordinates = [_coordinates(run, view.dims, dims, axis) for axis in range(len(dims))]
     changed = [
@@ -96,15 +100,16 @@ def _grid(wanted: Reals, size: int) -> _Grid | None:
         ramp = np.arange(size * repeats) // repeats
         # Where the middle output lies among the repeated inputs, less its own place there.
         lag = math.floor(wanted[outputs // 2] * repeats) - outputs // 2 * stride
-        for pad in range(-lag - repeats, -lag + 2):
-            pairs = Sweep(outputs=outputs, kernel=2, stride=stride)
-            for sweeps in (
-                (Sweep(outputs=outputs, stride=stride, pad=pad),),
-                (Sweep(outputs=outputs, kernel=repeats, stride=stride, pad=pad),),
-                (Sweep(outputs=pairs.span, kernel=repeats, pad=pad), pairs),
-            ):
-                if _agree(_means(ramp, sweeps), wanted, size):
-                    return _Grid(repeats, sweeps)
+        pairs = Sweep(outputs=outputs, kernel=2, stride=stride)
+        forms = (
+            [Sweep(outputs=outputs, stride=stride)],
+            [Sweep(outputs=outputs, kernel=repeats, stride=stride)],
+            [Sweep(outputs=pairs.span, kernel=repeats), pairs],  # half way between two steps
+        )
+        for (first, *later), pad in itertools.product(forms, range(-lag - repeats, -lag + 2)):
+            sweeps = (replace(first, pad=pad), *later)
+            if _agree(_means(ramp, sweeps), wanted, size):
+                return _Grid(repeats, sweeps)
     return None
 
 
