@@ -15,7 +15,6 @@ from convloom.planner.tiled.residency import Pins, Planner, Residency
 from convloom.planner.tiled.timeline import fill_timeline, store_bytes
 
 DATA_FOLDER = "data"
-_MOST_PASSES = 500_000
 
 
 class LayerFigures(NamedTuple):
@@ -32,10 +31,11 @@ class Engine:
 
     @classmethod
     def plan(cls, hardware: Hardware, pins: Pins) -> "Engine | None":
-        """None if the memories have no room for the smallest tiles, or only for far too many."""
         residency = Planner(hardware, pins).plan()
-        if residency is None or sum(segment.passes for segment in residency.segments) > _MOST_PASSES:
-            return None
+        return cls.scheduled(hardware, residency) if residency else None
+
+    @classmethod
+    def scheduled(cls, hardware: Hardware, residency: Residency) -> "Engine":
         schedule = list_passes(hardware, residency)
         fill_timeline(hardware, schedule)
         return cls(hardware=hardware, residency=residency, schedule=schedule)

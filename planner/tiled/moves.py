@@ -93,12 +93,7 @@ class Mover:
                     self.gather(name, part, bits) if len(part.maps) > 1 else part for part in (joined, view)
                 )
             joined = View(joined.places + view.places)
-            if len(set(joined.places)) < len(joined.places):
-                # No two channels of a view may share a slot: their weights would.
-                places = {place: index for index, place in enumerate(dict.fromkeys(joined.places))}
-                sources = np.array([places[place] for place in joined.places])
-                joined = self.gather(name, View(tuple(places)), bits, sources=sources)
-        return joined
+        return self.gather(name, joined, bits) if joined.repeats else joined
 
     def shuffle(self, name: str, view: View, bits: int, shuffle: Shuffle) -> View:
         height, width, count = view.shape

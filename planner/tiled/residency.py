@@ -16,6 +16,7 @@ from convloom.settings import TilePins
 Pins = Mapping[str, TilePins]
 BufferKey = tuple[Operation, int]
 _MOST_FUSED = 6  # operations in a segment, which bounds the search
+_MOST_PASSES = 500_000
 _SHRINK = 0.94  # of the room, when gaps between the buffers have wasted too much
 
 
@@ -25,7 +26,8 @@ class Segment(NamedTuple):
     operations: tuple[Operation, ...]  # the root, and those fused into it
     buffers: Mapping[BufferKey, Buffer]
     tiles: Mapping[Operation, Tile]  # the largest that each operation makes
-    passes: int  # roughly
+    passes: int  # these two roughly
+    cycles: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,10 @@ class Residency:
     homes: Homes
     segments: tuple[Segment, ...]
     addresses: Mapping[Map | BufferKey, int]  # in the map memory
+
+    @property
+    def cycles(self) -> int:
+        return sum(segment.cycles for segment in self.segments)
 
 
 def _families(program: Program) -> list[tuple[Map, ...]]:
@@ -71,6 +77,7 @@ class Planner:
         self._candidates: dict[Operation, Tile] = {}
 
     def plan(self) -> Residency | None:
+        """None if the memories have no room for the smallest tiles, or only for far too many."""
         room = self._hardware.maps.depth
         while homes := self._search(room):
             shapes, resident, used = self._layout(homes)
@@ -85,11 +92,21 @@ class Planner:
                     key: Buffer(int(size), int(copies)) for key, (size, copies) in cost.buffers.items()
                 }
                 segments.append(
-                    Segment(operations[0], tile, operations, buffers, cost.tiles, int(cost.passes))
+                    Segment(
+                        operations[0],
+                        tile,
+                        operations,
+                        buffers,
+                        cost.tiles,
+                        int(cost.passes),
+                        int(choices.cycles[choice]),
+                    )
                 )
                 lifetimes |= {
                     key: Lifetime(index, index, size * copies) for key, (size, copies) in buffers.items()
                 }
+            if sum(segment.passes for segment in segments) > _MOST_PASSES:
+                return None
             addresses, end = allocate(lifetimes)
             if end <= self._hardware.maps.depth:
                 return Residency(homes=homes, segments=tuple(segments), addresses=addresses)

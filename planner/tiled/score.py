@@ -190,6 +190,8 @@ class Scores:
         partials = tiled.any(axis=(1, 2)) | self._pinned_partials
         least_words = self._block_words(array, self._least_inputs).max()
         possible = (half >= least_words) & (depth >= geometry.least_addresses)
-        possible = possible & (~partials[:, None, None] | (room >= geometry.least_positions))
+        possible = possible & (
+            ~partials[:, None, None] | (room >= max(geometry.least_positions, _PARTIAL_POSITIONS))
+        )
         bound = int(computing.sum()) + (overhead - array.parts) * len(computing)
         return Found(np.where(possible, cycles, np.inf), partials, bound)

@@ -23,7 +23,7 @@ from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware import Hardware, Numbers, Store
 from convloom.planner.tiled.lowering import lower
 from convloom.planner.tiled.program import NIBBLE_BITS
-from convloom.planner.tiled.residency import Pins
+from convloom.planner.tiled.residency import Pins, Planner, Residency
 from convloom.planner.tiled.score import Scores
 
 _CHANNELS = 4, 8, 16, 32
@@ -36,9 +36,9 @@ _BUFFER_DEPTHS = 16, 64, 128, 256, 512, 1024
 _DEEPEST_IN_LUTS = 256
 _WORTH = 0.004  # a larger engine must be faster by this share
 _CURVE_POINTS = 6
-# Cramped engines have the longest schedules. One whose score is so many times the best's is not scheduled,
-_HOPELESS = 2
-_CURVE_REACH = 4  # or not even for the curve
+# Cramped engines have the longest schedules. One whose estimate is so many times the best's is not scheduled,
+_HOPELESS = 1.4
+_CURVE_REACH = 3  # or not even for the curve
 
 
 class Step(NamedTuple):
@@ -94,7 +94,8 @@ class Search:
             for numbers in (Numbers(program, board) for program in programs)
             if numbers.map_bus_bits <= board.bus_bits and Scores.suits(numbers.program, pins)
         ]
-        self._engines: dict[Hardware, Engine | None] = {}
+        self._residencies: dict[Hardware, Residency | None] = {}
+        self._engines: dict[Hardware, Engine] = {}
         self._staircases: dict[Resources, list[Step]] = {}
 
     def _arrays(self, numbers: Numbers, dsp: int) -> Iterator[Array]:
@@ -185,20 +186,29 @@ class Search:
             self._staircases[limit] = steps
         return self._staircases[limit]
 
-    def _engine(self, hardware: Hardware) -> Engine | None:
+    def _engine(self, step: Step, most_cycles: float) -> Engine | None:
+        """None too if its score, or the sum over its tiles, is beyond `most_cycles`."""
+        hardware = step.hardware
+        if step.score > most_cycles:
+            return None
+        if hardware not in self._residencies:
+            self._residencies[hardware] = Planner(hardware, self._pins).plan()
+        residency = self._residencies[hardware]
+        if not residency or residency.cycles > most_cycles:
+            return None
         if hardware not in self._engines:
-            self._engines[hardware] = Engine.plan(hardware, self._pins)
+            self._engines[hardware] = Engine.scheduled(hardware, residency)
         return self._engines[hardware]
 
     def _within(self, budget: Resources) -> list[Step]:
         return [step for step in self.staircase(budget) if step.hardware.resources.within(budget)]
 
     def fastest(self, budget: Resources) -> Engine | None:
-        best = None
-        for hardware, bound_cycles, score in reversed(self._within(budget)):
-            if best and (bound_cycles > best.cycles or score > _HOPELESS * best.cycles):
+        best: Engine | None = None
+        for step in reversed(self._within(budget)):
+            if best and step.bound_cycles > best.cycles:
                 continue
-            engine = self._engine(hardware)
+            engine = self._engine(step, _HOPELESS * best.cycles if best else math.inf)
             if engine and (not best or engine.cycles <= best.cycles):
                 best = engine
         return best
@@ -209,9 +219,10 @@ class Search:
     def curve(self, budget: Resources) -> list[Engine]:
         """Some of the engines on the way down to the fewest blocks, each faster than those before it."""
         steps = self._within(budget)
-        steps = [step for step in steps if step.score <= _CURVE_REACH * steps[-1].score]
+        reach = _CURVE_REACH * steps[-1].score
+        steps = [step for step in steps if step.score <= reach]
         for index in np.linspace(0, len(steps) - 1, _CURVE_POINTS).astype(int):
-            self._engine(steps[index].hardware)
+            self._engine(steps[index], reach)
         engines: list[Engine] = []
         for step in steps:
             engine = self._engines.get(step.hardware)

@@ -29,6 +29,10 @@ class View:
         first = self.places[0][0]
         return Shape(first.height, first.width, len(self.places))
 
+    @property
+    def repeats(self) -> bool:
+        return len(set(self.places)) < len(self.places)
+
     def source(self, channels: int) -> tuple[Source, Integers]:
         """One run for each map, and each channel's slot in that source."""
         blocks: dict[Map, list[int]] = defaultdict(list)
