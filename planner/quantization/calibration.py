@@ -69,6 +69,11 @@ def least_error_range(tensors: Sequence[Statistics], bits: int) -> tuple[float, 
     return float(lows[low]), float(highs[high])
 
 
+def spread(samples: Tensor, count: int) -> Tensor:
+    """At most `count` of them, evenly spaced."""
+    return samples if count >= len(samples) else samples[np.arange(count) * len(samples) // count]
+
+
 def calibrate(graph: Graph, samples: Tensor, settings: Input) -> dict[str, Statistics]:
     """Run a fused float graph over a data set's samples."""
     statistics = {

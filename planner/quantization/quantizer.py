@@ -12,7 +12,7 @@ from convloom.network.nodes import Conv, Node
 from convloom.network.quantized import Encoding
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
-from convloom.planner.quantization.calibration import calibrate
+from convloom.planner.quantization.calibration import calibrate, spread
 from convloom.planner.quantization.compensation import Windows, sample_windows
 from convloom.planner.quantization.conv import fill_codes
 from convloom.planner.quantization.encodings import choose_encodings, with_rescaling
@@ -25,6 +25,9 @@ from convloom.settings import Settings
 
 _MOST_HELD_VALUES = 1 << 24  # in one tensor, of all the samples that weights are fitted to
 _MOST_HELD_SAMPLES = 256
+# From 8 bits up there is less to gain, and this many samples, or values, give nearly all of it.
+_ENOUGH_SAMPLES = 32
+_ENOUGH_VALUES = 1 << 19
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +51,9 @@ class Quantizer:
         if self._gains:
             self.graph = equalised(self.graph, self._gains)
             self.statistics = calibrate(self.graph, samples, settings.input)
-        largest = max(shape.size for shape in self.graph.shapes.values())
-        count = min(max(_MOST_HELD_VALUES // largest, 1), _MOST_HELD_SAMPLES, len(samples))
-        self.held = received(samples[np.arange(count) * len(samples) // count], settings.input)
+        self._largest = max(shape.size for shape in self.graph.shapes.values())
+        count = min(max(_MOST_HELD_VALUES // self._largest, 1), _MOST_HELD_SAMPLES)
+        self.held = received(spread(samples, count), settings.input)
 
     def quantize(self, settings: Settings) -> QuantizedModel:
         graph, statistics, gains = (
@@ -74,7 +77,10 @@ class Quantizer:
             for node in graph.nodes
         }
         if self._methods.compensation:
-            nodes = _fitted(graph, sites, self.held, encodings[graph.input.tensor])
+            is_wide = all(min(site.weight_bits, site.source.bits) >= 8 for site in sites.values())
+            enough = max(_ENOUGH_SAMPLES, _ENOUGH_VALUES // self._largest)
+            values = spread(self.held, enough) if is_wide else self.held
+            nodes = _fitted(graph, sites, values, encodings[graph.input.tensor])
         else:
             nodes = [integer_node(node, sites[node.name]) for node in graph.nodes]
         return replace(

@@ -10,7 +10,7 @@ from convloom.network.geometry import Tensor
 from convloom.network.graph import Graph
 from convloom.network.nodes import Conv
 from convloom.network.quantized import code_range
-from convloom.planner.quantization.calibration import Statistics, least_error_range
+from convloom.planner.quantization.calibration import Statistics, least_error_range, spread
 from convloom.planner.quantization.compensation import (
     compensated,
     least_error_steps,
@@ -43,8 +43,8 @@ def measure_sensitivity(
 ) -> Sensitivity:
     """Narrows one thing at a time in the float graph, on a few of the input `values`."""
     work = sum(shape.size for shape in graph.shapes.values()) * len(graph.nodes)
-    count = min(max(_MOST_WORK // work, 1), _MOST_SAMPLES, len(values))
-    exact = dict(graph.trace(values[np.arange(count) * len(values) // count].astype(np.float32)))
+    count = min(max(_MOST_WORK // work, 1), _MOST_SAMPLES)
+    exact = dict(graph.trace(spread(values, count).astype(np.float32)))
     weights, activations = {}, {}
     for node in track([node for node in graph.nodes if isinstance(node, Conv)], "Measuring weights"):
         read = exact[node.inputs[0]]
