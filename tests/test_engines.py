@@ -29,6 +29,16 @@ def test_no_branch_goes_to_external_memory(tmp_path, join):
     assert written == 16 * 64 * 64 * 2  # an output has 16 bits
 
 
+def test_an_array_may_rest_while_its_sums_drain(tmp_path):
+    net = Net((1, 8))
+    net.dense(net.input, 3)
+    assert (
+        convloom.build(project_for(net, tmp_path, {"architecture": "tiled"}), tmp_path / "built")
+        .audit()
+        .passed
+    )
+
+
 def test_every_kind_of_pass_under_sanitizers_and_the_vendors_types(tmp_path, amd_headers):
     with on_cramped_engine(0):
         design = convloom.build(every_pass(tmp_path), tmp_path / "built")

@@ -46,11 +46,21 @@ def check_multipliers(run: Run) -> Iterator[Finding]:
             loops[multiplier.process, multiplier.loop].append(multiplier)
     for (process, loop), multipliers in loops.items():
         built, at_once = len(multipliers), run.log.loops[loop].most_multiplies
-        if built > at_once:
+        if built > at_once and (run.overlaps_frames or _has_twin(multipliers)):
             name = run.process_name(process)
             message = f"{name} has {built} multipliers, but no iteration uses more than {at_once}"
             remedy = "choose the operands first, then multiply once"
             yield run.sources.blame(_second_array(multipliers)).finding("idle-multipliers", message, remedy)
+
+
+def _has_twin(multipliers: list[MultiplierRecord]) -> bool:
+    """Whether one that never ran with all earlier ones could have been one of them.
+
+    A short schedule need not keep an engine's array and its requantizers busy in the same iteration.
+    """
+    operands = [(one.left_bits, one.right_bits, one.packed) for one in multipliers]
+    first = next((index for index, one in enumerate(multipliers) if one.company <= index), -1)
+    return operands[first] in operands[:first]
 
 
 def _second_array(multipliers: list[MultiplierRecord]) -> list[int]:

@@ -91,17 +91,8 @@ class Planner:
                 buffers = {
                     key: Buffer(int(size), int(copies)) for key, (size, copies) in cost.buffers.items()
                 }
-                segments.append(
-                    Segment(
-                        operations[0],
-                        tile,
-                        operations,
-                        buffers,
-                        cost.tiles,
-                        int(cost.passes),
-                        int(choices.cycles[choice]),
-                    )
-                )
+                passes, cycles = int(cost.passes), int(choices.cycles[choice])
+                segments.append(Segment(operations[0], tile, operations, buffers, cost.tiles, passes, cycles))
                 lifetimes |= {
                     key: Lifetime(index, index, size * copies) for key, (size, copies) in buffers.items()
                 }
