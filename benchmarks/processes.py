@@ -1,4 +1,4 @@
-"""What one `convloom` command costs (Linux)."""
+"""What one `convloom` command costs (Linux), and a row that sets a figure beside its limit."""
 
 import os
 import subprocess
@@ -20,3 +20,10 @@ def command(*arguments: object, cache: Path | None = None) -> tuple[float, float
         if process.returncode:
             sys.exit(f"convloom {arguments[0]} failed")
         return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def report(label: str, value: float, *, most: float | None = None, least: float | None = None) -> bool:
+    limit = f"at most {most:,}" if most else f"at least {least:,}" if least else ""
+    met = (most is None or value <= most) and (least is None or value >= least)
+    print(f"| {label} | {value:,.1f} | {limit}{'' if met else ': MISSED'} |", flush=True)
+    return met

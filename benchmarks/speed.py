@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.processes import command
+from benchmarks.processes import command, report
 from tests.designs import samples_for
 from tests.onnx_models import Net
 
@@ -23,13 +23,6 @@ STREAM = "--set", "architecture=stream"
 def median(*arguments: object, cache: Path | None = None) -> tuple[float, float]:
     seconds, megabytes = zip(*(command(*arguments, cache=cache) for _ in range(RUNS)), strict=True)
     return statistics.median(seconds), max(megabytes)
-
-
-def report(label: str, value: float, *, most: float | None = None, least: float | None = None) -> bool:
-    limit = f"at most {most:,}" if most else f"at least {least:,}" if least else ""
-    met = (most is None or value <= most) and (least is None or value >= least)
-    print(f"| {label} | {value:,.1f} | {limit}{'' if met else ': MISSED'} |", flush=True)
-    return met
 
 
 def wide_dense_model(folder: Path) -> list[object]:

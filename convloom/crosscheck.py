@@ -7,7 +7,8 @@ from typing import Any
 from convloom.host.audit import Audit, Finding
 from convloom.planner.resources import RESOURCE_LABELS
 
-_CYCLE_TOLERANCE = {"stream": 0.02, "tiled": 0.05}
+# A share of the cycles, or if that is less, a number of them: an engine may wait for a few bursts more or fewer.
+_CYCLE_TOLERANCE = {"stream": (0.02, 0), "tiled": (0.05, 250)}
 
 
 def within_budget(audit: Audit, plan: Mapping[str, Any]) -> Audit:
@@ -54,8 +55,8 @@ def _engine_steps(audit: Audit, plan: Mapping[str, Any]) -> tuple[list[str], int
 def disagreements(audit: Audit, plan: Mapping[str, Any]) -> list[str]:
     """Where the code is not what the plan says. A folder that nobody has edited has none."""
     found, cycles = (_stream_steps if plan["architecture"] == "stream" else _engine_steps)(audit, plan)
-    tolerance = _CYCLE_TOLERANCE[plan["architecture"]]
-    if audit.cycles_per_frame is None or abs(audit.cycles_per_frame / cycles - 1) > tolerance:
+    share, least = _CYCLE_TOLERANCE[plan["architecture"]]
+    if audit.cycles_per_frame is None or abs(audit.cycles_per_frame - cycles) > max(share * cycles, least):
         found.append(f"{audit.cycles_per_frame} cycles per frame, planned {cycles}")
     for key in ("ddr_bytes_per_frame", "fabric_multipliers"):
         if getattr(audit, key) != plan[key]:
