@@ -3,7 +3,19 @@
 from convloom.compiler import build, plan
 from convloom.design import Design
 from convloom.errors import ConvloomError, ConvloomWarning
+from convloom.exploration import Exploration, explore
 from convloom.planner.plan import Plan
 from convloom.project import Project, load
 
-__all__ = ["ConvloomError", "ConvloomWarning", "Design", "Plan", "Project", "build", "load", "plan"]
+__all__ = [
+    "ConvloomError",
+    "ConvloomWarning",
+    "Design",
+    "Exploration",
+    "Plan",
+    "Project",
+    "build",
+    "explore",
+    "load",
+    "plan",
+]

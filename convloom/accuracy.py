@@ -20,7 +20,7 @@ from convloom.planner.quantization.widths import with_fixed_policy
 from convloom.progress import track, working
 from convloom.settings import Settings
 
-_MOST_SAMPLES = 256
+MOST_CHECKED_SAMPLES = 256
 _RANDOM_SAMPLES = 16
 _MOST_TRACED_SAMPLES = 16
 # Past any of these the design no longer does the model's job.
@@ -42,7 +42,7 @@ def check_accuracy(
     model: Model, quantized: QuantizedModel, data: Dataset, calibration: Dataset, settings: Settings
 ) -> Accuracy:
     """Compare the integer reference with the float model on a part of `data`."""
-    data = data.spread(_MOST_SAMPLES)
+    data = data.spread(MOST_CHECKED_SAMPLES)
     batches = [data.samples[rows] for rows in quantized.graph.batches(len(data))]
     exact = [quantized.run_float(batch) for batch in track(batches, "Comparing with float")]
 

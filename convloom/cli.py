@@ -12,9 +12,11 @@ from typing import Annotated, Any
 
 import typer
 
-from convloom import compiler, display
+from convloom import compiler, display, exploration
 from convloom.design import Design
-from convloom.errors import CheckError, ConvloomError, ConvloomWarning, ProjectError
+from convloom.errors import CheckError, ConvloomError, ConvloomWarning, FitError, ProjectError
+from convloom.exploration.grid import parse_sweep
+from convloom.exploration.sweep import DEFAULT_SAMPLES
 from convloom.network.storage import npz_bytes
 from convloom.planner.boards import built_in_boards
 from convloom.project import Project, load
@@ -40,6 +42,8 @@ Sets = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in budget.dsp=600.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="The most processes. Default: one a core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 _DATA_HELP = "An .npz or .npy file, a picture, or a folder of pictures."
 
 
@@ -132,6 +136,8 @@ def run(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz", help="The file to write.")],
     on: Annotated[RunOn, typer.Option(help="The C++, the NumPy reference or the float model.")] = RunOn.CSIM,
     force: Annotated[bool, typer.Option("--force", help="Replace the file whatever it holds.")] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run a built design on samples, and save one array for each of the model's outputs."""
     design = Design.open(folder)
@@ -140,7 +146,7 @@ def run(
             f"{output} exists, and is not the result of an earlier run",
             remedy="choose another name, or add --force",
         )
-    results = design.run(data, on.value)
+    results = design.run(data, on.value, jobs=jobs, scheduler=scheduler)
     write_file(output, npz_bytes(results))
     print(f"Wrote {output}: " + ", ".join(f"{name!r} {values.shape}" for name, values in results.items()))
 
@@ -162,11 +168,14 @@ def evaluate(
         EvalOn, typer.Option(help="The C++, or the NumPy reference, which gives equal results.")
     ] = EvalOn.CSIM,
     layers: Annotated[bool, typer.Option("--layers", help="Add each layer's error and saturation.")] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Accuracy beside the float model."""
     design = Design.open(folder)
-    result, errors = design.evaluate(data, on.value), design.layer_errors(data) if layers else None
+    result = design.evaluate(data, on.value, jobs=jobs, scheduler=scheduler)
+    errors = design.layer_errors(data) if layers else None
     if as_json:
         _print_json(result.to_json() | (errors.to_json() if errors else {}))
     else:
@@ -205,6 +214,59 @@ def synth(
         display.show_synthesis(result, design.plan)
     if result.misses:
         raise typer.Exit(CheckError.exit_code)
+
+
+@app.command()
+def explore(
+    project: ProjectPath,
+    board: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Built-in boards, board files, or `all`.")
+    ] = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sweep", metavar="KEY=A,B", help="As in budget.dsp=25%,50%, clock_mhz=200,300 or bits=8,4/8."
+        ),
+    ] = None,
+    fps: Annotated[
+        float | None, typer.Option(min=0, help="Name the smallest board that is this fast.")
+    ] = None,
+    min_accuracy: Annotated[
+        float | None, typer.Option(help="With --fps: top-1 in percent, or without labels the SQNR in dB.")
+    ] = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="DIR", help="For the CSV and the plot, and to resume from."),
+    ] = Path("exploration"),
+    samples: Annotated[int, typer.Option(help="The most samples to score on.")] = DEFAULT_SAMPLES,
+    calibration: Calibration = None,
+    sets: Sets = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Sweep boards, budgets, clocks and bits; show the Pareto front of speed, resources and accuracy."""
+    if min_accuracy is not None and fps is None:
+        raise ProjectError("--min-accuracy applies only to the answer to --fps", remedy="add --fps N")
+    sweep = parse_sweep([*(f"board={names}" for names in board or ()), *(sweeps or ())])
+    if fps is not None:
+        sweep.setdefault("board", ["all"])
+    # A bare model has no board of its own, and must have one to load.
+    own_board = next(iter(built_in_boards())) if project.suffix.lower() == ".onnx" else None
+    loaded = _project(project, own_board, calibration, sets)
+    result = exploration.explore(loaded, sweep, output, samples=samples, jobs=jobs, scheduler=scheduler)
+    answer, problem = None, result.problem
+    if fps is not None and not problem:
+        try:
+            answer = result.smallest(fps, min_accuracy)
+        except FitError as error:
+            problem = error
+    if as_json:
+        _print_json(result.to_json() | ({"smallest": result.row(answer)} if answer else {}))
+    else:
+        display.show_exploration(result, answer, output)
+    if problem:
+        raise problem
 
 
 @app.command()

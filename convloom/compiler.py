@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from convloom.accuracy import check_accuracy, random_samples
+from convloom.accuracy import MOST_CHECKED_SAMPLES, check_accuracy, random_samples
 from convloom.codegen.qdq import quantized_onnx
 from convloom.codegen.render import render
 from convloom.codegen.report import report_html
 from convloom.crosscheck import disagreements
-from convloom.datasets import Dataset, read_dataset
+from convloom.datasets import Dataset, open_dataset
 from convloom.design import FIGURES_FILE, MODEL_FOLDER, PLAN_FILE, REPORT_FILE, SAMPLES_FILE, Design
 from convloom.errors import CheckError, ConvloomWarning, ProjectError
 from convloom.evaluation import Evaluation
@@ -54,7 +54,8 @@ class Build:
     test_frames: int
 
 
-def _read(project: Project) -> tuple[Model, Dataset | None]:
+def read_inputs(project: Project) -> tuple[Model, Dataset | None]:
+    """The model, and the calibration samples that are used."""
     settings = project.settings
     model = import_model(settings.model, settings.input, settings.outputs)
     if project.calibration is None:
@@ -65,7 +66,7 @@ def _read(project: Project) -> tuple[Model, Dataset | None]:
             cause="a float model is quantized from the values that it meets on real inputs",
             remedy="set `calibration`, or add --calibration, with a few hundred samples",
         )
-    calibration = read_dataset(project.calibration, model.graph.input, settings.input)
+    calibration = open_dataset(project.calibration, model.graph.input, settings.input)
     return model, calibration.spread(_MOST_CALIBRATION_SAMPLES)
 
 
@@ -76,7 +77,7 @@ def _make_plan(model: Model, calibration: Dataset | None, project: Project) -> P
 
 def plan(project: Project) -> Plan:
     """Quantize the model and choose its design. Writes nothing. See `Plan.fits`."""
-    model, calibration = _read(project)
+    model, calibration = read_inputs(project)
     return _make_plan(model, calibration, project)
 
 
@@ -87,10 +88,12 @@ def build(project: Project, folder: str | os.PathLike[str], *, force: bool = Fal
 
 def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     check_replaceable(folder, force=force)
-    model, calibration = _read(project)
-    evaluation = None
+    model, calibration = read_inputs(project)
+    evaluation = kept = None
     if project.evaluation is not None:
-        evaluation = read_dataset(project.evaluation, model.graph.input, project.settings.input)
+        samples = open_dataset(project.evaluation, model.graph.input, project.settings.input)
+        evaluation = samples.spread(MOST_CHECKED_SAMPLES)
+        kept = samples.spread(max(1, _MOST_KEPT_BYTES // evaluation.samples[0].nbytes))
     planned = _make_plan(model, calibration, project)
     if planned.problem:
         raise planned.problem
@@ -104,8 +107,8 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     expected = quantized.graph.run(codes)
     files = _files(project, planned, len(codes)) | _vector_files(planned, codes, expected)
     files |= host_files(planned, files, codes, expected)
-    if evaluation:
-        files[SAMPLES_FILE] = _samples_file(evaluation, quantized)
+    if kept:
+        files[SAMPLES_FILE] = _samples_file(kept, quantized)
 
     with staged_folder(folder, files, force=force) as staged:
         _simulate(staged, quantized, codes, expected)
@@ -175,8 +178,7 @@ def _vector_files(planned: Plan, codes: Tensor, expected: list[Tensor]) -> dict[
     return {f"hls/vectors/{name}.bin": memory.tobytes() for name, memory in memories.items()}
 
 
-def _samples_file(evaluation: Dataset, model: QuantizedModel) -> bytes:
-    kept = evaluation.spread(max(1, _MOST_KEPT_BYTES // evaluation.samples[0].nbytes))
+def _samples_file(kept: Dataset, model: QuantizedModel) -> bytes:
     if model.input.pixels:
         arrays = {"images": kept.samples}
     else:

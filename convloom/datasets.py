@@ -1,8 +1,10 @@
 """Samples and labels from any source, checked against the model's input."""
 
+import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,16 @@ from convloom.errors import ConvloomWarning, DataError
 from convloom.folders import list_pictures
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
+from convloom.progress import working
 from convloom.settings import DataSource, Input
 
-__all__ = ["DataSource", "Dataset", "read_dataset"]
+__all__ = ["DataSource", "Dataset", "Part", "Samples", "open_dataset", "read_dataset"]
 
 _SOURCES = "give an .npz or .npy file, a picture, or a folder of pictures"
+_MOST_PART_BYTES = 16 << 20  # of undecoded files
+
+Part = Callable[[], NDArray[Any]]
+"""Gives some samples, on any machine."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +45,69 @@ class Dataset:
         """At most `count` samples, evenly spaced: the first ones of a sorted set would be of one class."""
         if count >= len(self):
             return self
-        rows = np.arange(count) * len(self) // count
+        rows = _spaced(count, len(self))
         return Dataset(self.samples[rows], None if self.labels is None else self.labels[rows], self.origin)
+
+    def part(self, rows: slice) -> Part:
+        return functools.partial(np.asarray, self.samples[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class PictureFiles:
+    """A data set of any length: its pictures are read only as they are needed."""
+
+    files: list[Path]
+    labels: NDArray[np.int64] | None
+    origin: str
+    canvas: pictures.Canvas
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def spread(self, count: int) -> Dataset:
+        rows = _spaced(min(count, len(self)), len(self))
+        with working("Reading pictures"):
+            samples = pictures.from_files([self.files[row] for row in rows], self.canvas, self.origin)
+        return Dataset(samples, None if self.labels is None else self.labels[rows], self.origin)
+
+    def part(self, rows: slice) -> Part:
+        """Leaves the decoding to whoever takes the part, unless the files are too large to hold together."""
+        files = self.files[rows]
+        with _reading(self.origin):
+            if sum(file.stat().st_size for file in files) > _MOST_PART_BYTES:
+                return functools.partial(np.asarray, pictures.from_files(files, self.canvas, self.origin))
+            contents = [(file, file.read_bytes()) for file in files]
+        return functools.partial(pictures.from_contents, contents, self.canvas)
+
+
+Samples = Dataset | PictureFiles
+
+
+def _spaced(count: int, total: int) -> NDArray[np.int64]:
+    return np.arange(count) * total // count
+
+
+@contextmanager
+def _reading(source: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"cannot read {error.filename or source}", cause=error.strerror, remedy=_SOURCES
+        ) from error
 
 
 def read_dataset(source: DataSource, port: Port, settings: Input) -> Dataset:
+    """All the samples, in memory."""
+    samples = open_dataset(source, port, settings)
+    return samples.spread(len(samples))
+
+
+def open_dataset(source: DataSource, port: Port, settings: Input) -> Samples:
     """The samples for the input `port`: pictures at its size if `settings.pixels` is set, else features."""
     if isinstance(source, str | os.PathLike):
-        try:
+        with _reading(source):
             return _from_path(Path(source), port, settings)
-        except OSError as error:
-            raise DataError(
-                f"cannot read {error.filename or source}", cause=error.strerror, remedy=_SOURCES
-            ) from error
     if isinstance(source, Mapping):
         origin = "the given data"
         roles = _roles([str(name) for name in source], port, settings, origin)
@@ -58,7 +115,7 @@ def read_dataset(source: DataSource, port: Port, settings: Input) -> Dataset:
     return _from_arrays({"samples": source}, port, settings, "the given array")
 
 
-def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
+def _from_path(path: Path, port: Port, settings: Input) -> Samples:
     origin, suffix = str(path), path.suffix.lower()
     path.stat()  # a missing file is reported as missing, whatever its name
     if path.is_dir():
@@ -79,7 +136,7 @@ def _from_path(path: Path, port: Port, settings: Input) -> Dataset:
     if settings.pixels is None:
         raise _pictures_for_features(origin)
     if files[0].suffix.lower() not in camera.FRAME_SUFFIXES:
-        return Dataset(pictures.from_files(files, _canvas(port, settings), origin), classes, origin)
+        return PictureFiles(files, classes, origin, _canvas(port, settings))
     if settings.pixels != "nv12":
         raise DataError(
             f"{origin} holds raw frames, and input.pixels is {settings.pixels}",

@@ -3,28 +3,23 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, get_args
-
-import numpy as np
+from typing import Any
 
 from convloom.crosscheck import within_budget
-from convloom.datasets import Dataset, DataSource, read_dataset
+from convloom.datasets import DataSource, Samples, open_dataset
 from convloom.errors import DataError, ProjectError
-from convloom.evaluation import Evaluation, compare
+from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit, audit
-from convloom.host.csim import Simulator
 from convloom.layer_errors import LayerErrors, layer_errors
-from convloom.network.geometry import Tensor
 from convloom.network.importer import import_model
 from convloom.network.quantized_model import Outputs, QuantizedModel
 from convloom.network.storage import load_model
 from convloom.planner.plan import PLAN_FORMAT
-from convloom.progress import track, working
-
-Engine = Literal["csim", "reference", "float"]
+from convloom.progress import working
+from convloom.running import Engine, Runner
+from convloom.workers import Workers
 
 PLAN_FILE = "plan.json"
 MODEL_FOLDER = "model"
@@ -63,22 +58,35 @@ class Design:
     def output_names(self) -> tuple[str, ...]:
         return self._model.output_names
 
-    def run(self, x: DataSource, on: Engine = "csim") -> Outputs:
-        """One float32 array for each of the model's outputs, with samples along the first axis."""
-        batches = list(self._outputs(self._read(x), on))
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in self.output_names}
+    def run(
+        self, x: DataSource, on: Engine = "csim", *, jobs: int | None = None, scheduler: str | None = None
+    ) -> Outputs:
+        """One float32 array for each of the model's outputs, with samples along the first axis.
 
-    def evaluate(self, data: DataSource | None = None, on: Engine = "csim") -> Evaluation:
+        Long runs use up to `jobs` processes, by default all cores; or the Dask cluster of `scheduler`.
+        """
+        runner, samples = Runner(self._model, on, self.folder / "hls"), self._open(x)
+        with Workers(jobs, scheduler) as workers:
+            return runner.run(samples, workers)
+
+    def evaluate(
+        self,
+        data: DataSource | None = None,
+        on: Engine = "csim",
+        *,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> Evaluation:
         """Accuracy beside the float model: on `data`, or on the evaluation samples kept in the folder."""
-        dataset = self._kept_samples() if data is None else self._read(data)
-        exact = (
-            self._model.run_float(dataset.samples[rows]) for rows in self._model.graph.batches(len(dataset))
-        )
-        return compare(zip(exact, self._outputs(dataset, on), strict=True), dataset)
+        runner = Runner(self._model, on, self.folder / "hls")
+        samples = self._kept_samples() if data is None else self._open(data)
+        with Workers(jobs, scheduler) as workers:
+            return runner.evaluate(samples, workers)
 
     def layer_errors(self, data: DataSource | None = None) -> LayerErrors:
         """Each layer's error and saturation in the reference, and the setting that would help the worst."""
-        dataset, model = self._kept_samples() if data is None else self._read(data), self._model
+        samples, model = self._kept_samples() if data is None else self._open(data), self._model
+        dataset = samples.spread(_MOST_TRACED_SAMPLES)
         with working("Tracing the layers"):
             path = self.folder / MODEL_FOLDER / "float.onnx"
             graph = None if model.own_scales else import_model(path, model.input, None).graph
@@ -89,30 +97,14 @@ class Design:
         with working("Auditing the C++"):
             return within_budget(audit(self.folder), self.plan)
 
-    def _read(self, source: DataSource) -> Dataset:
-        return read_dataset(source, self._model.model_input, self._model.input)
+    def _open(self, source: DataSource) -> Samples:
+        return open_dataset(source, self._model.model_input, self._model.input)
 
-    def _kept_samples(self) -> Dataset:
+    def _kept_samples(self) -> Samples:
         if not (self.folder / SAMPLES_FILE).exists():
             raise DataError(
                 f"{self.folder} holds no evaluation data",
                 cause="its project had no `evaluation`",
                 remedy="name the data: `convloom eval DIR DATA`",
             )
-        return replace(self._read(self.folder / SAMPLES_FILE), origin="the project's evaluation data")
-
-    def _outputs(self, dataset: Dataset, on: Engine) -> Iterator[Outputs]:
-        if on not in get_args(Engine):
-            raise ProjectError(f"cannot run on {on!r}", remedy=f"choose one of {', '.join(get_args(Engine))}")
-        model = self._model
-        simulator = self._simulator() if on == "csim" else None
-        for rows in track(model.graph.batches(len(dataset)), f"Running on {on}"):
-            if on == "float":
-                yield model.run_float(dataset.samples[rows])
-            else:
-                codes: Tensor = model.encode(dataset.samples[rows])
-                yield model.decode(simulator.run(codes) if simulator else model.graph.run(codes))
-
-    def _simulator(self) -> Simulator:
-        with working("Compiling the C simulation"):
-            return Simulator(self.folder / "hls")
+        return replace(self._open(self.folder / SAMPLES_FILE), origin="the project's evaluation data")

@@ -10,6 +10,8 @@ from rich.table import Table
 
 from convloom.compiler import Build
 from convloom.evaluation import Evaluation
+from convloom.exploration import Exploration, Point
+from convloom.exploration.store import CSV_FILE, PLOT_FILE
 from convloom.host.audit import Audit
 from convloom.layer_errors import LayerErrors
 from convloom.planner.boards import Board
@@ -201,6 +203,49 @@ def show_build(build: Build, folder: Path) -> None:
     console.print(f"C simulation equals the NumPy reference bit for bit on {build.test_frames} frames.")
     console.print(f"Simulated on {build.accuracy.samples:,} {build.accuracy_data} samples: {accuracy}.")
     console.print(f"Built {_cell(folder)}. Its README.md has the next steps.", style="bold")
+
+
+def show_exploration(result: Exploration, answer: Point | None, folder: Path) -> None:
+    console = _console()
+    has_others = any(point.others for point in result.front)
+    rows = (
+        (
+            point.board,
+            *[point.others] * has_others,
+            *(point.architecture, point.bits, f"{point.clock_mhz:g}", point.dsp_budget),
+            *(
+                f"{point.frames_per_second:,.1f}",
+                point.dsp,
+                point.bram18,
+                point.uram,
+                point.lut,
+                point.accuracy_text,
+            ),
+        )
+        for point in result.front
+    )
+    if result.front:
+        measure = "SQNR" if result.front[0].top1 is None else "Top-1"
+        figures = "Frames/s", "DSP", "BRAM18", "URAM", "LUT", measure
+        headings = "Board", *["Settings"] * has_others, "Design", "Bits", "MHz", "Budget", *figures
+        console.print(_table(headings, rows, text_columns=2 + has_others))
+    console.print(
+        f"Of {len(result.points):,} points, {sum(point.fits for point in result.points):,} fit and "
+        f"{len(result.front):,} are on the Pareto front. Bits are weights/activations, and the budget is in DSPs.\n"
+        f"Speed and resources are estimated. Accuracy is simulated, "
+        f"on {result.samples:,} {result.accuracy_data} samples."
+    )
+    if result.resumed:
+        console.print(f"An earlier sweep had finished {result.resumed:,} of the points.")
+    console.print(f"Wrote {_cell(folder / CSV_FILE)} and {_cell(folder / PLOT_FILE)}.", soft_wrap=True)
+    if answer:
+        console.print(
+            f"The smallest board that is fast enough is the {_cell(answer.board)}: "
+            f"{answer.frames_per_second:,.1f} frames/s and {answer.accuracy_text} with {answer.bits} bits, "
+            f"{answer.clock_mhz:g} MHz, budget.dsp={answer.dsp_budget} {answer.others}".rstrip()
+            + ".",
+            style="bold",
+        )
 
 
 def show_boards(boards: Mapping[str, Board]) -> None:

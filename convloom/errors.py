@@ -1,7 +1,8 @@
 """Errors and warnings that a user can act on. `assert` is for our own bugs only."""
 
 import difflib
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 
 
 class ConvloomError(Exception):
@@ -14,6 +15,10 @@ class ConvloomError(Exception):
         self.message = message
         self.cause = cause
         self.remedy = remedy
+
+    def __reduce__(self) -> tuple[Callable[[], "ConvloomError"], tuple[()]]:
+        """Errors come back from worker processes, and an exception's own pickle has no keywords."""
+        return functools.partial(type(self), self.message, remedy=self.remedy, cause=self.cause), ()
 
     def __str__(self) -> str:
         lines = [self.message]

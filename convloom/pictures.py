@@ -1,5 +1,6 @@
 """Picture files and arrays of pictures, as uint8 NHWC batches of the model's size."""
 
+import io
 import struct
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from convloom.arrays import check_size
 from convloom.errors import DataError
@@ -57,27 +58,37 @@ class Canvas:
 
 def from_files(files: Sequence[Path], canvas: Canvas, origin: str) -> Pixels:
     batch = canvas.batch(len(files), origin)
-    for index, file in enumerate(track(files, "Reading pictures")):
-        try:
-            # Pillow warns of odd metadata, of dropped transparency and of sizes within our own limit.
-            with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as picture:
-                if picture.width * picture.height > MAX_PICTURE_PIXELS:
-                    raise Image.DecompressionBombError
-                ImageOps.exif_transpose(picture, in_place=True)
-                batch[index] = canvas.fit(_eight_bit(picture, str(file)))
-        except Image.DecompressionBombError as error:
-            raise DataError(
-                f"{file} is too large",
-                cause=f"the limit for a picture is {MAX_PICTURE_PIXELS:,} pixels",
-                remedy="scale it down, or remove it",
-            ) from error
-        except _DAMAGE as error:
-            raise DataError(
-                f"cannot read {file}",
-                cause=f"it is damaged, or not one of {', '.join(_FORMATS)} ({error})",
-                remedy="save it again as PNG or JPEG, or remove it",
-            ) from error
+    for index, file in enumerate(files):
+        batch[index] = _decoded(file, file, canvas)
     return batch
+
+
+def from_contents(contents: Sequence[tuple[Path, bytes]], canvas: Canvas) -> Pixels:
+    """For files that were read on another machine."""
+    return np.stack([_decoded(io.BytesIO(content), file, canvas) for file, content in contents])
+
+
+def _decoded(source: Path | io.BytesIO, file: Path, canvas: Canvas) -> Pixels:
+    try:
+        # Pillow warns of odd metadata, of dropped transparency and of sizes within our own limit.
+        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as picture:
+            if picture.width * picture.height > MAX_PICTURE_PIXELS:
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(picture, in_place=True)
+            return canvas.fit(_eight_bit(picture, str(file)))
+    except Image.DecompressionBombError as error:
+        raise DataError(
+            f"{file} is too large",
+            cause=f"the limit for a picture is {MAX_PICTURE_PIXELS:,} pixels",
+            remedy="scale it down, or remove it",
+        ) from error
+    except _DAMAGE as error:
+        detail = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
+        raise DataError(
+            f"cannot read {file}",
+            cause=f"it is damaged, or not one of {', '.join(_FORMATS)}{detail}",
+            remedy="save it again as PNG or JPEG, or remove it",
+        ) from error
 
 
 def from_array(array: NDArray[Any], canvas: Canvas, origin: str) -> Pixels:

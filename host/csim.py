@@ -7,9 +7,10 @@ from typing import Any
 import cffi
 import numpy as np
 
+from convloom.codegen.render import PORTS_FILE
 from convloom.errors import CheckError
 from convloom.host.frames import Bytes, pack_inputs, read_interface, unpack_outputs
-from convloom.host.toolchain import compile_cached, find_compiler, vector_flags
+from convloom.host.toolchain import compile_cached, find_compiler, sources_in, vector_flags
 from convloom.network.geometry import Tensor
 
 _FLAGS = "-std=c++14", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-DCONVLOOM_STAND_INS", "-Isim"
@@ -24,6 +25,14 @@ _ffi.cdef("int convloom_simulate(void* const* buffers, int frames, char* message
 def compile_library(hls_folder: Path) -> Path:
     """The top function behind `convloom_simulate`."""
     return compile_cached(hls_folder, [*_FLAGS, *vector_flags(find_compiler()), "sim/library.cpp"])
+
+
+def simulation_files(hls_folder: Path) -> dict[str, bytes]:
+    """All that a Simulator reads of the folder, by relative path."""
+    ports = read_interface(hls_folder).ports
+    constants = [hls_folder / port.file for port in ports if port.file]
+    paths = [*sources_in(hls_folder), hls_folder / PORTS_FILE, *filter(Path.is_file, constants)]
+    return {path.relative_to(hls_folder).as_posix(): path.read_bytes() for path in paths}
 
 
 class Simulator:

@@ -8,7 +8,7 @@ from convloom.network.grids import Snap
 from convloom.network.model import Model
 from convloom.network.nodes import Clipped, Conv, Windowed
 from convloom.network.quantized_model import QuantizedModel
-from convloom.planner.boards import find_board
+from convloom.planner.boards import Board, find_board
 from convloom.planner.plan import Plan
 from convloom.planner.quantization import quantize
 from convloom.planner.quantization.automatic import plan_automatically
@@ -65,22 +65,38 @@ def _demanded(settings: Settings) -> tuple[str, str] | None:
 def make_plan(model: Model, samples: Tensor | None, settings: Settings, labels: Tensor | None = None) -> Plan:
     """Only a model that came quantized may be without calibration `samples`."""
     check_settings(model, settings)
-    board = find_board(settings.board)
+    return plan_on(find_board(settings.board), model, samples, settings, labels)
+
+
+def plan_on(
+    board: Board, model: Model, samples: Tensor | None, settings: Settings, labels: Tensor | None
+) -> Plan:
     board.allowance(settings.budget)  # refuses a wrong one before the slow steps
-    convolutions = (node for node in model.graph.nodes if isinstance(node, Conv))
-    macs = {node.name: node.weights.size * node.shape.pixels for node in convolutions}
+    macs = layer_macs(model)
 
     def design(quantized: QuantizedModel) -> Plan:
         with working("Planning"):
             return choose_design(Request(model=quantized, layer_macs=macs, settings=settings, board=board))
 
-    if model.came_quantized:
-        return design(keep_scales(model, samples, settings))
+    if model.came_quantized or settings.quantization.policy != "auto":
+        return design(integer_model(model, samples, settings))
     assert samples is not None
     check_samples(model.graph, samples, settings.input)
-    if settings.quantization.policy == "auto":
-        return plan_automatically(model, samples, labels, settings, design)
-    return design(quantize(model, samples, settings))
+    return plan_automatically(model, samples, labels, settings, design)
+
+
+def layer_macs(model: Model) -> dict[str, int]:
+    convolutions = (node for node in model.graph.nodes if isinstance(node, Conv))
+    return {node.name: node.weights.size * node.shape.pixels for node in convolutions}
+
+
+def integer_model(model: Model, samples: Tensor | None, settings: Settings) -> QuantizedModel:
+    """For every policy but auto, whose bits depend on the designs that they give."""
+    if model.came_quantized:
+        return keep_scales(model, samples, settings)
+    assert samples is not None
+    check_samples(model.graph, samples, settings.input)
+    return quantize(model, samples, settings)
 
 
 def choose_design(request: Request) -> Plan:
