@@ -9,8 +9,8 @@ from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, Integers
 from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.engine import Engine
-from convloom.planner.tiled.passes import Chunk
 from convloom.planner.tiled.program import Filter, Mode, Operation
+from convloom.planner.tiled.schedule import Chunk
 
 Bytes = NDArray[np.int8]
 

@@ -5,16 +5,16 @@ from collections import deque
 from typing import NamedTuple
 
 from convloom.planner.tiled.frame import BURST_CYCLES
-from convloom.planner.tiled.hardware import (
+from convloom.planner.tiled.hardware import Hardware
+from convloom.planner.tiled.numbers import (
     COMPUTE_ORDERS,
     LOAD_WORDS,
     ORDER_FIELDS,
     OTHER_ORDERS,
     STORE_POSITIONS,
     WEIGHT_BEATS,
-    Hardware,
 )
-from convloom.planner.tiled.passes import Pass
+from convloom.planner.tiled.schedule import Pass
 
 _ORDER_CYCLES = ORDER_FIELDS + 1
 _HOP_CYCLES = 8  # through the processes between a port and the compute process

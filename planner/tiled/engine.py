@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from convloom.planner.ports import Layout, Port
 from convloom.planner.tiled.allocation import Lifetime, allocate
-from convloom.planner.tiled.hardware import SCHEDULE_BUS_BITS, Hardware
+from convloom.planner.tiled.hardware import Hardware
+from convloom.planner.tiled.numbers import SCHEDULE_BUS_BITS
 from convloom.planner.tiled.orders import Orders
-from convloom.planner.tiled.passes import Schedule, list_passes
+from convloom.planner.tiled.passes import list_passes
 from convloom.planner.tiled.program import Map, Result
 from convloom.planner.tiled.residency import Pins, Planner, Residency
+from convloom.planner.tiled.schedule import Schedule
 from convloom.planner.tiled.timeline import fill_timeline, store_bytes
 
 DATA_FOLDER = "data"

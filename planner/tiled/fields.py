@@ -5,8 +5,8 @@ from typing import NamedTuple
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import Rounding
 from convloom.planner.tiled.hardware import Hardware
-from convloom.planner.tiled.passes import Held, Pass, Region, Tag, Work
 from convloom.planner.tiled.program import Combine
+from convloom.planner.tiled.schedule import Held, Pass, Region, Tag, Work
 
 _OFFSET_LOW_BITS = 24
 

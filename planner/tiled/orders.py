@@ -6,9 +6,10 @@ import numpy as np
 
 from convloom.errors import ModelError
 from convloom.planner.tiled.fields import PassFields, largest_count, pass_fields
-from convloom.planner.tiled.hardware import ORDER_FIELDS, PASS_FIELDS, Hardware
-from convloom.planner.tiled.passes import Load, Pass, Schedule, Transfer
+from convloom.planner.tiled.hardware import Hardware
+from convloom.planner.tiled.numbers import ORDER_FIELDS, PASS_FIELDS
 from convloom.planner.tiled.program import Map
+from convloom.planner.tiled.schedule import Load, Pass, Schedule, Transfer
 
 assert len(PassFields._fields) == PASS_FIELDS
 

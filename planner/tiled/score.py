@@ -8,7 +8,7 @@ import numpy as np
 
 from convloom.network.geometry import ceil_div
 from convloom.planner.tiled.array import Array, dense_cycles
-from convloom.planner.tiled.hardware import Numbers
+from convloom.planner.tiled.numbers import Numbers
 from convloom.planner.tiled.program import Operation, Program
 from convloom.planner.tiled.residency import Pins
 from convloom.settings import TilePins

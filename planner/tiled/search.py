@@ -19,9 +19,11 @@ from convloom.planner.boards import Board
 from convloom.planner.memories import WIDEST_WORD_BITS, Memory, Place, placements
 from convloom.planner.resources import Resources
 from convloom.planner.tiled.array import Array
+from convloom.planner.tiled.costs import dsp_count, logic_cost
 from convloom.planner.tiled.engine import Engine
-from convloom.planner.tiled.hardware import Hardware, Numbers, Store
+from convloom.planner.tiled.hardware import Hardware, Store
 from convloom.planner.tiled.lowering import lower
+from convloom.planner.tiled.numbers import Numbers
 from convloom.planner.tiled.program import NIBBLE_BITS
 from convloom.planner.tiled.residency import Pins, Planner, Residency
 from convloom.planner.tiled.score import Scores
@@ -106,25 +108,29 @@ class Search:
             # Only narrow products are worth their LUTs, and only where DSPs are short.
             while (
                 numbers.weight_bits <= NIBBLE_BITS
-                and numbers.dsp(array) > dsp
+                and dsp_count(numbers, array) > dsp
                 and array.fabric_pixels < pixels
             ):
                 array = replace(array, fabric_pixels=array.fabric_pixels + 1)
             words = array.requantizers * numbers.kept_bits(True), pixels * array.channels * numbers.out_bits
-            if parts <= array.channels and max(words) <= WIDEST_WORD_BITS and numbers.dsp(array) <= dsp:
+            if (
+                parts <= array.channels
+                and max(words) <= WIDEST_WORD_BITS
+                and dsp_count(numbers, array) <= dsp
+            ):
                 yield array
 
     def _families(self, budget: Resources) -> Iterator[_Family]:
         for numbers in self.numbers:
             scores = Scores(numbers, self._pins, self.bytes_per_cycle)
             for array in self._arrays(numbers, budget.dsp):
-                if numbers.logic(array, 1, False).lut > budget.lut:
+                if logic_cost(numbers, array, 1, False).lut > budget.lut:
                     continue
                 maps = _Options.of([numbers.map_memory(array, depth) for depth in _MAP_DEPTHS])
                 found = scores.of(array, _WEIGHT_PORTS, _RING_DEPTHS, _MAP_DEPTHS, _BUFFER_DEPTHS)
                 for (index, ports), partials in itertools.product(enumerate(_WEIGHT_PORTS), (False, True)):
                     rings = [numbers.ring_memory(ports, depth) for depth in _RING_DEPTHS]
-                    logic = numbers.logic(array, ports, partials)
+                    logic = logic_cost(numbers, array, ports, partials)
                     if rings[0].bits > WIDEST_WORD_BITS or logic.lut > budget.lut:
                         continue
                     ring = _Options.of(rings)
@@ -245,4 +251,4 @@ class Search:
         return self._step(*best[1:]).hardware if best else None
 
     def _least_dsp(self, numbers: Numbers) -> int:
-        return min(numbers.dsp(array) for array in self._arrays(numbers, 1 << 30))
+        return min(dsp_count(numbers, array) for array in self._arrays(numbers, 1 << 30))

@@ -6,7 +6,7 @@ import math
 from convloom.planner.tiled.clock import GroupClock, Traffic
 from convloom.planner.tiled.frame import BURST_CYCLES
 from convloom.planner.tiled.hardware import Hardware
-from convloom.planner.tiled.passes import Pass, Schedule, Transfer
+from convloom.planner.tiled.schedule import Pass, Schedule, Transfer
 
 # Of a pass's time, for transfers that could also wait. The rest is for the unevenness of bursts.
 _PREFETCH_SHARE = 0.9
