@@ -2,7 +2,7 @@
 
 python -m benchmarks.quantization [widths] [policies] [imported] [methods]
 
-`imported` needs the qonnx package. Every table but `methods` builds and audits each of its designs.
+`imported` needs `pip install qonnx attrs`. Every table but `methods` builds and audits each of its designs.
 """
 
 import math
@@ -146,16 +146,7 @@ def imported() -> Iterator[Row]:
 
 def methods() -> Iterator[Row]:
     """Case | Weight bits | Nearest codes | With equalisation | With compensation | With both"""
-    cases = [
-        ("resnet8", 4),
-        ("resnet20", 4),
-        ("vww", 4),
-        ("resnet8", 8),
-        ("vww", 8),
-        ("espnet", 8),
-        ("fsrcnn", 8),
-    ]
-    for case, bits in cases:
+    for case, bits in (("resnet8", 4), ("vww", 4), ("vww", 8), ("fsrcnn", 8), ("espnet", 8)):
         project = load(case, {"quantization.weight_bits": bits})
         settings = project.settings
         model = import_model(settings.model, settings.input, None)

@@ -27,6 +27,10 @@ class Windows(NamedTuple):
     exact: Tensor  # in the float graph
     found: Tensor  # in the integer graph, decoded
 
+    @property
+    def rows_per_weight(self) -> float:
+        return float(self.found.shape[1] / self.found.shape[2])
+
 
 def sample_windows(node: Conv, exact: Tensor, found: Tensor, found_fill: Tensor) -> Windows:
     length, pixels = node.weights[0].size, (len(exact), *node.shape[:2])
@@ -44,7 +48,7 @@ def sample_windows(node: Conv, exact: Tensor, found: Tensor, found_fill: Tensor)
 def least_error_steps(weights: Reals, windows: Windows, largest_code: int) -> Reals:
     """For each output channel, the step with the least error from rounding and clipping together."""
     rows = weights.reshape(len(windows.found), -1, weights[0].size).astype(np.float32)
-    importance = _cautious(windows.found.var(axis=1), windows.found.shape[1] / rows.shape[2])[..., None]
+    importance = _cautious(windows.found.var(axis=1), windows.rows_per_weight)[..., None]
     candidates = _STEP_SHARES[:, None, None] * np.abs(rows).max(axis=2) / largest_code
     errors = []
     for steps in np.maximum(candidates, 1e-30).astype(np.float32)[..., None]:

@@ -33,6 +33,7 @@ from convloom.planner.quantization.site import (
 )
 
 _LARGEST_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the requantizer's input
+_LEAST_ROWS_PER_WEIGHT = 4  # with fewer, a fit adds more error than it saves 8-bit weights
 _BLOCK_VALUES = 1 << 16  # weights are rounded in blocks, since one dense layer can take a gigabyte
 
 Rounded = tuple[NDArray[np.int8], Reals]  # weights' codes, and what they add to each channel's mean sum
@@ -57,7 +58,7 @@ def as_conv(node: Scale) -> Conv:
 
 def conv(node: Conv, site: Site) -> QuantizedConv:
     largest_code, windows = code_range(site.weight_bits)[1], site.windows
-    if windows is not None:
+    if windows is not None and (site.weight_bits < 8 or windows.rows_per_weight >= _LEAST_ROWS_PER_WEIGHT):
 
         def fitted(steps: Reals) -> Rounded:
             codes = compensated(node.weights, windows, steps, largest_code)
