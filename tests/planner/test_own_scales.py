@@ -13,6 +13,7 @@ from convloom.network.importer import import_model
 from convloom.network.quantized import QuantizedConv
 from convloom.network.runtime import run_onnx
 from convloom.planner.quantization.own_scales import keep_scales
+from convloom.scaffold import write_project_file
 from tests.designs import samples_for
 from tests.onnx_models import Net
 from tests.quantized_models import by_onnxruntime, layer_differences, run_file
@@ -75,16 +76,26 @@ def test_joins_and_tables_keep_their_scales(tmp_path, form):
     assert errors.mean() < 0.1
 
 
-def test_weights_with_a_zero_point_are_rounded_again_with_a_warning(tmp_path):
-    net = residual_net()
-    path = by_onnxruntime(net, tmp_path, activations="QUInt8", weights="QUInt8", per_channel=True)
-    with pytest.warns(ConvloomWarning, match=r"some weights of 'conv1'.*were rounded"):
-        model, samples = kept(path, samples_for(net))
-    assert max(layer_differences(onnx.load(path), model, samples).values()) <= 3
-
-
 def rounded(net, x, scale, zero=0, kind=np.int8):
     return net.op("DequantizeLinear", net.op("QuantizeLinear", x, scale, kind(zero)), scale, kind(zero))
+
+
+def test_weights_with_a_zero_point_are_rounded_again_with_a_warning(tmp_path):
+    net = Net((1, 4, 5, 5))
+    weights = net.op(
+        "DequantizeLinear", net.random.integers(0, 256, (3, 4, 3, 3), np.uint8), 0.002, np.uint8(70)
+    )
+    rounded(net, net.op("Conv", rounded(net, net.input, 0.03), weights), 0.05)
+    with pytest.warns(ConvloomWarning, match=r"some weights of 'conv1'.*were rounded"):
+        model, samples = kept(net.save(tmp_path / "model.onnx"), samples_for(net))
+    assert layer_differences(onnx.load(tmp_path / "model.onnx"), model, samples) == {"conv1": 1}
+
+
+def test_a_new_project_file_for_it_asks_for_no_calibration(tmp_path):
+    write_project_file(
+        by_onnxruntime(residual_net(), tmp_path, "QOperator", "QUInt8"), tmp_path / "project.yaml"
+    )
+    assert convloom.load(tmp_path / "project.yaml").calibration is None
 
 
 def test_codes_in_and_codes_out(tmp_path):

@@ -42,14 +42,14 @@ class _Codes(NamedTuple):
     zero: int
 
 
-def _is_quantized(nodes: Sequence[NodeProto]) -> bool:
+def is_quantized(nodes: Sequence[NodeProto]) -> bool:
     return any(node.op_type in _QUANTIZERS or node.op_type in _REFUSED for node in nodes)
 
 
 def with_float_inputs(entries: Sequence[ValueInfoProto], nodes: Sequence[NodeProto]) -> list[ValueInfoProto]:
     """A quantized model that takes 8-bit codes is given them as floats."""
     copies = [ValueInfoProto(name=entry.name, type=entry.type) for entry in entries]
-    for entry in copies if _is_quantized(nodes) else ():
+    for entry in copies if is_quantized(nodes) else ():
         if entry.type.tensor_type.elem_type in _INTEGER_INPUTS:
             entry.type.tensor_type.elem_type = TensorProto.FLOAT
     return copies
@@ -64,7 +64,7 @@ def without_quantizers(
     file: str,
 ) -> tuple[tuple[NodeProto, ...], dict[str, Mark]]:
     """The float model's nodes, and its marks by node name."""
-    if not _is_quantized(nodes):
+    if not is_quantized(nodes):
         return tuple(nodes), {}
     input_types = {entry.name: entry.type.tensor_type.elem_type for entry in entries}
     rewriter = _Rewriter(Writer(nodes, constants), constants, input_types)

@@ -6,6 +6,7 @@ from pathlib import Path
 from convloom.network.importer.files import read_model
 from convloom.network.importer.inputs import declared_dims, live_inputs
 from convloom.network.importer.operators import WEIGHTED
+from convloom.network.importer.quantizers import is_quantized
 from convloom.network.importer.source import dependent_nodes, live_nodes
 
 
@@ -16,6 +17,7 @@ class ModelSummary:
     other_inputs: tuple[str, ...] = ()
     output_names: tuple[str, ...]
     layer_names: tuple[str, ...]  # of the nodes with weights, as the graph names them
+    came_quantized: bool = False
 
 
 def describe_model(path: Path) -> ModelSummary:
@@ -24,14 +26,12 @@ def describe_model(path: Path) -> ModelSummary:
     outputs = tuple(dict.fromkeys(output.name for output in graph.output))
     nodes = live_nodes(graph, outputs, path.name)
     entry, *others = live_inputs(graph, nodes, path.name)
+    varying = dependent_nodes(nodes, [each.name for each in (entry, *others)])
     return ModelSummary(
         input_name=entry.name,
         input_dims=declared_dims(entry),
         other_inputs=tuple(other.name for other in others),
         output_names=outputs,
-        layer_names=tuple(
-            node.name
-            for node in dependent_nodes(nodes, [each.name for each in (entry, *others)])
-            if node.op_type in WEIGHTED
-        ),
+        layer_names=tuple(node.name for node in varying if node.op_type in WEIGHTED),
+        came_quantized=is_quantized(varying),
     )
