@@ -15,7 +15,7 @@ from convloom.settings import TilePins
 
 Pins = Mapping[str, TilePins]
 BufferKey = tuple[Operation, int]
-_MOST_FUSED = 6  # operations in a segment, which bounds the search
+_MOST_FUSED = 6  # operations in a segment, besides branches, which bounds the search
 _MOST_PASSES = 500_000
 _SHRINK = 0.94  # of the room, when gaps between the buffers have wasted too much
 
@@ -70,6 +70,13 @@ class Planner:
         renamed = {*self._program.aliases, *(map.storage for map in self._program.aliases)}
         self._always_stored = [map for family in families if renamed.intersection(family) for map in family]
         self._families = [family for family in families if renamed.isdisjoint(family)]
+        self._fusable = {
+            map
+            for map, *others in self._families
+            if not others and len(self._program.readers[map]) == 1 and map.name not in pins
+        }
+        # These go to external memory only if not even the smallest tile has room otherwise.
+        self._branches = set(filter(self._is_branch, self._fusable))
         self._sizes = {
             map: map.blocks * map.height * hardware.array.pitch(map.width) for map in self._program.makers
         }
@@ -104,10 +111,16 @@ class Planner:
             room = int(room * _SHRINK)
         return None
 
+    def _is_branch(self, map: Map) -> bool:
+        """Whether an Eltwise layer alone reads it."""
+        reader, source = self._program.readers[map][0]
+        return reader.branches > 1 or source is not reader.sources[0]
+
     def _choices(self, family: tuple[Map, ...]) -> tuple[Home, ...]:
         map = family[0]
-        fusable = len(family) == 1 == len(self._program.readers[map]) and map.name not in self._pins
-        return (Home.CHIP, Home.FUSED, Home.DDR) if fusable else (Home.CHIP, Home.DDR)
+        if map not in self._fusable:
+            return Home.CHIP, Home.DDR
+        return (Home.CHIP, Home.FUSED) if map in self._branches else (Home.CHIP, Home.FUSED, Home.DDR)
 
     def _members(self, homes: Homes, operation: Operation) -> Iterator[Operation]:
         yield operation
@@ -152,13 +165,13 @@ class Planner:
         cycles = 0
         for (operations, choices), taken in zip(shapes, used, strict=False):
             choice = choices.best(room - taken)
-            if choice is None or len(operations) > _MOST_FUSED:
+            if choice is None or sum(op.output not in self._branches for op in operations) > _MOST_FUSED:
                 return math.inf
             cycles += int(choices.cycles[choice])
         return cycles
 
     def _evict(self, homes: dict[Map, Home], room: int) -> bool:
-        """Sends the largest map of the first crowded segment off chip, until none is. Returns whether that worked."""
+        """Moves the largest map of the first crowded segment, until none is. Returns whether that worked."""
         while True:
             shapes, resident, used = self._layout(homes)
             crowded = [
@@ -167,10 +180,12 @@ class Planner:
             if not crowded:
                 return True
             live = [map for map, life in resident.items() if life.first <= crowded[0] <= life.last]
-            if not live:
+            fused = [op.output for op in shapes[crowded[0]].operations[1:]]
+            if not live and not fused:
                 return False
-            largest = max(live, key=self._sizes.__getitem__)
-            homes |= dict.fromkeys(next(family for family in self._families if largest in family), Home.DDR)
+            largest = max(live or fused, key=self._sizes.__getitem__)
+            home = Home.FUSED if live and largest in self._branches else Home.DDR
+            homes |= dict.fromkeys(next(family for family in self._families if largest in family), home)
 
     def _search(self, room: int) -> Homes | None:
         program = self._program

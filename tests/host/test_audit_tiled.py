@@ -121,7 +121,9 @@ def test_address_outside_a_port(engine, queue, port, access):
 def test_address_outside_the_eltwise_buffer(engine):
     last = engine.size("kBufferDepth") - 1
     engine.change_pass(lambda fields: fields.tag, buffer_address=lambda _: last)
-    assert ("out-of-bounds", engine.place(COMPUTE, r"buffer\[address\] = ")) in found(engine.audit())
+    assert ("out-of-bounds", engine.place("engine/drain.hpp", r"buffer\[address\] = ")) in found(
+        engine.audit()
+    )
 
 
 def test_address_outside_the_map_memory(engine):
