@@ -24,7 +24,7 @@ from convloom.errors import ConvloomError, ConvloomWarning, ProjectError, ToolEr
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_PER_PROCESS = 2.0  # a process takes about half as long to start, so less work does not pay for it
+_SECONDS_PER_PROCESS = 3.0  # a process takes up to half as long to start: less work does not pay for it
 _SECONDS_TO_JUDGE = 0.3  # of items after the first, which also sets the job up
 _ITEMS_PER_WORKER = 3  # under way at once: no worker waits, and memory stays bounded
 _CONNECT_SECONDS = 10

@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 
 DEFAULT_SAMPLES = 1000
 _NO_DESIGN = FitError, ModelError, ProjectError  # as when a pin or a layer does not suit one point's board
-_GUESSED_SECONDS = 1.0  # to plan or to quantize a small model; larger ones are soon timed
+_SECONDS_PER_LAYER = 0.2  # a guess, to plan or to quantize, until some points have been timed
 _NAMES_ONLY = {"name", "part", "board_part", "platform", "unconfirmed"}  # of a board: no plan depends on them
 
 
@@ -147,7 +147,8 @@ class _Sweeper:
         self, job: Callable[[Item], Result], items: Mapping[str, Item], description: str
     ) -> Iterator[tuple[str, Result]]:
         keys = list(items)
-        results = self._workers.map(job, items.values(), len(keys), _GUESSED_SECONDS)
+        seconds = _SECONDS_PER_LAYER * len(self._model.graph.nodes)
+        results = self._workers.map(job, items.values(), len(keys), seconds)
         return ((keys[place], result) for place, result in track(results, description, len(keys)))
 
     def _score(self, quantized: QuantizedModel) -> Evaluation:

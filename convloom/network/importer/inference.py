@@ -68,6 +68,19 @@ def evaluate(node: onnx.NodeProto, constants: Mapping[str, Tensor], opset: int) 
     return {name: np.asarray(result) for name, result in zip(outputs, results, strict=True)}
 
 
+class _Function:
+    def __init__(self, model: bytes, operand_name: str) -> None:
+        self._model, self._operand_name, self._session = model, operand_name, open_session(model)
+
+    def __reduce__(self) -> tuple[type, tuple[bytes, str]]:
+        """A sweep sends float graphs to its workers, and a session cannot be pickled."""
+        return _Function, (self._model, self._operand_name)
+
+    def __call__(self, operand: Tensor) -> Tensor:
+        feeds = {self._operand_name: np.ascontiguousarray(operand, np.float32)}
+        return np.asarray(self._session.run(None, feeds)[0])
+
+
 def as_function(
     node: onnx.NodeProto, values: Mapping[str, Value], opset: int, dims: Sequence[int | None]
 ) -> Callable[[Tensor], Tensor]:
@@ -76,11 +89,8 @@ def as_function(
     (varying,) = (name for name, value in operands.items() if isinstance(value, View))
     constants = {name: value for name, value in operands.items() if isinstance(value, np.ndarray)}
 
-    def run(operand: Tensor) -> Tensor:
-        return np.asarray(session.run(None, {varying: np.ascontiguousarray(operand, np.float32)})[0])
-
     try:
-        session = open_session(serialize(opset, {varying: dims}, [node], constants, node.output[:1]))
+        run = _Function(serialize(opset, {varying: dims}, [node], constants, node.output[:1]), varying)
         run(np.zeros([size or 1 for size in dims]))
     except Exception as error:  # onnxruntime's errors have no common base
         raise InvalidError(f"it does not run in onnxruntime: {first_line(error)}") from error
