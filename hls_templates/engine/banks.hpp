@@ -80,7 +80,10 @@ void read_lanes(const Maps& maps, int line, const Column (&columns)[Lanes], cons
   }
   for (int lane = 0; lane < Lanes; ++lane) {
 #pragma HLS unroll
-    words[lane] = inside[lane] ? found[columns[lane].bank] : padding;
+    // Not one conditional expression: that would choose between two addresses, which cannot be partitioned.
+    typename Config::MapWord word = padding;
+    if (inside[lane]) word = found[columns[lane].bank];
+    words[lane] = word;
   }
 }
 

@@ -132,7 +132,10 @@ passes:
       }
       if (write_count == 0 && load_pace.tick(pass[kLoads], pass[kLoadRest])) {
         const Load<Config> load = pop(loads);
-        written[0] = load.word;
+        for (int channel = 0; channel < kChannels; ++channel) {
+#pragma HLS unroll
+          written[0].lane[channel] = load.lane[channel];
+        }
         write_address = load.address;
         write_bank = load.bank;
         write_count = 1;

@@ -39,7 +39,11 @@ class Turn {
   // Returns the carry for the next counter.
   bool step(int last) {
 #pragma HLS inline
-    const bool wraps = value() == (last & ((1 << Bits) - 1));
+    return step_unless(value() == (last & ((1 << Bits) - 1)));
+  }
+
+  bool step_unless(bool wraps) {
+#pragma HLS inline
     value_ = wraps ? 0 : value() + 1;
     return wraps;
   }

@@ -70,9 +70,10 @@ class StepWalk {
   bool step(const Pass<Config>& pass, bool skips) {
 #pragma HLS inline
     const int next_last_block = run_.value() == pass[kLastRun] ? pass[kRunFields + 1] : later_last_block(pass);
+    const bool last_row = skips ? row_.value() == pass[kLastKernelRow] - 1 : row_.value() == pass[kLastKernelRow];
     const bool row_ends = column_.step(pass[kLastKernelColumn]);
     column_offset_.step_unless(row_ends, column_field<Config>(pass, kKernelStep));
-    const bool block_ends = row_ends && row_.step(skips ? pass[kLastKernelRow] - 1 : pass[kLastKernelRow]);
+    const bool block_ends = row_ends && row_.step_unless(last_row);
     if (row_ends) row_offset_.step_unless(block_ends, pass[kKernelRowStep]);
     const bool run_ends = block_ends && block_.step(last_block_);
     if (block_ends) block_offset_.step_unless(run_ends, pass[kBlockSize]);

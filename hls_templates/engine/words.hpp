@@ -7,10 +7,10 @@
 
 namespace convloom {
 
-// A word, and where it belongs in the map memory.
+// A word, and where it belongs in the map memory. A stream's struct may not hold another.
 template <typename Config>
 struct Load {
-  typename Config::MapWord word;
+  Int<Config::kBits> lane[Config::kChannels];
   Index<bits_for(Config::kBanks - 1)> bank;
   Index<bits_for(Config::kMapDepth - 1)> address;
 };
@@ -36,11 +36,16 @@ address_orders:
     for (Count<Config> i = 0; i < field(order, kLoadWords); ++i) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=1 max=Config::kMapDepth*Config::kBanks
-      Load<Config> load;
+      typename Config::MapWord word;
       if (field(order, kFromFrame)) {
-        load.word = pop(frame);
+        word = pop(frame);
       } else {
-        load.word = pop(maps);
+        word = pop(maps);
+      }
+      Load<Config> load;
+      for (int lane = 0; lane < Config::kChannels; ++lane) {
+#pragma HLS unroll
+        load.lane[lane] = word.lane[lane];
       }
       load.bank = bank.value();
       load.address = static_cast<int>(address) + static_cast<int>(vector_offset);

@@ -58,6 +58,7 @@ def _finish_cost(numbers: Numbers, array: Array, partials: bool) -> Resources:
         + max(numbers.sum_bits, numbers.program.bias_bits) + 1
         + _OPERAND_BITS * ceil_div(numbers.most_drop.bit_length(), 2)
         + multiplexer_luts(2, kept + MULTIPLIER_BITS) * (Combine.PRODUCT in numbers.combines)
+        + multiplexer_luts(2, kept) * (Combine.SUM in numbers.combines)
         + 2 * kept * (Combine.MAXIMUM in numbers.combines)
         + multiplexer_luts(2, MULTIPLIER_BITS + 1) * array.slopes
         + multiplexer_luts(2, numbers.code_bits) * bool(numbers.lookup_depth)
