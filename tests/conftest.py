@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,9 @@ def examples(tmp_path_factory, private_cache):
     }
     projects["every_kernel"] = every_kernel(folder)
     projects["narrow_and_branching"] = narrow_and_branching(tmp_path_factory.mktemp("narrow"))
-    return {name: convloom.build(project, folder / name).folder for name, project in projects.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "accuracy is low")  # the narrow design, on purpose
+        return {name: convloom.build(project, folder / name).folder for name, project in projects.items()}
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from tests.designs import (
     random_project,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:accuracy has collapsed")
+pytestmark = pytest.mark.filterwarnings("ignore:accuracy")
 
 
 @pytest.mark.parametrize("seed", range(12))
