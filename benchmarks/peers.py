@@ -93,7 +93,7 @@ def hardware(row: Row, folder: Path) -> bool:
     accuracy = (
         f"{result.sqnr_db:.1f} dB" if result.top1 is None else f"{result.top1:.1%} ({result.float_top1:.1%})"
     )
-    goal = "; ".join([f"{row.most_cycles:,}"] * bool(row.most_cycles) + problems)
+    goal = "; ".join([f"{row.most_cycles:,}", *problems] if row.most_cycles else problems)
     show(row.label, *(f"{count:,}" for count in counts), accuracy, goal, row.published)
     return not problems
 
