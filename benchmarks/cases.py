@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import convloom
+from benchmarks import SHARED
 from convloom.crosscheck import disagreements
 from convloom.host.audit import Conditions, judge, record
 from tests.cases import BUDGET_CASES, CASES, Case
 from tests.designs import make_csim
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 EVERY_CASE = CASES | BUDGET_CASES
 HEADINGS = (
     "Case | Cycles | Latency | DSP | BRAM18 | URAM | LUT | LUT floor | Fabric multipliers "

@@ -15,13 +15,13 @@ import numpy as np
 import onnx
 
 import convloom
+from benchmarks import SHARED
 from benchmarks.processes import command, report
 from convloom.crosscheck import disagreements
 from convloom.network.quantized import QuantizedEltwise
 from tests.cases import CASES
 from tests.engines import tiled_differences
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 KV260 = {"architecture": "tiled", "clock_mhz": 250, "budget.dsp": 1150}
 PYNQ = {"architecture": "tiled", "board": "pynq-z2", "clock_mhz": 100, "budget.dsp": 220}
 SIMULATED_FRAMES = 10

@@ -25,7 +25,8 @@ import onnxruntime
 from onnxruntime import quantization
 
 import convloom
-from benchmarks.cases import EVERY_CASE, SHARED
+from benchmarks import SHARED
+from benchmarks.cases import EVERY_CASE
 from benchmarks.engine import networks
 from benchmarks.processes import command, cost
 from convloom.compiler import run_build

@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 
 import convloom
+from benchmarks import SHARED
 from convloom.datasets import Dataset, read_dataset
 from convloom.design import FIGURES_FILE
 from convloom.evaluation import Evaluation, compare
@@ -28,7 +29,6 @@ from convloom.network.storage import load_model
 from convloom.planner.quantization.quantizer import Methods, Quantizer
 from tests.quantized_models import layer_differences, run_file
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 FOUR_BITS = {"quantization.weight_bits": 4}
 POLICIES = ("uniform", "smallest-range", "auto")
 BUDGETS: list[tuple[str, str, dict[str, Any]]] = [

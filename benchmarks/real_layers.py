@@ -11,13 +11,14 @@ import warnings
 from pathlib import Path
 
 import convloom
+from benchmarks import SHARED
 from convloom.datasets import read_dataset
 from convloom.evaluation import compare
 from convloom.network.importer import import_model
 from convloom.network.importer.operators import WEIGHTED
 from convloom.planner.quantization import quantize
 
-CASES = Path(__file__).resolve().parents[2] / "shared" / "cases"
+CASES = SHARED / "cases"
 # The worst output's SQNR under onnxruntime's static, per-channel, min-max quantizer, on the same data.
 PEER_DB = {
     "ultraface": 42.4,

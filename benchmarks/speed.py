@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import SHARED
 from benchmarks.processes import command, report
 from tests.designs import samples_for
 from tests.onnx_models import Net
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 RUNS = int(sys.argv[1]) if sys.argv[1:] else 3
 STREAM = "--set", "architecture=stream"
 

@@ -37,9 +37,8 @@ def quantized_onnx(model: QuantizedModel) -> bytes:
         tail = version_converter.convert_version(onnx.load_from_string(model.tail), opset).graph
     inputs = dict(model.model_input.parts or [(model.model_input.name, model.model_input.order.shape)])
     sizes = *inputs.values(), *(port.order.shape for port in model.graph.outputs)
-    any_batch = all(node.op_type in _PER_SAMPLE_OPERATORS for node in tail.node) and all(
-        len(dims) > 1 and dims[0] == 1 for dims in sizes
-    )
+    per_sample = all(node.op_type in _PER_SAMPLE_OPERATORS for node in tail.node)
+    any_batch = per_sample and all(len(dims) > 1 and dims[0] == 1 for dims in sizes)
 
     writer = _Writer(model, any_batch=any_batch)
     writer.write_graph()

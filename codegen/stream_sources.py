@@ -9,7 +9,7 @@ import numpy as np
 
 from convloom.codegen.tables import Table, tables
 from convloom.codegen.templates import RAM_TAGS, camel, render_tree
-from convloom.network.geometry import Tensor
+from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import QuantizedProduct
 from convloom.planner.memories import Memory, Place
 from convloom.planner.stream.branches import MultiplyBranches
@@ -153,7 +153,7 @@ def _rom(name: str, table: Table, memory: Memory, place: Place) -> _Rom:
     packed_bits = table.bits if table.packed else None
     values = _packed(table.values, packed_bits) if packed_bits else table.values
     rows, scalars = values.shape
-    bank_lanes = -(-scalars // memory.banks)
+    bank_lanes = ceil_div(scalars, memory.banks)
     scalar = memory.bits // bank_lanes
     assert rows == memory.words and scalar == scalar_bits(scalar)
     values = np.pad(values, ((0, 0), (0, bank_lanes * memory.banks - scalars)))

@@ -21,8 +21,6 @@ from convloom.network.graph import Port
 from convloom.progress import working
 from convloom.settings import DataSource, Input
 
-__all__ = ["DataSource", "Dataset", "Part", "Samples", "open_dataset", "read_dataset"]
-
 _SOURCES = "give an .npz or .npy file, a picture, or a folder of pictures"
 _MOST_PART_BYTES = 16 << 20  # of undecoded files
 

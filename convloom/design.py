@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from convloom.crosscheck import within_budget
-from convloom.datasets import DataSource, Samples, open_dataset
+from convloom.datasets import Samples, open_dataset
 from convloom.errors import DataError, ProjectError
 from convloom.evaluation import Evaluation
 from convloom.host.audit import Audit, audit
@@ -19,6 +19,7 @@ from convloom.network.storage import load_model
 from convloom.planner.plan import PLAN_FORMAT
 from convloom.progress import working
 from convloom.running import Engine, Runner
+from convloom.settings import DataSource
 from convloom.workers import Workers
 
 PLAN_FILE = "plan.json"

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from convloom.documents import read_mapping, validate
+from convloom.documents import read_mapping
 from convloom.errors import ProjectError
 from convloom.overrides import DATA_KEYS, Overrides, assignments
 from convloom.settings import DataSource, Settings
+from convloom.validation import validate
 
 _YAML_SUFFIXES = (".yaml", ".yml")
 _OTHER_MODEL_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".keras", ".pb", ".tflite")

@@ -1,1 +1,1 @@
-"""What runs a built folder: frame layout, the compiler and the C simulation."""
+"""What runs a built folder: C simulation, the audit, the driver and the vendor's tools."""

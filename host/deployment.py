@@ -119,9 +119,8 @@ def _softmaxes(model: QuantizedModel) -> list[dict[str, Any]]:
     tail = onnx.load_from_string(model.tail or b"")
     ranks = {port.name: port.order.ndim for port in model.graph.outputs}
     made = {name for node in tail.graph.node for name in node.output}
-    if not set(model.output_names) <= made | ranks.keys() or any(
-        node.op_type != "Softmax" or node.input[0] not in ranks for node in tail.graph.node
-    ):
+    only_softmax = all(node.op_type == "Softmax" and node.input[0] in ranks for node in tail.graph.node)
+    if not (only_softmax and set(model.output_names) <= made | ranks.keys()):
         return []
     opset = max((entry.version for entry in tail.opset_import if entry.domain in ("", "ai.onnx")), default=0)
     on_one_axis = opset >= _SOFTMAX_ON_ONE_AXIS_FROM_OPSET

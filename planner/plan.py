@@ -55,9 +55,7 @@ class LayerPlan:
     activation_bits: int  # of its output
     weight_bits: int | None
     lanes: Lanes | None = None
-    resources: Resources = field(
-        default_factory=Resources
-    )  # in a stream design, with the FIFOs that it writes
+    resources: Resources = field(default_factory=Resources)  # in a stream design, with its output FIFOs
     tile: LayerTile | None = None
     roofline: LayerRoofline | None = None
 

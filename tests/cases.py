@@ -23,9 +23,8 @@ class Case:
     def misses(self, cycles, result):
         reached = {"cycles": cycles <= self.most_cycles, "SQNR": result.sqnr_db > self.least_sqnr_db}
         if result.top1 is not None:
-            reached["top-1"] = result.top1 >= max(
-                self.least_top1, result.float_top1 - self.most_top1_loss - 1e-9
-            )
+            least = max(self.least_top1, result.float_top1 - self.most_top1_loss - 1e-9)
+            reached["top-1"] = result.top1 >= least
         return [figure for figure, met in reached.items() if not met]
 
 

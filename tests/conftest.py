@@ -29,9 +29,8 @@ def missing(reason):
 
 def program(name, variable):
     """A program on PATH, or where an environment variable points."""
-    return shutil.which(os.environ.get(variable, name)) or missing(
-        f"{name} is not installed (or set {variable})"
-    )
+    path = shutil.which(os.environ.get(variable, name))
+    return path or missing(f"{name} is not installed (or set {variable})")
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,9 @@ from convloom.host.audit import Conditions, judge, record
 from convloom.network.importer import import_model
 from convloom.network.nodes import Conv
 from convloom.settings import Input
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
 from tests.random_layers import layered_network, random_feeds
+from tests.random_networks import random_network
 
 
 def samples_for(net, count=8, seed=0, *, pictures=False):

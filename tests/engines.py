@@ -14,18 +14,15 @@ from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware import Hardware, Store
 from convloom.planner.tiled.search import Search
 from tests.designs import extreme_samples, project_for
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
 from tests.random_layers import layered_project
-
-
-def _pick(random, *choices):
-    return choices[random.integers(len(choices))]
+from tests.random_networks import pick, random_network
 
 
 def _window(random, net, x):
-    kernel = [int(min(size, _pick(random, 1, 3, 3, 2, 5))) for size in net.shape(x)[2:]]
-    stride = [_pick(random, 1, 1, 1, 2, 3) if size > 6 else 1 for size in net.shape(x)[2:]]
-    return {"kernel": kernel, "stride": stride, "dilation": _pick(random, 1, 1, 1, 2)}
+    kernel = [int(min(size, pick(random, 1, 3, 3, 2, 5))) for size in net.shape(x)[2:]]
+    stride = [pick(random, 1, 1, 1, 2, 3) if size > 6 else 1 for size in net.shape(x)[2:]]
+    return {"kernel": kernel, "stride": stride, "dilation": pick(random, 1, 1, 1, 2)}
 
 
 def _wide_step(random, net, x):
@@ -34,24 +31,24 @@ def _wide_step(random, net, x):
         case 0:
             return net.conv(x, channels, groups=channels, **_window(random, net, x))
         case 1:
-            groups = max(count for count in range(1, _pick(random, 3, 5, 33)) if channels % count == 0)
-            return net.conv(x, groups * _pick(random, 1, 2, 4, 8), groups=groups, **_window(random, net, x))
+            groups = max(count for count in range(1, pick(random, 3, 5, 33)) if channels % count == 0)
+            return net.conv(x, groups * pick(random, 1, 2, 4, 8), groups=groups, **_window(random, net, x))
         case 2:
             expanded = net.relu(net.conv(x, 24, 1))
             return net.add(x, net.conv(net.relu(net.conv(expanded, 24, groups=24)), channels, 1))
         case 3:
-            pool = _pick(random, net.max_pool, net.average_pool)
-            return pool(x, 3, stride=_pick(random, 1, 1, 2), pads=1)
+            pool = pick(random, net.max_pool, net.average_pool)
+            return pool(x, 3, stride=pick(random, 1, 1, 2), pads=1)
         case 4:
-            joined = net.concat(x, net.conv(x, _pick(random, 3, 8)), _pick(random, x, net.conv(x, 5, 1)))
+            joined = net.concat(x, net.conv(x, pick(random, 3, 8)), pick(random, x, net.conv(x, 5, 1)))
             return net.conv(net.max_pool(joined, 3, stride=1, pads=1), 16, 1)
-    return net.relu(net.conv(x, _pick(random, 7, 8, 16, 21, 32), **_window(random, net, x)))
+    return net.relu(net.conv(x, pick(random, 7, 8, 16, 21, 32), **_window(random, net, x)))
 
 
 def _wide_network(random):
     """Several blocks of channels, any input format, and sometimes two outputs."""
-    pixels = _pick(random, None, None, "rgb", "gray", "nv12")
-    channels = {None: _pick(random, 2, 4, 6, 19), "gray": 1}.get(pixels, 3)
+    pixels = pick(random, None, None, "rgb", "gray", "nv12")
+    channels = {None: pick(random, 2, 4, 6, 19), "gray": 1}.get(pixels, 3)
     sizes = random.integers(4, 12, 2) * 2 + (random.integers(2, size=2) if pixels != "nv12" else 0)
     net = Net((1, channels, *sizes.tolist()), random.integers(1 << 32))
     x = net.input if random.random() < 0.25 else net.conv(net.input, 16, **_window(random, net, net.input))
@@ -59,7 +56,7 @@ def _wide_network(random):
     last = net.dense(net.flatten(x), 9) if np.prod(net.shape(x)[2:]) < 100 else net.conv(x, 6, 1)
     settings = {"pixels": pixels, "mean": [120, 100, 90][:channels], "std": 60}
     if pixels == "nv12":
-        settings |= {"trained_on": "rgb", "mean": _pick(random, 120, [120, 300, -20])}
+        settings |= {"trained_on": "rgb", "mean": pick(random, 120, [120, 300, -20])}
     return net, [last, made[0]] if random.random() < 0.3 else last, {"input": settings} if pixels else {}
 
 
@@ -70,7 +67,7 @@ def random_engine_project(seed, folder):
     net, outputs, overrides = (
         _wide_network(random) if seed % 2 else (random_network(seed, joins=True), None, {})
     )
-    overrides |= {"architecture": "tiled", "board": _pick(random, "zcu102", "zc706", "u250")}
+    overrides |= {"architecture": "tiled", "board": pick(random, "zcu102", "zc706", "u250")}
     overrides["budget"] = dict.fromkeys(("dsp", "bram18", "uram", "lut"), "100%")
     if random.random() < 0.3:
         bits = {"weight_bits": random.integers(2, 9), "activation_bits": random.integers(3, 17)}
@@ -80,23 +77,23 @@ def random_engine_project(seed, folder):
 
 def cramped_engine(numbers, random, bytes_per_cycle=16.0):
     program = numbers.program
-    array = Array.of(program, pixels=int(random.integers(1, 7)), parts=_pick(random, 1, 2, 4))
+    array = Array.of(program, pixels=int(random.integers(1, 7)), parts=pick(random, 1, 2, 4))
     array = replace(array, fabric_pixels=int(numbers.weight_bits <= 4 and array.pixels % 2))
     widest = max(array.block_words(op, 1) for op in program.operations)
     hardware = Hardware(
         numbers=numbers,
         array=array,
-        weight_ports=_pick(random, 1, 2, 4),
+        weight_ports=pick(random, 1, 2, 4),
         maps=Store(16, Place.BRAM),
-        ring=Store(max(16, 2 << (widest - 1).bit_length()) * _pick(random, 1, 2, 8), Place.BRAM),
-        buffer=Store(_pick(random, 32, 64), Place.LUTS),
+        ring=Store(max(16, 2 << (widest - 1).bit_length()) * pick(random, 1, 2, 8), Place.BRAM),
+        buffer=Store(pick(random, 32, 64), Place.LUTS),
         partials=True,
         bytes_per_cycle=bytes_per_cycle,
     )
     while not Engine.plan(hardware, {}):
         hardware = replace(hardware, maps=Store(hardware.maps.depth * 3 // 2, Place.BRAM))
         assert hardware.maps.depth < 1 << 16
-    depth = hardware.maps.depth * _pick(random, 1, 2, 4, 8)
+    depth = hardware.maps.depth * pick(random, 1, 2, 4, 8)
     return Engine.plan(replace(hardware, maps=Store(depth, Place.BRAM)), {})
 
 
@@ -105,7 +102,7 @@ def on_cramped_engine(seed):
 
     def fastest(search, budget):
         random = np.random.default_rng([seed, 3])
-        return cramped_engine(_pick(random, *search.numbers[:2]), random, search.bytes_per_cycle)
+        return cramped_engine(pick(random, *search.numbers[:2]), random, search.bytes_per_cycle)
 
     return mock.patch.multiple(Search, fastest=fastest, curve=lambda *_: [], bound_cycles=lambda *_: 1)
 

@@ -18,7 +18,7 @@ class _Reader(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def by_onnxruntime(net, folder, form="QDQ", activations="QInt8", weights="QInt8", **options):
+def by_onnxruntime(net, folder, form="QDQ", activations="QInt8", **options):
     """The path of `net` as onnxruntime's static quantizer leaves it."""
     quantization.quantize_static(
         net.save(folder / "float.onnx"),
@@ -26,7 +26,7 @@ def by_onnxruntime(net, folder, form="QDQ", activations="QInt8", weights="QInt8"
         _Reader(net),
         quant_format=quantization.QuantFormat[form],
         activation_type=quantization.QuantType[activations],
-        weight_type=quantization.QuantType[weights],
+        weight_type=quantization.QuantType.QInt8,
         **options,
     )
     return folder / "quantized.onnx"

@@ -11,14 +11,14 @@ import numpy as np
 
 import convloom
 from convloom.network.runtime import run_onnx
-from tests.onnx_models import (
-    Net,
-    _pick,
-    _random_concat,
-    _random_conv,
-    _random_fork,
-    _random_pool,
-    _random_shuffle_unit,
+from tests.onnx_models import Net
+from tests.random_networks import (
+    pick,
+    random_concat,
+    random_conv,
+    random_fork,
+    random_pool,
+    random_shuffle_unit,
 )
 
 _MOST_VALUES = 6000  # in a map
@@ -31,22 +31,22 @@ def _small(net, x):
 
 
 def _same(net, x):
-    return net.conv(x, net.shape(x)[1], _pick(net.random, 1, 3))
+    return net.conv(x, net.shape(x)[1], pick(net.random, 1, 3))
 
 
 def transposed(net, x):
     random, x = net.random, _small(net, x)
-    groups = _pick(random, 1, 1, net.shape(x)[1])
-    kernel, stride, pad = _pick(random, (2, 2, 0), (3, 2, 1), (4, 2, 1), (3, (1, 2), 0), (2, 3, 0), (3, 1, 1))
+    groups = pick(random, 1, 1, net.shape(x)[1])
+    kernel, stride, pad = pick(random, (2, 2, 0), (3, 2, 1), (4, 2, 1), (3, (1, 2), 0), (2, 3, 0), (3, 1, 1))
     extra = [int(random.integers(step)) for step in np.broadcast_to(stride, 2)]
-    channels = groups if groups > 1 else _pick(random, 2, 5)
+    channels = groups if groups > 1 else pick(random, 2, 5)
     x = net.conv_transpose(x, channels, kernel, stride=stride, groups=groups, pads=pad, output_padding=extra)
-    return _pick(random, net.relu, net.prelu, net.batch_norm)(x)
+    return pick(random, net.relu, net.prelu, net.batch_norm)(x)
 
 
 def _resized(net, x, **form):
     x = _small(net, x)
-    factors = _pick(net.random, (2, 2), (2, 2), (3, 2), (1, 3), (1.5, 0.5))
+    factors = pick(net.random, (2, 2), (2, 2), (3, 2), (1, 3), (1.5, 0.5))
     sizes = [max(1, int(size * factor)) for size, factor in zip(net.shape(x)[2:], factors, strict=True)]
     return net.resize(x, *sizes, **form)
 
@@ -56,14 +56,14 @@ def nearest(net, x):
 
 
 def bilinear(net, x):
-    coordinates = _pick(net.random, "half_pixel", "asymmetric", "align_corners")
+    coordinates = pick(net.random, "half_pixel", "asymmetric", "align_corners")
     return _resized(net, x, mode="linear", coordinates=coordinates)
 
 
 def depth_to_space(net, x):
-    size = _pick(net.random, 2, 2, 3)
-    x = net.conv(_small(net, x), size * size * _pick(net.random, 1, 2), 1)
-    return net.op("DepthToSpace", x, blocksize=size, mode=_pick(net.random, "DCR", "CRD"))
+    size = pick(net.random, 2, 2, 3)
+    x = net.conv(_small(net, x), size * size * pick(net.random, 1, 2), 1)
+    return net.op("DepthToSpace", x, blocksize=size, mode=pick(net.random, "DCR", "CRD"))
 
 
 def space_to_depth(net, x):
@@ -72,17 +72,17 @@ def space_to_depth(net, x):
 
 
 def slope(net, x):
-    x = _pick(net.random, _same, lambda net, x: net.batch_norm(x))(net, x)
+    x = pick(net.random, _same, lambda net, x: net.batch_norm(x))(net, x)
     return (
         net.prelu(x)
         if net.random.random() < 0.5
-        else net.op("LeakyRelu", x, alpha=_pick(net.random, 0.1, 0.01))
+        else net.op("LeakyRelu", x, alpha=pick(net.random, 0.1, 0.01))
     )
 
 
 def table(net, x):
     x = _same(net, x) if net.random.random() < 0.7 else x
-    match _pick(net.random, "Sigmoid", "Tanh", "HardSwish", "Elu", "SiLU", "spelled"):
+    match pick(net.random, "Sigmoid", "Tanh", "HardSwish", "Elu", "SiLU", "spelled"):
         case "SiLU":
             return net.multiply(x, net.op("Sigmoid", x))
         case "spelled":
@@ -93,20 +93,20 @@ def table(net, x):
 
 def squeeze_and_excite(net, x):
     squeezed = net.relu(net.conv(net.global_average_pool(x), 4, 1))
-    gate = net.op(_pick(net.random, "Sigmoid", "HardSigmoid"), net.conv(squeezed, net.shape(x)[1], 1))
-    return net.multiply(*_pick(net.random, (x, gate), (gate, x)))
+    gate = net.op(pick(net.random, "Sigmoid", "HardSigmoid"), net.conv(squeezed, net.shape(x)[1], 1))
+    return net.multiply(*pick(net.random, (x, gate), (gate, x)))
 
 
 def broadcast(net, x):
     if net.random.random() < 0.5:
         return net.multiply(x, net.op("Sigmoid", net.conv(x, 1)))
-    return net.add(x, _same(net, net.op("ReduceMean", x, [_pick(net.random, 2, 3)])))
+    return net.add(x, _same(net, net.op("ReduceMean", x, [pick(net.random, 2, 3)])))
 
 
 def branches(net, x):
-    kind = _pick(net.random, "Sub", "Sub", "Mul", "Max", "Min")
+    kind = pick(net.random, "Sub", "Sub", "Mul", "Max", "Min")
     other = net.clip(_same(net, x), -1, 1) if kind == "Mul" else _same(net, x)
-    return net.op(kind, *_pick(net.random, (x, other), (other, x)))
+    return net.op(kind, *pick(net.random, (x, other), (other, x)))
 
 
 def matrix_product(net, x):
@@ -124,7 +124,7 @@ def matrix_product(net, x):
 
 def second_input(net, x):
     name, (_, channels, height, width) = f"input{len(net.inputs)}", net.shape(x)
-    match _pick(net.random, "added", "joined", "vector"):
+    match pick(net.random, "added", "joined", "vector"):
         case "added":
             return net.add(x, net.another_input(name, net.shape(x)))
         case "joined":
@@ -136,14 +136,14 @@ LAYERS = {
     layer.__name__.removeprefix("_random_"): layer
     for layer in (
         *(transposed, nearest, bilinear, depth_to_space, space_to_depth, slope, table, squeeze_and_excite),
-        *(broadcast, branches, matrix_product, second_input, _random_concat, _random_shuffle_unit),
+        *(broadcast, branches, matrix_product, second_input, random_concat, random_shuffle_unit),
     )
 }
 
 
-def random_feeds(net, count=8, seed=0):
+def random_feeds(net, count=8):
     """Samples by input name."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     return {
         entry.name: random.standard_normal((count, *net.shape(entry.name)[1:]), np.float32)
         for entry in net.inputs
@@ -154,14 +154,14 @@ def layered_network(seed, kinds=tuple(LAYERS), *, most_layers=3):
     """A Net of some of the named LAYERS, and the names of its one or two outputs."""
     random = np.random.default_rng([seed, 7])
     while True:
-        net = Net((1, _pick(random, 1, 3, 4), *random.integers(4, 10, 2).tolist()), random.integers(1 << 32))
+        net = Net((1, pick(random, 1, 3, 4), *random.integers(4, 10, 2).tolist()), random.integers(1 << 32))
         chosen = [kinds[seed % len(kinds)], *random.choice(kinds, random.integers(most_layers))]
-        made = [net.conv(net.input, _pick(random, 3, 4, 6))]
+        made = [net.conv(net.input, pick(random, 3, 4, 6))]
         for kind in random.permutation(chosen):
             made.append(LAYERS[kind](net, made[-1]))
             if random.random() < 0.4:
-                made.append(_pick(random, _random_conv, _random_pool, _random_fork)(net, made[-1]))
-        outputs = [net.conv(made[-1], 3, _pick(random, 1, 3))]
+                made.append(pick(random, random_conv, random_pool, random_fork)(net, made[-1]))
+        outputs = [net.conv(made[-1], 3, pick(random, 1, 3))]
         outputs += [net.conv(made[0], 2, 1)] if random.random() < 0.3 else []
         feeds = {name: samples[:, None] for name, samples in random_feeds(net, 4).items()}
         result = run_onnx(net.model(outputs).SerializeToString(), feeds)[outputs[0]]

@@ -53,7 +53,7 @@ class Verdict(NamedTuple):
     reached: set[str]  # the names of the functions whose bodies were read
 
 
-def check_subset(hls: Path, vendor: Path, flags: Sequence[str], top: str = "accelerator") -> Verdict:
+def check_subset(hls: Path, vendor: Path, flags: Sequence[str]) -> Verdict:
     """`vendor` holds ap_int.h; `flags` tell libclang where the compiler's own headers are."""
     arguments = ["-std=c++14", "-isystem", str(vendor), *flags]
     unit = cindex.Index.create().parse(str(hls / "accelerator.cpp"), arguments)
@@ -61,7 +61,7 @@ def check_subset(hls: Path, vendor: Path, flags: Sequence[str], top: str = "acce
     if errors:
         raise ValueError("\n".join(errors))
     walk = _Walk(hls, vendor)
-    walk.visit_function(_find_definition(unit.cursor, top))
+    walk.visit_function(_find_definition(unit.cursor, "accelerator"))
     return Verdict(sorted(walk.violations), walk.reached)
 
 

@@ -27,9 +27,8 @@ def csim(folder, *variables):
 @pytest.mark.parametrize("name", CASES)
 def test_case(shared, amd_headers, tmp_path, name):
     case = CASES[name]
-    convloom.build(
-        case.load(shared), tmp_path / "built"
-    )  # which audits it, and warns if that differs from the plan
+    # The build audits it, and warns if that differs from the plan.
+    convloom.build(case.load(shared), tmp_path / "built")
     design = convloom.Design.open(shutil.move(tmp_path / "built", tmp_path / "moved"))
     assert case.misses(design.plan["cycles_per_frame"], design.evaluate()) == []
 
@@ -67,6 +66,5 @@ def test_resnet8_in_depth(shared, tmp_path):
     assert audit.passed
     assert disagreements(audit, design.plan) == []
     least = least_depths(recording.timetable, doubled)
-    assert sum(fifo.bits * fifo.depth for fifo in audit.fifos) < 2 * sum(
-        f.bits * least[f.name] for f in audit.fifos
-    )
+    least_bits = sum(fifo.bits * least[fifo.name] for fifo in audit.fifos)
+    assert sum(fifo.bits * fifo.depth for fifo in audit.fifos) < 2 * least_bits

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from convloom.documents import parse_yaml, validate
+from convloom.documents import parse_yaml
 from convloom.errors import ConvloomWarning, ProjectError
 from convloom.overrides import assignments
 from convloom.planner.boards import Board, built_in_boards, find_board
 from convloom.settings import Settings
+from convloom.validation import validate
 
 Sweep = Mapping[str, Sequence[Any]]
 """The values of each dotted key. `bits` is short for both widths, and the board "all" for the built-in ones."""

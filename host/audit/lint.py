@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from convloom.host.audit.findings import Finding
+from convloom.host.audit.interface import read_text
 from convloom.host.audit.outline import Block, Declaration, Kind, Outline, PragmaLine, outline
 from convloom.host.audit.pragma_options import FORMS, NUMERIC, Value, check_form, fault, suggestion
 from convloom.host.audit.pragmas import Pragma, parse_pragma, split_pragma
@@ -77,10 +78,6 @@ def lint(folder: Path) -> list[Finding]:
     return sorted(findings, key=lambda finding: (finding.file, finding.line))
 
 
-def _read_text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
-
-
 def _read_design(folder: Path) -> Iterator[tuple[str, Source, Outline]]:
     """The sources in hls/, kernels/ and engine/, and what they include: a vendor's project folder has stale copies."""
     hls = Path(os.path.normpath(folder.absolute() / "hls"))
@@ -99,7 +96,7 @@ def _read_design(folder: Path) -> Iterator[tuple[str, Source, Outline]]:
         relative = path.relative_to(hls)
         if relative.parts[0] in _NOT_SYNTHESIZED:
             continue
-        text = _read_text(path)
+        text = read_text(path)
         if path.suffix not in _SUFFIXES and "pragma" not in text:  # a table of weights
             continue
         file = f"hls/{relative.as_posix()}"
@@ -113,10 +110,8 @@ def _read_design(folder: Path) -> Iterator[tuple[str, Source, Outline]]:
 
 
 def _top_name(folder: Path) -> str:
-    script = folder / "hls" / "run_hls.tcl"
-    match = (
-        re.search(r"^[ \t]*set_top\s+(\w+)", _read_text(script), re.MULTILINE) if script.is_file() else None
-    )
+    script = read_text(folder / "hls" / "run_hls.tcl")
+    match = re.search(r"^[ \t]*set_top\s+(\w+)", script, re.MULTILINE)
     return match[1] if match else _DEFAULT_TOP
 
 

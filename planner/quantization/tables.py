@@ -17,9 +17,8 @@ def lookup(node: Pointwise, site: Site) -> Lookup:
     results = node.reference(values.reshape(1, 1, -1, 1)).ravel()
     (defined,) = np.nonzero(~np.isnan(results))
     if len(defined):
-        results = results[
-            defined[np.searchsorted(defined, np.arange(len(results))).clip(max=len(defined) - 1)]
-        ]
+        following = np.searchsorted(defined, np.arange(len(results))).clip(max=len(defined) - 1)
+        results = results[defined[following]]
     return Lookup(
         name=node.name,
         inputs=node.inputs,

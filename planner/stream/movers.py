@@ -279,9 +279,9 @@ class PickChannels(Stage):
     @property
     def _sides(self) -> tuple[Steps, Steps]:
         kept = max(self.first_kept, self.pad_beats)
-        return np.arange(self.in_beats) + kept - self.first_kept, np.arange(
-            self.out_beats
-        ) + kept - self.pad_beats
+        reads = np.arange(self.in_beats) + kept - self.first_kept
+        writes = np.arange(self.out_beats) + kept - self.pad_beats
+        return reads, writes
 
     @cached_property
     def _steps(self) -> int:

@@ -29,9 +29,8 @@ class StreamPlanner:
     def weights_fit(self) -> bool:
         """Whether the budget could hold them if it held nothing else."""
         layers = (node for node in self._request.model.graph.nodes if isinstance(node, QuantizedConv))
-        return sum(node.weights.size * node.weight_bits for node in layers) <= most_rom_bits(
-            self._request.budget
-        )
+        weight_bits = sum(node.weights.size * node.weight_bits for node in layers)
+        return weight_bits <= most_rom_bits(self._request.budget)
 
     def _searches(self, board: Board, budget: Resources, pins: Mapping[str, LanePins]) -> Iterator[Search]:
         model = self._request.model

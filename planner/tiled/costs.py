@@ -83,9 +83,8 @@ def _routing_luts(numbers: Numbers, array: Array) -> int:
     reads = array.read_lanes * multiplexer_luts(array.banks + 1, word_bits)
     writes = array.banks * multiplexer_luts(array.pixels, word_bits) + multiplexer_luts(2, word_bits)
     addresses = array.banks * (multiplexer_luts(array.read_lanes, _COUNTER_BITS) + 2 * _COUNTER_BITS)
-    addresses += (array.read_lanes + 2) * _COUNTER_BITS * bool(
-        numbers.shortcuts
-    ) + 3 * _COUNTER_BITS * array.skips
+    addresses += (array.read_lanes + 2) * _COUNTER_BITS * bool(numbers.shortcuts)
+    addresses += 3 * _COUNTER_BITS * array.skips
     serialize = multiplexer_luts(2, (array.pixels + 2) * array.channels * numbers.out_bits)
     return reads + writes + addresses + array.read_lanes * 3 * _COUNTER_BITS + serialize
 
@@ -100,16 +99,9 @@ def logic_cost(numbers: Numbers, array: Array, ports: int, partials: bool) -> Re
     )
     buses = [*readers, numbers.map_bus_bits, numbers.result_bus_bits, SCHEDULE_BUS_BITS]
     counter = 1 << _COUNTER_BITS
-    control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(
-        *[counter]
-        * (
-            24
-            + numbers.runs
-            + 4 * numbers.shuffles
-            + 2 * bool(numbers.shortcuts)
-            + bool(numbers.lookup_depth)
-        )
-    )
+    compute_counters = 24 + numbers.runs + 4 * numbers.shuffles
+    compute_counters += 2 * bool(numbers.shortcuts) + bool(numbers.lookup_depth)
+    control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(*[counter] * compute_counters)
     return total(
         [
             _array_cost(numbers, array),

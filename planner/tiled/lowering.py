@@ -130,17 +130,12 @@ class _Lowering:
             return None
         choices = []
         for own, other in (0, 1), (1, 0):
-            host, (source, slots) = (
-                self._host(node, node.inputs[own], views[own]),
-                views[other].source(self._channels),
-            )
-            if host and host.filter and not host.shortcut and len(source.runs) == 1:
-                aligned = (
-                    np.array_equal(host.filter.output_slots, slots) and source.blocks == host.output.blocks
-                )
-                choices += [
-                    (host.bundle_inputs * host.window.taps, own, other, host, source, slots)
-                ] * aligned
+            host = self._host(node, node.inputs[own], views[own])
+            source, slots = views[other].source(self._channels)
+            if not (host and host.filter and not host.shortcut and len(source.runs) == 1):
+                continue
+            if np.array_equal(host.filter.output_slots, slots) and source.blocks == host.output.blocks:
+                choices.append((host.bundle_inputs * host.window.taps, own, other, host, source, slots))
         if not choices:
             return None
         _, own, other, host, source, slots = max(choices)
@@ -275,9 +270,8 @@ class _Lowering:
             if port.tensor != tensor
             for map in self._views[port.tensor].maps
         }
-        if {self._frame_map, *read, *others}.intersection(view.maps) or any(
-            map.stored_as for map in view.maps
-        ):
+        taken = {self._frame_map, *read, *others}
+        if any(map in taken or map.stored_as for map in view.maps):
             name = tensor if tensor != self._graph.input.tensor else self._graph.nodes[0].name
             view = self._mover.copy(name, view, bits)
         return Result(view.places, bits)

@@ -62,9 +62,8 @@ class _Lister:
         self._segment = residency.segments[0]
         self.schedule = Schedule()
         self._last_use = np.full(hardware.maps.depth, -1)  # for each address, a pass
-        self._fetched: dict[
-            BufferKey, tuple[Region, Held, int]
-        ] = {}  # the last tile, and which copy holds it
+        # The last tile, and which copy holds it.
+        self._fetched: dict[BufferKey, tuple[Region, Held, int]] = {}
         self._streamed: dict[Chunk, range] = {}
         self._stream_words = 0
         self._looked_up: Operation | None = None  # whose table the engine holds

@@ -116,10 +116,9 @@ class Work:
 
     @property
     def zone(self) -> tuple[int, int]:
-        rows, columns = self.operation.zone_rows, self.operation.zone_columns
-        return bisect_right(rows, self.region.rows.start) - 1, bisect_right(
-            columns, self.region.columns.start
-        ) - 1
+        row = bisect_right(self.operation.zone_rows, self.region.rows.start) - 1
+        column = bisect_right(self.operation.zone_columns, self.region.columns.start) - 1
+        return row, column
 
     def skipped_edges(self, array: Array) -> tuple[bool, bool]:
         top, bottom = array.skipped_edges(self.operation)
@@ -154,9 +153,7 @@ class Pass:
 class Schedule:
     passes: list[Pass] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
-    chunks: list[tuple[Chunk, int]] = field(
-        default_factory=list
-    )  # the stream of weights, with each one's words
+    chunks: list[tuple[Chunk, int]] = field(default_factory=list)  # the weight stream, with each one's words
     group_starts: list[int] = field(default_factory=list)
     groups_of: dict[Map, range] = field(default_factory=dict)  # for each map in external memory
 

@@ -307,9 +307,8 @@ class Front:
 
 def front(hardware: Hardware, homes: Homes, root: Operation, tiles: Tile) -> Front:
     cost = estimate(hardware, homes, root, tiles)
-    addresses, cycles, possible = np.broadcast_arrays(
-        cost.addresses, cost.cycles(hardware), cost.possible, tiles.rows
-    )[:3]
+    figures = cost.addresses, cost.cycles(hardware), cost.possible
+    addresses, cycles, possible, _ = np.broadcast_arrays(*figures, tiles.rows)
     order = np.flatnonzero(possible)
     order = order[np.lexsort((cycles[order], addresses[order]))]
     fastest = np.minimum.accumulate(cycles[order])

@@ -79,9 +79,8 @@ def test_the_offered_setting_gives_what_the_warning_says(tmp_path, narrow):
     project = project_for(three_layers(), tmp_path, narrow)
     with pytest.warns(ConvloomWarning, match="accuracy (has collapsed|is low)") as caught:
         check_accuracy(*prepared(project))
-    options, promised = re.search(
-        r"With (.*) the same samples reach ([\d.]+) dB", str(caught[0].message)
-    ).groups()
+    offer = re.search(r"With (.*) the same samples reach ([\d.]+) dB", str(caught[0].message))
+    options, promised = offer.groups()
     base = {"board": "kv260", "calibration": project.calibration} | narrow
     mended = convloom.load(tmp_path / "model.onnx", [base, *shlex.split(options)[1::2]])
     with warnings.catch_warnings(action="error"):

@@ -4,6 +4,7 @@ import pytest
 
 import convloom
 from tests.designs import project_for
+from tests.host.residual import residual_block
 from tests.onnx_models import Net
 from tests.vendor.tools import HERE, import_file
 
@@ -31,6 +32,12 @@ def targets(examples, tiled_example, tmp_path_factory):
         project = project_for(net, folder, {"budget.dsp": 12} | overrides, outputs=outputs)
         built[name] = convloom.build(project, folder / name).folder
     return examples | built
+
+
+@pytest.fixture(scope="session")
+def residual_example(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("residual")
+    return convloom.build(residual_block(folder), folder / "built").folder
 
 
 @pytest.fixture

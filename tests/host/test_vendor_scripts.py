@@ -237,9 +237,8 @@ def test_more_ports_than_a_switch_has_go_through_several():
         for pin in side
     ]
     cells = {name for name, _, _ in design.cells}
-    assert sorted(expected) == sorted(
-        pin for bus in design.buses for pin in bus if pin.split("/")[0] in cells
-    )
+    wired = [pin for bus in design.buses for pin in bus if pin.split("/")[0] in cells]
+    assert sorted(wired) == sorted(expected)
 
 
 def test_each_zynq_board_has_its_processor():

@@ -11,7 +11,8 @@ from convloom.errors import ModelError
 from convloom.network.importer import describe_model, files, import_model
 from convloom.settings import Input
 from tests.network.importing import kinds, refusal
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
+from tests.random_networks import random_network
 
 
 @pytest.fixture

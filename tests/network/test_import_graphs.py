@@ -160,9 +160,8 @@ def test_names_are_unique_and_do_not_depend_on_the_cut(tmp_path):
     assert [node.name for node in graph.nodes] == names
     assert (graph.input.name, graph.input.tensor) == ("input", "input_2")
     assert list(describe_model(tmp_path / "net.onnx").layer_names) == names
-    assert [node.name for node in import_model(tmp_path / "net.onnx", Input(), ["123"]).graph.nodes] == names[
-        :2
-    ]
+    cut = import_model(tmp_path / "net.onnx", Input(), ["123"])
+    assert [node.name for node in cut.graph.nodes] == names[:2]
 
 
 def test_unsorted_nodes_and_initializers_listed_as_inputs(tmp_path):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.network.importing import checked, kinds
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
+from tests.random_networks import random_network
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from convloom.network.importer import import_model, limits
 from convloom.network.importer.operators import OPERATORS
 from convloom.settings import Input
 from tests.network.importing import assert_matches, checked, kinds
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
+from tests.random_networks import random_network
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operators.md"
 

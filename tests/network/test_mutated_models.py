@@ -14,65 +14,61 @@ from convloom.network.importer.operators import OPERATORS
 from convloom.planner.quantization import quantize
 from convloom.settings import Input, Settings
 from tests.random_layers import LAYERS, layered_network
+from tests.random_networks import pick
 
 INTEGERS = [-(2**62), -7, -1, 0, 1, 2, 3, 5, 64, 2**31, 2**62]
 REALS = [0.0, -1.0, 1e-38, 1e30, np.inf, np.nan]
 
 
-def pick(random, choices):
-    return choices[random.integers(len(choices))]
-
-
 def change_attribute(graph, random):
-    attribute = pick(random, [each for node in graph.node for each in node.attribute])
+    attribute = pick(random, *[each for node in graph.node for each in node.attribute])
     if attribute.ints and random.random() < 0.2:
         attribute.ints.pop()
     elif attribute.ints:
-        attribute.ints[random.integers(len(attribute.ints))] = pick(random, INTEGERS)
+        attribute.ints[random.integers(len(attribute.ints))] = pick(random, *INTEGERS)
     elif attribute.type == attribute.INT:
-        attribute.i = pick(random, INTEGERS)
+        attribute.i = pick(random, *INTEGERS)
     elif attribute.type == attribute.FLOAT:
-        attribute.f = pick(random, REALS)
+        attribute.f = pick(random, *REALS)
     else:
         attribute.s = b"\xff?"
 
 
 def add_attribute(graph, random):
-    node = pick(random, graph.node)
+    node = pick(random, *graph.node)
     if names := OPERATORS[node.op_type].attributes:
         value = pick(
-            random, [pick(random, INTEGERS), [pick(random, INTEGERS)] * 2, pick(random, REALS), "VALID"]
+            random, pick(random, *INTEGERS), [pick(random, *INTEGERS)] * 2, pick(random, *REALS), "VALID"
         )
-        node.attribute.append(helper.make_attribute(pick(random, names), value))
+        node.attribute.append(helper.make_attribute(pick(random, *names), value))
 
 
 def change_constant(graph, random):
-    tensor = pick(random, graph.initializer)
+    tensor = pick(random, *graph.initializer)
     values = numpy_helper.to_array(tensor).copy()
     if random.random() < 0.4 or not values.size:
-        values = pick(random, [values.ravel(), values.T, values[None], values.ravel()[:0], values * 0])
+        values = pick(random, values.ravel(), values.T, values[None], values.ravel()[:0], values * 0)
     else:
-        values.flat[random.integers(values.size)] = pick(
-            random, REALS if values.dtype.kind == "f" else INTEGERS
-        )
+        odd = REALS if values.dtype.kind == "f" else INTEGERS
+        values.flat[random.integers(values.size)] = pick(random, *odd)
     tensor.CopyFrom(numpy_helper.from_array(np.asarray(values), tensor.name))
 
 
 def change_operator(graph, random):
-    node = pick(random, graph.node)
-    node.op_type = pick(random, list(OPERATORS))
+    node = pick(random, *graph.node)
+    node.op_type = pick(random, *OPERATORS)
     if random.random() < 0.8:
         node.ClearField("attribute")
 
 
 def rewire(graph, random):
-    node = pick(random, graph.node)
+    node = pick(random, *graph.node)
     names = ["", *(each.output[0] for each in graph.node), *(each.name for each in graph.initializer)]
-    node.input[random.integers(len(node.input))] = pick(random, names)
+    node.input[random.integers(len(node.input))] = pick(random, *names)
 
 
 def change_input(graph, random):
-    pick(random, pick(random, graph.input).type.tensor_type.shape.dim).dim_value = pick(random, INTEGERS)
+    pick(random, *pick(random, *graph.input).type.tensor_type.shape.dim).dim_value = pick(random, *INTEGERS)
 
 
 MUTATIONS = change_attribute, add_attribute, change_constant, change_operator, rewire, change_input
@@ -83,7 +79,7 @@ def survives(original, random, path):
     file = onnx.ModelProto()
     file.CopyFrom(original)
     for _ in range(random.integers(1, 3)):
-        pick(random, MUTATIONS)(file.graph, random)
+        pick(random, *MUTATIONS)(file.graph, random)
     onnx.save(file, path)
     with contextlib.suppress(ConvloomError), warnings.catch_warnings(action="ignore"):
         model = import_model(path, Input(), None)

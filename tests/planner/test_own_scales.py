@@ -19,8 +19,8 @@ from tests.onnx_models import Net
 from tests.quantized_models import by_onnxruntime, layer_differences, run_file
 
 
-def kept(path, data, overrides=None, *, calibrated=False):
-    settings = convloom.load(path, overrides or {"board": "kv260"}).settings
+def kept(path, data, *, calibrated=False):
+    settings = convloom.load(path, {"board": "kv260"}).settings
     model = import_model(settings.model, settings.input, settings.outputs)
     samples = read_dataset(data, model.graph.input, settings.input).samples
     return keep_scales(model, samples if calibrated else None, settings), samples
@@ -76,8 +76,8 @@ def test_joins_and_tables_keep_their_scales(tmp_path, form):
     assert errors.mean() < 0.1
 
 
-def rounded(net, x, scale, zero=0, kind=np.int8):
-    return net.op("DequantizeLinear", net.op("QuantizeLinear", x, scale, kind(zero)), scale, kind(zero))
+def rounded(net, x, scale, zero=0):
+    return net.op("DequantizeLinear", net.op("QuantizeLinear", x, scale, np.int8(zero)), scale, np.int8(zero))
 
 
 def test_weights_with_a_zero_point_are_rounded_again_with_a_warning(tmp_path):
@@ -190,9 +190,8 @@ def test_qonnx_layers_keep_their_widths_and_step_where_the_model_does(tmp_path, 
     path = narrow_net(qonnx, weight_bits, bits, **kind).save(tmp_path / "qonnx.onnx")
     model, samples = kept(path, samples_for(twin, 64))
     layers = [node for node in model.graph.nodes if isinstance(node, QuantizedConv) and node.window.taps > 1]
-    assert [(node.weight_bits, node.input_bits) for node in layers] == [
-        (max(weight_bits, 2), max(bits, 2))
-    ] * 3
+    widths = max(weight_bits, 2), max(bits, 2)
+    assert [(node.weight_bits, node.input_bits) for node in layers] == [widths] * 3
     (expected,) = run_file(onnx.load(twin.save(tmp_path / "twin.onnx")), model, samples)
     assert len(np.unique(expected)) > 1
     found = results(model, samples)

@@ -7,12 +7,8 @@ from convloom.host.toolchain import find_compiler
 from convloom.planner.packing import output_packing, pixel_packing, quad_packing
 
 TEMPLATES = Path(hls_templates.__file__).parent
-PAIR_WIDTHS = [
-    (8, 8, False),
-    (8, 8, True),
-    (7, 8, False),
-    (8, 10, False),
-]  # weight, input, has the lowest weight
+# Weight bits, input bits, and whether a weight has the lowest code.
+PAIR_WIDTHS = [(8, 8, False), (8, 8, True), (7, 8, False), (8, 10, False)]
 QUAD_WIDTHS = [(4, 4, False), (4, 4, True), (3, 6, False), (6, 3, False)]
 
 

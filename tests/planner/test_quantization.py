@@ -10,7 +10,8 @@ from convloom.network.importer import import_model
 from convloom.network.nodes import convolve
 from convloom.network.quantized import signed_bits
 from convloom.planner.quantization import quantize
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
+from tests.random_networks import random_network
 
 
 def accuracy_db(model, samples):

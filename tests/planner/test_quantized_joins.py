@@ -12,8 +12,9 @@ from convloom.network.nodes import MOVES
 from convloom.network.quantized import code_range
 from convloom.network.runtime import run_onnx
 from convloom.network.storage import load_model, model_files
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
 from tests.planner.test_quantization import accuracy_db
+from tests.random_networks import random_network
 
 CAMERA = {
     "input.pixels": "rgb",

@@ -13,7 +13,8 @@ from convloom.planner.resources import Resources, total
 from convloom.planner.stream.conv_layer import ConvLayer
 from convloom.planner.stream.options import UNLIMITED
 from convloom.planner.stream.search import ANY_RATE, Search
-from tests.onnx_models import Net, random_network
+from tests.onnx_models import Net
+from tests.random_networks import random_network
 
 costs = st.builds(Resources, *[st.integers(0, 9)] * 4)
 
@@ -29,9 +30,8 @@ def test_the_knapsack_equals_brute_force(groups, spare):
     if not fitting:
         assert picks is None
     else:
-        assert np.dot(total(group[pick] for group, pick in zip(groups, picks, strict=True)), prices) == min(
-            fitting
-        )
+        chosen = total(group[pick] for group, pick in zip(groups, picks, strict=True))
+        assert np.dot(chosen, prices) == min(fitting)
 
 
 @given(st.lists(costs, max_size=12))

@@ -67,9 +67,9 @@ class Builder:
 
     def suits(self, view: View, layout: Layout) -> bool:
         """Whether reading the view in `layout` meets the tensor's values in their own order."""
-        return view.shape is None or np.array_equal(
-            layout.to_image(view.index), self._positions(layout.shape)
-        )
+        if view.shape is None:
+            return True
+        return np.array_equal(layout.to_image(view.index), self._positions(layout.shape))
 
     def awaits(self, view: View) -> bool:
         """Whether this is the input, and no layer has shown its layout yet."""

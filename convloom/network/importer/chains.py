@@ -78,10 +78,14 @@ def _run(chain: _Chain, values: Tensor) -> Tensor:
 
 def _bends_only_at_zero(node: Node) -> bool:
     """Whether scaling its inputs by a positive number scales its result alike."""
-    return (
-        (isinstance(node, Eltwise) and node.operation != "product")
-        or (isinstance(node, Scale) and not node.offset.any())
-    ) and all(bound == 0 or math.isinf(bound) for bound in node.clip)
+    match node:
+        case Eltwise():
+            proportional = node.operation != "product"
+        case Scale():
+            proportional = not node.offset.any()
+        case _:
+            return False
+    return proportional and all(bound == 0 or math.isinf(bound) for bound in node.clip)
 
 
 def _as_slope(chain: _Chain) -> Node | None:

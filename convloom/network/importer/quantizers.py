@@ -21,9 +21,12 @@ from convloom.network.importer.source import MEASURES, label
 _INTEGER_INPUTS: dict[int, tuple[int, int]] = {TensorProto.INT8: (-128, 127), TensorProto.UINT8: (0, 255)}
 _QONNX = frozenset({"Quant", "IntQuant", "BipolarQuant"})
 _QUANTIZERS = _QONNX | QOPERATORS | {"QuantizeLinear", "DequantizeLinear"}
-_REFUSED = dict.fromkeys(
-    ("DynamicQuantizeLinear", "ConvInteger", "MatMulInteger"), "its scales are found while the model runs"
-) | dict.fromkeys(("MultiThreshold", "Trunc", "FloatQuant"), "of QONNX only Quant and BipolarQuant are read")
+_DYNAMIC = ("DynamicQuantizeLinear", "ConvInteger", "MatMulInteger")
+_OTHER_QONNX = ("MultiThreshold", "Trunc", "FloatQuant")
+_REFUSED = {
+    **dict.fromkeys(_DYNAMIC, "its scales are found while the model runs"),
+    **dict.fromkeys(_OTHER_QONNX, "of QONNX only Quant and BipolarQuant are read"),
+}
 # These do the same to codes and to real values.
 _MOVES = frozenset(
     {"Concat", "DepthToSpace", "Flatten", "Gather", "GlobalMaxPool", "Identity", "MaxPool", "Reshape"}

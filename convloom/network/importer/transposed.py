@@ -97,13 +97,10 @@ def _axes(call: Call, kernel: list[int]) -> list[_Axis]:
     rank = len(sizes)
     strides, dilations = call.attribute("strides", [1] * rank), call.attribute("dilations", [1] * rank)
     pads, extra = call.attribute("pads", [0] * 2 * rank), call.attribute("output_padding", [0] * rank)
-    mode, wanted = (
-        call.attribute("auto_pad", "NOTSET") or "NOTSET",
-        call.attribute("output_shape", [0] * rank),
-    )
-    if {len(strides), len(dilations), len(extra), len(wanted), len(pads) / 2} != {rank} or min(
-        pads + extra
-    ) < 0:
+    mode = call.attribute("auto_pad", "NOTSET") or "NOTSET"
+    wanted = call.attribute("output_shape", [0] * rank)
+    ranks = {len(strides), len(dilations), len(extra), len(wanted), len(pads) / 2}
+    if ranks != {rank} or min(pads + extra) < 0:
         raise InvalidError(f"its strides, dilations, pads or output sizes do not suit {rank}-D data")
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise InvalidError(f"its auto_pad, {mode!r}, is unknown")
