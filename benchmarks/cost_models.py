@@ -1,6 +1,6 @@
 """The error of the memory and multiplier models against real synthesis reports.
 
-    python benchmarks/cost_models.py REPORTS [--misses]
+python -m benchmarks.cost_models REPORTS [--misses]
 
 REPORTS is a folder with memories.csv, multipliers.csv, yosys_memories.csv and some csynth.rpt files.
 docs/cost-models.md describes them.

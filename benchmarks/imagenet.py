@@ -1,5 +1,7 @@
 """Top-1 of the integer reference beside the float model, which is fed the same frames.
 
+python -m benchmarks.imagenet PICTURES PROJECT...
+
 PICTURES is a clone of github.com/EliSchwartz/imagenet-sample-images: one picture for each class, named by its
 WordNet id. They are probably training pictures, so the figures serve only to compare with float.
 """
