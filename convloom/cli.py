@@ -249,11 +249,11 @@ def explore(
     if min_accuracy is not None and fps is None:
         raise ProjectError("--min-accuracy applies only to the answer to --fps", remedy="add --fps N")
     sweep = parse_sweep([*(f"board={names}" for names in board or ()), *(sweeps or ())])
-    if fps is not None:
-        sweep.setdefault("board", ["all"])
-    # A bare model has no board of its own, and must have one to load.
-    own_board = next(iter(built_in_boards())) if project.suffix.lower() == ".onnx" else None
-    loaded = _project(project, own_board, calibration, sets)
+    # A bare model has no board of its own, and needs one to load.
+    is_bare = project.suffix.lower() == ".onnx"
+    loaded = _project(project, next(iter(built_in_boards())) if is_bare else None, calibration, sets)
+    if fps is not None or is_bare:
+        sweep.setdefault("board", ["all", loaded.settings.board])
     result = exploration.explore(loaded, sweep, output, samples=samples, jobs=jobs, scheduler=scheduler)
     answer, problem = None, result.problem
     if fps is not None and not problem:

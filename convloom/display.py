@@ -205,45 +205,47 @@ def show_build(build: Build, folder: Path) -> None:
     console.print(f"Built {_cell(folder)}. Its README.md has the next steps.", style="bold")
 
 
-def show_exploration(result: Exploration, answer: Point | None, folder: Path) -> None:
-    console = _console()
-    has_others = any(point.others for point in result.front)
-    rows = (
-        (
+def _show_front(front: Sequence[Point]) -> None:
+    has_others = any(point.others for point in front)
+
+    def row(point: Point) -> tuple[object, ...]:
+        rate = point.frames_per_second
+        settings = (
             point.board,
             *[point.others] * has_others,
-            *(point.architecture, point.bits, f"{point.clock_mhz:g}", point.dsp_budget),
-            *(
-                f"{point.frames_per_second:,.1f}",
-                point.dsp,
-                point.bram18,
-                point.uram,
-                point.lut,
-                point.accuracy_text,
-            ),
+            point.bits,
+            f"{point.clock_mhz:g}",
+            point.dsp_budget,
         )
-        for point in result.front
-    )
+        resources = point.dsp, point.bram18, point.uram, point.lut
+        return *settings, f"{rate:.1f}" if rate < 1000 else round(rate), *resources, point.accuracy_text
+
+    figures = "Frames/s", "DSP", "BRAM18", "URAM", "LUT", "SQNR" if front[0].top1 is None else "Top-1"
+    headings = "Board", *["Settings"] * has_others, "Bits", "MHz", "Budget", *figures
+    _console().print(_table(headings, map(row, front), text_columns=1 + has_others))
+
+
+def show_exploration(result: Exploration, answer: Point | None, folder: Path) -> None:
+    console = _console()
     if result.front:
-        measure = "SQNR" if result.front[0].top1 is None else "Top-1"
-        figures = "Frames/s", "DSP", "BRAM18", "URAM", "LUT", measure
-        headings = "Board", *["Settings"] * has_others, "Design", "Bits", "MHz", "Budget", *figures
-        console.print(_table(headings, rows, text_columns=2 + has_others))
+        _show_front(result.front)
     console.print(
         f"Of {len(result.points):,} points, {sum(point.fits for point in result.points):,} fit and "
-        f"{len(result.front):,} are on the Pareto front. Bits are weights/activations, and the budget is in DSPs.\n"
-        f"Speed and resources are estimated. Accuracy is simulated, "
-        f"on {result.samples:,} {result.accuracy_data} samples."
+        f"{len(result.front):,} are on the Pareto front.\n"
+        "Bits are weights/activations, and the budget is in DSPs.\n"
+        "Speed and resources are estimated.\n"
+        f"Accuracy is simulated, on {result.samples:,} {result.accuracy_data} samples."
     )
     if result.resumed:
         console.print(f"An earlier sweep had finished {result.resumed:,} of the points.")
     console.print(f"Wrote {_cell(folder / CSV_FILE)} and {_cell(folder / PLOT_FILE)}.", soft_wrap=True)
     if answer:
+        settings = (
+            f"{answer.bits} bits, {answer.clock_mhz:g} MHz, budget.dsp={answer.dsp_budget} {answer.others}"
+        )
         console.print(
             f"The smallest board that is fast enough is the {_cell(answer.board)}: "
-            f"{answer.frames_per_second:,.1f} frames/s and {answer.accuracy_text} with {answer.bits} bits, "
-            f"{answer.clock_mhz:g} MHz, budget.dsp={answer.dsp_budget} {answer.others}".rstrip()
-            + ".",
+            f"{answer.frames_per_second:,.1f} frames/s and {answer.accuracy_text} with {_cell(settings.rstrip())}.",
             style="bold",
         )
 

@@ -1,7 +1,6 @@
 """A sweep's folder: the finished points, from which it resumes, and its results."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -25,7 +24,7 @@ class Store:
 
     def add(self, key: str, figures: Figures) -> None:
         self.figures[key] = figures
-        points = {key: asdict(each) for key, each in self.figures.items()}
+        points = {key: vars(each) for key, each in self.figures.items()}
         self.write(STORE_FILE, json.dumps({"format": STORE_FORMAT, "convloom_points": points}).encode())
 
     def write(self, name: str, content: bytes) -> None:

@@ -71,18 +71,24 @@ def test_results_survive_a_lost_worker_and_need_no_shared_files(
     design = convloom.build(project, tmp_path / "built")
     outputs, accuracy = design.run(pictures, jobs=1), design.evaluate(pictures, jobs=1)
     with cluster_in(tmp_path / "cluster", workers=2) as cluster:
-        # The workers stand in other folders, where this relative path leads nowhere.
-        remote = design.run("pictures", scheduler=cluster.address)
-        np.testing.assert_equal(remote, outputs)
+        hand_out = workers._Cluster.shared
+
+        def hide_and_hand_out(*arguments):
+            shutil.move(design.folder, tmp_path / "hidden")
+            return hand_out(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(workers._Cluster, "shared", hide_and_hand_out)
+            # The workers stand in other folders, where this relative path leads nowhere.
+            np.testing.assert_equal(design.run("pictures", scheduler=cluster.address), outputs)
+        assert all(list(cache.glob("*.bin")) for cache in cluster.caches), "each compiles for itself"
 
         def lose(count):
             if count == 20:
                 cluster.workers[0].kill()
-                shutil.move(design.folder, tmp_path / "hidden")
-                assert all(list(cache.glob("*.bin")) for cache in cluster.caches), "each compiles for itself"
 
         after_each_batch(monkeypatch, lose)
-        code, out, _ = run("eval", "built", "pictures", "--scheduler", cluster.address, "--json")
+        code, out, _ = run("eval", "hidden", "pictures", "--scheduler", cluster.address, "--json")
         assert (code, json.loads(out), cluster.workers[0].poll()) == (0, accuracy.to_json(), -9)
 
         design = convloom.Design.open(tmp_path / "hidden")
