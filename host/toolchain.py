@@ -19,7 +19,10 @@ from convloom.errors import CheckError, ToolError
 _SOURCE_SUFFIXES = (".cpp", ".hpp", ".h", ".inc")
 _NATIVE = "-march=native"
 # Not -O3: it unrolls the kernels' innermost loops before it can vectorize them.
-_VECTOR_FLAGS = _NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"
+_VECTOR_FLAGS = (
+    *(_NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"),
+    "-mprefer-vector-width=256",  # most of those loops are too short to fill wider vectors
+)
 _KEPT_BINARIES = 200
 _SHOWN_ERROR_LINES = 12
 
