@@ -109,9 +109,8 @@ def show_plan(plan: Plan) -> None:
     )
     if plan.reason:
         console.print(f"It is a {plan.architecture} design: {plan.reason}.")
-    gap = (
-        plan.pipeline.cycles if isinstance(plan, StreamPlan) else plan.cycles_per_frame
-    ) / plan.bound_cycles - 1
+    cycles = plan.pipeline.cycles if isinstance(plan, StreamPlan) else plan.cycles_per_frame
+    gap = cycles / plan.bound_cycles - 1
     console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
     if check := plan.loss_check:
         bits = " ".join(str(layer.weight_bits) for layer in plan.layers if layer.weight_bits)
