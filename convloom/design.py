@@ -17,6 +17,7 @@ from convloom.network.importer import import_model
 from convloom.network.quantized_model import Outputs, QuantizedModel
 from convloom.network.storage import load_model
 from convloom.planner.plan import PLAN_FORMAT
+from convloom.planner.resources import Resources
 from convloom.progress import working
 from convloom.running import Engine, Runner
 from convloom.settings import DataSource
@@ -51,6 +52,7 @@ class Design:
             plan = json.loads((path / PLAN_FILE).read_bytes())
             if plan["format"] > PLAN_FORMAT:
                 raise ProjectError(f"{folder} was built by a newer Convloom", remedy="upgrade Convloom")
+            Resources(**plan["budget"])  # which the audit needs
             return cls(path, plan, load_model(path / MODEL_FOLDER))
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise ProjectError(f"{folder} is damaged", cause=repr(error), remedy="build it again") from error

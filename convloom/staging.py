@@ -56,7 +56,12 @@ def write_file(target: Path, content: bytes) -> None:
 
 def _read_manifest(folder: Path) -> dict[str, str]:
     try:
-        return dict(json.loads((folder / MANIFEST_FILE).read_bytes())["convloom_files"])
+        manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if manifest["format"] > MANIFEST_FORMAT:
+            raise ProjectError(
+                f"{folder} was built by a newer Convloom", remedy="upgrade, or choose a new folder"
+            )
+        return dict(manifest["convloom_files"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ProjectError(
             f"{folder} exists, and Convloom did not make it", remedy="choose a new or empty folder"

@@ -125,3 +125,9 @@ def test_builds_at_once_share_an_empty_cache_and_one_that_is_stopped_cleans_up(t
     check_replaceable(tmp_path / "same", force=False)
     assert not list(tmp_path.rglob(".convloom-*"))
     assert all(path.stat().st_size for path in (tmp_path / "cache").glob("*.bin"))
+
+
+def test_a_newer_releases_folder_is_left_alone(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format": 2, "convloom_files": {}}')
+    with pytest.raises(ProjectError, match="newer Convloom"):
+        check_replaceable(tmp_path, force=True)
