@@ -42,32 +42,56 @@ struct Products {
     sums[high_sum] = sums[high_sum] + high;
   }
 
-  // In all that follow, `weight`, `operand` and `sum` are the first of one group of one pixel.
+  // In all that follow, `weight`, `pair`, `operand` and `sum` are the first of one group of one pixel.
 
-  // The first kPairedOutputs outputs, two to a DSP: they share an operand.
-  static void add_output_pairs(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums,
-                               int sum) {
+  // All pixels share the packed weights of the paired outputs.
+  static constexpr int kOutPairs = Config::kPairedOutputs / 2, kGroupPairs = kOutPairs * kDspLength;
+  static constexpr int kOutPairBits = Config::kOutputShift + kWeightBits + Config::kHasLowestWeight;
+  static constexpr bool kFewPairs = kOutPairs < 4;  // then a chain's links are the neighbours
+  using Pairs = Int<kOutPairBits>[larger(kGroups * kGroupPairs, 1)];
+
+  static void pack_outputs(const Weights& weights, Pairs& pairs) {
 #pragma HLS inline
-    constexpr int kShift = Config::kOutputShift, kChain = Config::kOutputChain, kPairs = Config::kPairedOutputs / 2;
-    constexpr int kPairBits = kShift + kWeightBits + Config::kHasLowestWeight;
-    for (int start = 0; start < kDspLength; start += kChain) {
+    for (int g = 0; g < kGroups; ++g) {
 #pragma HLS unroll
-      Int<2 * kShift> chains[larger(kPairs, 1)];
-#pragma HLS array_partition variable=chains type=complete dim=1
-      clear<2 * kShift>(chains);
-      for (int link = 0; link < kChain; ++link) {
+      for (int i = 0; i < kDspLength; ++i) {
 #pragma HLS unroll
-        const int i = start + link, row = weight + i * kOuts;
-        if (i >= kDspLength) continue;  // not break: a loop with one exit is sure to unroll
-        for (int o = 0; o < kPairs; ++o) {
+        const int row = (g * kLength + i) * kOuts;
+        for (int o = 0; o < kOutPairs; ++o) {
 #pragma HLS unroll
-          const Int<kPairBits> pair = pack<kPairBits, kShift, kWeightBits>(weights[row + o], weights[row + kPairs + o]);
-          chains[o] = mac<2 * kShift, kPairBits, kBits>(chains[o], pair, operands[operand + i]);
+          pairs[g * kGroupPairs + (kFewPairs ? o * kDspLength + i : i * kOutPairs + o)] =
+              pack<kOutPairBits, Config::kOutputShift, kWeightBits>(weights[row + o], weights[row + kOutPairs + o]);
         }
       }
-      for (int o = 0; o < kPairs; ++o) {
+    }
+  }
+
+  // The first kPairedOutputs outputs, two to a DSP: they share an operand.
+  static void add_output_pairs(const Pairs& pairs, int pair, const Operands& operands, int operand, Sums& sums, int sum) {
+#pragma HLS inline
+    constexpr int kShift = Config::kOutputShift, kChain = Config::kOutputChain;
+    constexpr int kApart = kFewPairs ? kOutPairs : 1, kAbreast = kFewPairs ? 1 : kOutPairs;
+    for (int first = 0; first < kApart; ++first) {
 #pragma HLS unroll
-        add_fields<kShift>(chains[o], sums, sum + o, sum + kPairs + o);
+      for (int start = 0; start < kDspLength; start += kChain) {
+#pragma HLS unroll
+        Int<2 * kShift> chains[kAbreast];
+#pragma HLS array_partition variable=chains type=complete dim=1
+        clear<2 * kShift>(chains);
+        for (int link = 0; link < kChain; ++link) {
+#pragma HLS unroll
+          const int i = start + link, row = pair + (first * kDspLength + i) * kAbreast;
+          // Not break: a loop with one exit is sure to unroll.
+          if (kDspLength % kChain != 0 && i >= kDspLength) continue;
+          for (int o = 0; o < kAbreast; ++o) {
+#pragma HLS unroll
+            chains[o] = mac<2 * kShift, kOutPairBits, kBits>(chains[o], pairs[row + o], operands[operand + i]);
+          }
+        }
+        for (int o = 0; o < kAbreast; ++o) {
+#pragma HLS unroll
+          add_fields<kShift>(chains[o], sums, sum + first + o, sum + kOutPairs + first + o);
+        }
       }
     }
   }
@@ -170,6 +194,9 @@ struct Products {
 #pragma HLS unroll
       weights[i] = row[i];
     }
+    Pairs pairs;
+#pragma HLS array_partition variable=pairs type=complete dim=1
+    if (Config::kPairedPixels < Config::kPixels) pack_outputs(weights, pairs);
     clear<Config::kSumBits>(sums);
     for (int p = 0; p < Config::kPixels; ++p) {
 #pragma HLS unroll
@@ -179,7 +206,7 @@ struct Products {
         const int operand = p * kPixelOperands + g * kLength;
         const int sum = p * kPixelSums + g * kOuts;
         if (p >= Config::kPairedPixels) {
-          if (Config::kPairedOutputs > 0) add_output_pairs(weights, weight, operands, operand, sums, sum);
+          add_output_pairs(pairs, g * kGroupPairs, operands, operand, sums, sum);
           add_lone(weights, weight, operands, operand, sums, sum);
         } else if (p % 2 == 0) {
           if (Config::kQuadOutputs > 0) add_quads(weights, weight, operands, operand, sums, sum);

@@ -33,6 +33,11 @@ def packings(node: QuantizedConv, operand_bits: int) -> Packings:
     return Packings(pixel_packing(*widths), output_packing(*widths), quad_packing(*widths), lowest)
 
 
+def _even_chain(packing: Packing, length: int) -> int:
+    """The shortest that needs no more chains than the longest would."""
+    return ceil_div(length, ceil_div(length, packing.chain)) if packing.chain and length else 1
+
+
 class Dots(NamedTuple):
     """Rows of DSPs that are alike. Each row gives `sums` dot products."""
 
@@ -211,6 +216,7 @@ class Convolve(Stage):
     def constants(self) -> dict[str, int]:
         folding = self.folding
         by_pixels, by_outputs, by_both, has_lowest_weight = folding.packings
+        dsp_length = folding.length - folding.lut_length
         return {
             "bits": folding.node.input_bits,
             "weight_bits": folding.node.weight_bits,
@@ -228,15 +234,15 @@ class Convolve(Stage):
             "slice_folds": self._slice_folds,
             "paired_pixels": folding.paired[0],
             "pixel_shift": by_pixels.shift,
-            "pixel_chain": max(1, min(by_pixels.chain, folding.length)),
+            "pixel_chain": _even_chain(by_pixels, dsp_length),
             "paired_outputs": folding.paired[1],
             "output_shift": by_outputs.shift,
-            "output_chain": max(1, min(by_outputs.chain, folding.length)),
+            "output_chain": _even_chain(by_outputs, dsp_length),
             "quad_outputs": folding.paired[2],
             "quad_shift": by_both.shift,
-            "quad_chain": max(1, min(by_both.chain, folding.length)),
+            "quad_chain": _even_chain(by_both, dsp_length),
             "has_lowest_weight": int(has_lowest_weight),
-            "dsp_length": folding.length - folding.lut_length,
+            "dsp_length": dsp_length,
         }
 
     def events(self) -> Events:
