@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from convloom.planner.knapsack import pareto
 from convloom.planner.lanes import Lanes
 from convloom.planner.resources import Resources
 from convloom.planner.stream.conv_grid import Counts, LaneGrid, lane_choices
-from convloom.planner.stream.convolve import Convolve, Folding
+from convloom.planner.stream.convolve import Convolve, Folding, packings
 from convloom.planner.stream.ends import Front, Sums, WindowNeed, requantizing_backs, window_fronts
 from convloom.planner.stream.options import (
     UNLIMITED,
@@ -26,15 +26,20 @@ from convloom.planner.stream.options import (
     least_of,
     shallow_fifo_cost,
 )
+from convloom.planner.stream.scaling import clamp_luts
 from convloom.settings import LanePins
 
 Flags = NDArray[np.bool_]
+KnownLanes = dict[Hashable, list[Lanes]]  # those that give unbeaten options
 
 _FIRST_BATCH_ROWS = 16
 
 
 class ConvLayer(Layer):
-    def __init__(self, node: QuantizedConv, pins: LanePins, operand_bits: int) -> None:
+    def __init__(
+        self, node: QuantizedConv, pins: LanePins, operand_bits: int, known: KnownLanes | None = None
+    ) -> None:
+        """Layers that share `known` search only once where they are alike."""
         super().__init__(node.name, node.inputs, node.name)
         self.node = node
         # Without a window, rows mean nothing: pixel lanes may run on from one into the next.
@@ -44,7 +49,8 @@ class ConvLayer(Layer):
         self._folding = functools.cache(lambda lanes: Folding(node, lanes, operand_bits))
         self._option = functools.cache(self._build)
         self._choices = lane_choices(node, self._window, pins)
-        self._operand_bits = operand_bits
+        self._operand_bits, self._pins = operand_bits, pins
+        self._known = {} if known is None else known
 
     @functools.cached_property
     def grid(self) -> LaneGrid:
@@ -55,6 +61,30 @@ class ConvLayer(Layer):
         return Resources(dsp=int(fast_enough[0]) + self._requantizers(demand)) if len(fast_enough) else None
 
     def options(self, demand: Demand, room: Resources) -> list[Option]:
+        key = self._kind(demand), demand.cycles, room
+        if key not in self._known:
+            offers = [
+                (cost, lanes)
+                for lanes in self._search(demand, room)
+                for option in self.with_lanes(lanes, demand)
+                for cost in option.costs
+            ]
+            unbeaten = sorted(pareto([cost for cost, _ in offers]))
+            self._known[key] = list(dict.fromkeys(offers[index][1] for index in unbeaten))
+        return [option for lanes in self._known[key] for option in self.with_lanes(lanes, demand)]
+
+    def _kind(self, demand: Demand) -> Hashable:
+        """All that the cost of its options depends on."""
+        node, scaling = self.node, self.node.requantizer
+        source, target = (demand.flows[tensor] for tensor in (self.inputs[0], self.name))
+        if scaling.bias.shape[:2] != (1, 1) or scaling.multiplier.shape[:2] != (1, 1):
+            return self, source, target  # its tables have zones
+        shapes = node.window, node.weights.shape, len(self._fill), scaling.bias.size, scaling.multiplier.size
+        widths = node.weight_bits, node.sum_bits, scaling.biased_bits, packings(node, self._operand_bits)
+        finish = clamp_luts(scaling.rounding, target.bits), scaling.negative_multiplier is None
+        return source, target, shapes, widths, finish, self._pins
+
+    def _search(self, demand: Demand, room: Resources) -> list[Lanes]:
         """Builds lanes in order of DSPs, and passes over those whose lower bounds are already beaten.
 
         The first options beat most rows by the array's cost alone, so the ends are priced a batch at a time.
@@ -64,7 +94,7 @@ class ConvLayer(Layer):
         bounds = grid.least_costs[rows] + Resources(dsp=self._requantizers(demand))
         rows, bounds = _hopeful(rows, bounds, _beyond(bounds, room))
         least_ends = self._end_bounds(demand)
-        options: list[Option] = []
+        tried: list[Lanes] = []
         front = np.empty((0, 4), np.int64)
         size = _FIRST_BATCH_ROWS
         while len(rows):
@@ -74,16 +104,15 @@ class ConvLayer(Layer):
             batch, whole = _hopeful(batch, whole, _beyond(whole, room) | _beaten(whole, front))
             found: list[Resources] = []
             while len(batch):
-                built = self.with_lanes(Lanes(*grid.lanes[batch[0]].tolist()), demand)
-                costs = [cost for option in built for cost in option.costs]
-                options += built
+                tried.append(Lanes(*grid.lanes[batch[0]].tolist()))
+                costs = [cost for option in self.with_lanes(tried[-1], demand) for cost in option.costs]
                 found += costs
                 batch, whole = _hopeful(batch[1:], whole[1:], _beaten(whole[1:], np.array(costs)))
             fresh = np.array([found[index] for index in pareto(found)], np.int64).reshape(-1, 4)
             rows, bounds = _hopeful(rows, bounds, _beaten(bounds, fresh))
             front = np.concatenate([front, fresh])
             size *= 2
-        return options
+        return tried
 
     def _end_bounds(self, demand: Demand) -> Callable[[Lanes], Resources]:
         """What the front and the back take at least. Each depends on only some of the lanes."""

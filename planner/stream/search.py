@@ -16,7 +16,7 @@ from convloom.planner.boards import Board
 from convloom.planner.knapsack import Prices, choose, pareto
 from convloom.planner.memories import Memory, most_rom_bits, placements
 from convloom.planner.resources import Resources, total
-from convloom.planner.stream.conv_layer import ConvLayer
+from convloom.planner.stream.conv_layer import ConvLayer, KnownLanes
 from convloom.planner.stream.layers import InputLayer, NodeLayer, OutputLayer
 from convloom.planner.stream.options import (
     SHALLOW_FIFO_BEATS,
@@ -74,9 +74,11 @@ class Search:
                 graph.input.tensor, graph.input.tensor, board.bus_bits, nv12=model.input.pixels == "nv12"
             )
         ]
+        known: KnownLanes = {}
         for node in graph.nodes:
             if isinstance(node, QuantizedConv):
-                self.layers.append(ConvLayer(node, pins.get(node.name, LanePins()), board.dsp_operand_bits))
+                own = pins.get(node.name, LanePins())
+                self.layers.append(ConvLayer(node, own, board.dsp_operand_bits, known))
             else:
                 self.layers.append(NodeLayer(node))
         for index, port in enumerate(graph.outputs):
