@@ -8,8 +8,9 @@ example: .venv/installed
 	$(BIN)/convloom build projects/fashion_resnet -o out/fashion_resnet
 	$(BIN)/convloom eval out/fashion_resnet
 
+# Each core runs its own tests, so NumPy's threads would only wait for one another.
 test: .venv/installed
-	$(BIN)/pytest -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """The real models: cycles, accuracy, and the C++ under every set of types."""
 
+import math
 import shutil
 
 import numpy as np
@@ -8,14 +9,16 @@ import pytest
 
 import convloom
 from convloom.crosscheck import disagreements
+from convloom.datasets import read_dataset
+from convloom.evaluation import compare
 from convloom.host.audit import Conditions, judge, least_depths, record
 from convloom.network.runtime import run_onnx
 from tests.cases import BUDGET_CASES, CASES
 from tests.designs import make_csim
 from tests.engines import tiled_differences
 
-# The others take minutes under AMD's types, so benchmarks/cases.py runs them.
-QUICK = "resnet8", "dscnn", "mnist"
+# The others are only planned and scored here. benchmarks/cases.py builds them all.
+BUILT = "resnet8", "dscnn", "mnist"
 
 
 def csim(folder, *variables):
@@ -24,7 +27,7 @@ def csim(folder, *variables):
 
 
 @pytest.mark.filterwarnings("error::convloom.ConvloomWarning")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", BUILT)
 def test_case(shared, amd_headers, tmp_path, name):
     case = CASES[name]
     # The build audits it, and warns if that differs from the plan.
@@ -32,22 +35,33 @@ def test_case(shared, amd_headers, tmp_path, name):
     design = convloom.Design.open(shutil.move(tmp_path / "built", tmp_path / "moved"))
     assert case.misses(design.plan["cycles_per_frame"], design.evaluate()) == []
 
-    csim(design.folder)
-    if name in QUICK:
-        csim(design.folder, "SANITIZE=1")
-        csim(design.folder, f"HLS_INCLUDE={amd_headers}")
-        assert tiled_differences(design, case, shared, tmp_path / "tiled") == []
+    csim(design.folder, "SANITIZE=1")
+    csim(design.folder, f"HLS_INCLUDE={amd_headers}")
+    assert tiled_differences(design, case, shared, tmp_path / "tiled") == []
+    if name == "resnet8":
+        check_resnet8_in_depth(design, shared)
 
 
-@pytest.mark.parametrize("name", BUDGET_CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in BUILT])
+def test_the_plan_reaches_its_cycles_and_accuracy(shared, name):
+    project = CASES[name].load(shared)
+    plan = convloom.plan(project)
+    model = plan.model
+    data = read_dataset(project.evaluation, model.model_input, model.input)
+    batches = (data.samples[rows] for rows in model.graph.batches(len(data)))
+    pairs = ((model.run_float(x), model.decode(model.graph.run(model.encode(x)))) for x in batches)
+    assert plan.fits
+    assert CASES[name].misses(plan.cycles_per_frame, compare(pairs, data)) == []
+
+
+@pytest.mark.parametrize("name", [name for name, case in BUDGET_CASES.items() if case.most_cycles < math.inf])
 def test_the_plan_reaches_its_cycles(shared, name):
     plan = convloom.plan(BUDGET_CASES[name].load(shared))
     assert plan.fits
     assert plan.cycles_per_frame <= BUDGET_CASES[name].most_cycles
 
 
-def test_resnet8_in_depth(shared, tmp_path):
-    design = convloom.build(CASES["resnet8"].load(shared), tmp_path / "built")
+def check_resnet8_in_depth(design, shared):
     assert (design.plan["macs"], design.plan["weight_bytes"]) == (12_501_632, 77_360)
     assert design.plan["host_ops"] == ["Softmax"]
 

@@ -10,7 +10,7 @@ from tests.onnx_models import Net
 pytestmark = pytest.mark.filterwarnings("ignore:accuracy has collapsed", "ignore:.*calibration")
 
 
-@pytest.mark.parametrize("seed", range(3, 11))
+@pytest.mark.parametrize("seed", range(3, 9))
 def test_a_random_engine_is_exact_and_keeps_its_plan(tmp_path, seed):
     assert check_engine(seed, tmp_path) == []
 

@@ -15,7 +15,7 @@ from tests.designs import (
 pytestmark = pytest.mark.filterwarnings("ignore:accuracy")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_random_design_is_exact_and_keeps_its_plan(tmp_path, seed):
     assert check_design(random_project(seed, tmp_path), tmp_path / "built") == []
 

@@ -263,7 +263,7 @@ def test_faulty_statement(folder, rule, body, before):
 def test_unwritten_value_is_reported_where_it_is_used(folder):
     folder.add_stage("beat.lane[0] = cold[0];", "Array<Int<8>, 1> cold;")
     [finding] = folder.audit().findings
-    assert (finding.rule, finding.file) == ("unwritten", "hls/kernels/convolve.hpp")
+    assert (finding.rule, finding.file) == ("unwritten", "hls/kernels/products.hpp")
 
 
 def test_unwritten_value_stored_to_the_bus(folder):

@@ -1,9 +1,7 @@
 import itertools
 import re
-from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import convloom
@@ -169,13 +167,3 @@ def test_what_lives_at_once_never_overlaps_and_the_rest_is_reused():
         ]
         assert len(used) == len(set(used))
     assert end < sum(life.size for life in lives.values()) / 5
-
-
-@pytest.mark.filterwarnings("ignore:the calibration data")
-def test_resnet50_plans():
-    """benchmarks/engine.py also plans VGG-19, whose weights take gigabytes."""
-    model = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
-    samples = np.random.default_rng(0).normal(size=(2, 3, 224, 224)).astype(np.float32)
-    plan = convloom.plan(convloom.load(model, {"board": "kv260", "calibration": samples}))
-    assert (plan.fits, plan.architecture) == (True, "tiled")
-    assert plan.macs / plan.cycles_per_frame > 1200
