@@ -74,7 +74,9 @@ def timed(resnet18: Path, scratch: Path) -> bool:
     ]
     pictures = np.random.default_rng(0).integers(0, 256, (SIMULATED_FRAMES, 224, 224, 3), np.uint8)
     np.save(scratch / "pictures.npy", pictures)
-    seconds, _ = command("run", built, scratch / "pictures.npy", "-o", scratch / "out.npz", cache=cache)
+    seconds, _ = command(
+        "run", built, scratch / "pictures.npy", "-o", scratch / "out.npz", "--jobs", 1, cache=cache
+    )
     return all([*met, report("ResNet-18 C simulation, s for each frame", seconds / SIMULATED_FRAMES, most=2)])
 
 

@@ -24,8 +24,13 @@ class Statistics:
     channel_sums: Reals
     channel_lows: Reals  # zero always lies in the range: it is the padding
     channel_highs: Reals
+    half_peaks: Reals  # each channel's greatest magnitude in the earlier samples, and in the later ones
     pixels: int = 0
     counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1 << _BIN_BITS, np.int64))
+
+    @classmethod
+    def empty(cls, channels: int) -> "Statistics":
+        return cls(np.zeros(channels), np.zeros(channels), np.zeros(channels), np.zeros((2, channels)))
 
     @property
     def channel_means(self) -> Reals:
@@ -39,14 +44,16 @@ class Statistics:
     def high(self) -> float:
         return float(self.channel_highs.max())
 
-    def add(self, batch: NDArray[np.float32]) -> None:
+    def add(self, batch: NDArray[np.float32], half: int) -> None:
         rows = np.ascontiguousarray(batch).reshape(-1, batch.shape[3])
         self.channel_sums += rows.sum(axis=0, dtype=np.float64)
         self.pixels += len(rows)
         # NumPy is slow along short rows, so whole rows of pixels are reduced first.
         lines = rows.reshape(-1, batch.shape[2] * batch.shape[3])
         for ends, end in ((self.channel_lows, np.minimum), (self.channel_highs, np.maximum)):
-            end(ends, end.reduce(end.reduce(lines).reshape(batch.shape[2:])), out=ends)
+            found = end.reduce(end.reduce(lines).reshape(batch.shape[2:]))
+            end(ends, found, out=ends)
+            self.half_peaks[half] = np.maximum(self.half_peaks[half], np.abs(found))
         self.counts += np.bincount(
             rows.view(np.uint32).ravel() >> (32 - _BIN_BITS), minlength=len(self.counts)
         )
@@ -76,13 +83,13 @@ def spread(samples: Tensor, count: int) -> Tensor:
 
 def calibrate(graph: Graph, samples: Tensor, settings: Input) -> dict[str, Statistics]:
     """Run a fused float graph over a data set's samples."""
-    statistics = {
-        tensor: Statistics(*np.zeros((3, shape.channels))) for tensor, shape in graph.shapes.items()
-    }
-    for rows in track(graph.batches(len(samples)), "Calibrating"):
+    statistics = {tensor: Statistics.empty(shape.channels) for tensor, shape in graph.shapes.items()}
+    halves = enumerate(np.array_split(samples, 2))
+    batches = [(half, part[rows]) for half, part in halves if len(part) for rows in graph.batches(len(part))]
+    for half, batch in track(batches, "Calibrating"):
         with np.errstate(over="ignore", invalid="ignore"):
-            for tensor, values in graph.trace(received(samples[rows], settings).astype(np.float32)):
-                statistics[tensor].add(values)
+            for tensor, values in graph.trace(received(batch, settings).astype(np.float32)):
+                statistics[tensor].add(values, half)
                 if not np.isfinite(statistics[tensor].channel_sums).all():
                     raise DataError(
                         f"layer {tensor!r} gives infinite values on the calibration data",
