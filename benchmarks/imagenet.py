@@ -31,10 +31,7 @@ def measure(project: convloom.Project, pictures: list[Path]) -> Evaluation:
     samples = np.concatenate([read_dataset(file, port, settings.input).samples for file in pictures])
     first_class = model.graph.outputs[0].shape.size - CLASSES  # TensorFlow's models start with a background
     batches = (samples[rows] for rows in quantized.graph.batches(len(samples)))
-    pairs = (
-        (quantized.run_float(batch), quantized.decode(quantized.graph.run(quantized.encode(batch))))
-        for batch in batches
-    )
+    pairs = ((quantized.run_float(batch), quantized.run_reference(batch)) for batch in batches)
     return compare(pairs, Dataset(samples, first_class + np.arange(CLASSES), "the ImageNet sample"))
 
 

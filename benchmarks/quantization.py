@@ -165,9 +165,7 @@ def methods() -> Iterator[Row]:
 
 def scored(model: QuantizedModel, data: Dataset) -> Evaluation:
     batches = (data.samples[rows] for rows in model.graph.batches(len(data)))
-    return compare(
-        ((model.run_float(x), model.decode(model.graph.run(model.encode(x)))) for x in batches), data
-    )
+    return compare(((model.run_float(x), model.run_reference(x)) for x in batches), data)
 
 
 def main() -> int:

@@ -45,7 +45,7 @@ def reference_db(project: convloom.Project) -> float:
     )
     integer = quantize(model, calibration.samples, settings)
     batches = (data.samples[rows] for rows in integer.graph.batches(len(data)))
-    pairs = ((integer.run_float(x), integer.decode(integer.graph.run(integer.encode(x)))) for x in batches)
+    pairs = ((integer.run_float(x), integer.run_reference(x)) for x in batches)
     return compare(pairs, data).sqnr_db
 
 

@@ -47,7 +47,7 @@ def check_accuracy(
     exact = [quantized.run_float(batch) for batch in track(batches, "Comparing with float")]
 
     def scored(integer: QuantizedModel) -> Evaluation:
-        found = (integer.decode(integer.graph.run(integer.encode(batch))) for batch in batches)
+        found = (integer.run_reference(batch) for batch in batches)
         return compare(zip(exact, found, strict=True), data)
 
     result, errors = scored(quantized), layer_errors(model.graph, quantized, data, _MOST_TRACED_SAMPLES)

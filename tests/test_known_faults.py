@@ -142,7 +142,7 @@ def test_logits_too_close_for_eight_bits_keep_their_winner(tmp_path):
     project = project_for(net, tmp_path, {"budget.dsp": 8})
     model = convloom.plan(project).model
     samples = model.model_input.from_model(project.calibration)
-    (scores,) = model.decode(model.graph.run(model.encode(samples))).values()
+    (scores,) = model.run_reference(samples).values()
     assert (scores.argmax(axis=1) == 2).all()
 
 

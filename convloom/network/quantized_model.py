@@ -53,6 +53,9 @@ class QuantizedModel:
         values = model_input(received(samples, self.input), self.input) if self.input.pixels else samples
         return self.model_input.to_model(values)
 
+    def run_reference(self, samples: Tensor) -> Outputs:
+        return self.decode(self.graph.run(self.encode(samples)))
+
     def run_float(self, samples: Tensor) -> Outputs:
         results = run_onnx(self.oracle, self.model_input.feeds(self.float_input(samples)))
         return {name: results[name].astype(np.float32) for name in self.output_names}

@@ -36,9 +36,7 @@ _FIRST_BATCH_ROWS = 16
 
 
 class ConvLayer(Layer):
-    def __init__(
-        self, node: QuantizedConv, pins: LanePins, operand_bits: int, known: KnownLanes | None = None
-    ) -> None:
+    def __init__(self, node: QuantizedConv, pins: LanePins, operand_bits: int, known: KnownLanes) -> None:
         """Layers that share `known` search only once where they are alike."""
         super().__init__(node.name, node.inputs, node.name)
         self.node = node
@@ -50,7 +48,7 @@ class ConvLayer(Layer):
         self._option = functools.cache(self._build)
         self._choices = lane_choices(node, self._window, pins)
         self._operand_bits, self._pins = operand_bits, pins
-        self._known = {} if known is None else known
+        self._known = known
 
     @functools.cached_property
     def grid(self) -> LaneGrid:

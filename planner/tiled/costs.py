@@ -1,17 +1,16 @@
 """The DSPs and LUTs of an engine, part by part."""
 
 from convloom.network.geometry import ceil_div
-from convloom.network.quantized import MULTIPLIER_BITS
+from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS
 from convloom.planner.memories import Memory, adapter_cost, memory_cost, multiplexer_luts
 from convloom.planner.multipliers import LUTS_PER_PACKED_DSP, fabric_multiplier_luts
 from convloom.planner.resources import Resources, total
+from convloom.planner.stream.scaling import SCALED_BITS
 from convloom.planner.stream.stage import control_luts
 from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.numbers import SCHEDULE_BUS_BITS, Numbers
 from convloom.planner.tiled.program import Combine, Mode
 
-_SCALED_BITS = 48
-_OPERAND_BITS = 25
 _COUNTER_BITS = 14  # for the cost of control; the true width follows from the schedule
 
 
@@ -51,18 +50,18 @@ def _array_cost(numbers: Numbers, array: Array) -> Resources:
 
 
 def _finish_cost(numbers: Numbers, array: Array, partials: bool) -> Resources:
-    kept, coarse = numbers.kept_bits(partials), _SCALED_BITS - numbers.shifts.start
+    kept, coarse = numbers.kept_bits(partials), SCALED_BITS - numbers.shifts.start
     lane = (
         multiplexer_luts(array.parts, numbers.sum_bits)
         + (numbers.sum_bits + multiplexer_luts(2, kept)) * partials
         + max(numbers.sum_bits, numbers.program.bias_bits) + 1
-        + _OPERAND_BITS * ceil_div(numbers.most_drop.bit_length(), 2)
+        + REQUANTIZER_INPUT_BITS * ceil_div(numbers.most_drop.bit_length(), 2)
         + multiplexer_luts(2, kept + MULTIPLIER_BITS) * (Combine.PRODUCT in numbers.combines)
         + multiplexer_luts(2, kept) * (Combine.SUM in numbers.combines)
         + 2 * kept * (Combine.MAXIMUM in numbers.combines)
         + multiplexer_luts(2, MULTIPLIER_BITS + 1) * array.slopes
         + multiplexer_luts(2, numbers.code_bits) * bool(numbers.lookup_depth)
-        + _SCALED_BITS * bool(numbers.combines - {Combine.PRODUCT})
+        + SCALED_BITS * bool(numbers.combines - {Combine.PRODUCT})
         + _shortcut_luts(numbers, array)
         + coarse * ceil_div((len(numbers.shifts) - 1).bit_length(), 2)
         + coarse + numbers.code_bits

@@ -90,7 +90,7 @@ def test_integer_borders_are_as_accurate_as_the_middle(quantized, form, mean):
     given_input = {"pixels": form, "trained_on": "rgb", "mean": mean, "std": 60}
     model, samples = quantized(net, {"input": given_input, "calibration": muted})
     (exact,) = model.run_float(samples).values()
-    (found,) = model.decode(model.graph.run(model.encode(samples))).values()
+    (found,) = model.run_reference(samples).values()
     noise = np.square(found - exact).mean(axis=(0, 1))
     assert 10 * np.log10(exact.var(axis=0).mean() / noise[1:-1, 1:-1].mean()) > 40
     assert 10 * np.log10(exact.var(axis=0).mean() / noise.max()) > 30

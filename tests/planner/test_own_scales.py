@@ -27,7 +27,7 @@ def kept(path, data, *, calibrated=False):
 
 
 def results(model, samples):
-    (values,) = model.decode(model.graph.run(model.encode(samples))).values()
+    (values,) = model.run_reference(samples).values()
     return values
 
 

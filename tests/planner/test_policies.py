@@ -33,7 +33,7 @@ def fresh_db(net, folder, overrides=None, **methods):
     integer = Quantizer(model, tuning, settings, Methods(**methods)).quantize(settings)
     (exact,), (found,) = (
         integer.run_float(fresh).values(),
-        integer.decode(integer.graph.run(integer.encode(fresh))).values(),
+        integer.run_reference(fresh).values(),
     )
     return sqnr_db(*energies(exact, found))
 
@@ -130,7 +130,7 @@ def test_auto_keeps_its_limit_on_fresh_samples_and_keeps_pins(tmp_path):
     fresh = model.model_input.from_model(smooth_samples(net, 60, seed=1))
     (exact,), (found,) = (
         model.run_float(fresh).values(),
-        model.decode(model.graph.run(model.encode(fresh))).values(),
+        model.run_reference(fresh).values(),
     )
     assert sqnr_db(*energies(exact, found)) > 19
 

@@ -16,7 +16,7 @@ from tests.random_networks import random_network
 
 def accuracy_db(model, samples):
     (exact,) = model.run_float(samples).values()
-    (found,) = model.decode(model.graph.run(model.encode(samples))).values()
+    (found,) = model.run_reference(samples).values()
     return sqnr_db(*energies(exact, found))
 
 

@@ -26,7 +26,7 @@ def integer_model(net, outputs, folder, bits=8, feeds=None):
 
 
 def results(model, samples):
-    return model.decode(model.graph.run(model.encode(samples)))
+    return model.run_reference(samples)
 
 
 def worst_db(expected, found):
