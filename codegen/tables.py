@@ -7,7 +7,8 @@ import numpy as np
 from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS
 from convloom.planner.stream.branches import AddBranches, MaxBranches
-from convloom.planner.stream.convolve import Convolve, Folding
+from convloom.planner.stream.convolve import Convolve, ConvolveTaps
+from convloom.planner.stream.folding import Folding
 from convloom.planner.stream.movers import PickChannels
 from convloom.planner.stream.routers import TakeTurns
 from convloom.planner.stream.scaling import LookUp, Requantize
@@ -27,10 +28,14 @@ def tables(stage: Stage) -> dict[str, Table]:
     """By the names of the stage's memories."""
     match stage:
         case Convolve():
-            bits = stage.folding.node.weight_bits
-            return {"weights": Table(_weights(stage.folding), bits, packed=bits < 8)}
+            return {"weights": _weights(stage.folding)}
+        case ConvolveTaps(ring=ring):
+            return {
+                "weights": _weights(stage.folding),
+                "fill": _fill(ring.fill, ring.order.lanes, ring.beat.bits),
+            }
         case SlideWindow():
-            return {"fill": Table(_in_beats(np.array(stage.fill), stage.beat.lanes), stage.bits)}
+            return {"fill": _fill(stage.fill, stage.beat.lanes, stage.bits)}
         case Requantize():
             return _requantizer(stage)
         case AddBranches():
@@ -61,7 +66,11 @@ def _in_beats(values: Tensor, lanes: int) -> Tensor:
     return np.pad(values, spare).reshape(-1, lanes)
 
 
-def _weights(folding: Folding) -> Tensor:
+def _fill(codes: tuple[int, ...], lanes: int, bits: int) -> Table:
+    return Table(_in_beats(np.array(codes), lanes), bits)
+
+
+def _weights(folding: Folding) -> Table:
     node = folding.node
     weights = node.weights.reshape(node.groups, len(node.weights) // node.groups, node.window.taps, -1)
     lanes = folding.group_lanes, folding.out_lanes, folding.lanes.window, folding.lanes.inputs
@@ -72,7 +81,8 @@ def _weights(folding: Folding) -> Tensor:
         for part in (ceil_div(size, count), count)
     ]
     # Rows run over group, output, input and window folds; lanes over group, window, input and output.
-    return padded.reshape(folded).transpose(0, 2, 6, 4, 1, 5, 7, 3).reshape(folding.position_steps, -1)
+    rows = padded.reshape(folded).transpose(0, 2, 6, 4, 1, 5, 7, 3).reshape(folding.position_steps, -1)
+    return Table(rows, node.weight_bits, packed=node.weight_bits < 8)
 
 
 def _requantizer(stage: Requantize) -> dict[str, Table]:

@@ -10,7 +10,7 @@ from convloom.planner.resources import Resources
 WIDEST_WORD_BITS = 4096
 
 # A RAM needs a few cycles between a write and the read that depends on it. Shallower ones are registers.
-_FEWEST_LUTRAM_WORDS = 4
+FEWEST_RAM_WORDS = 4
 _FEWEST_BLOCK_WORDS = 16
 _FEWEST_URAM_WORDS = 128
 _BRAM18_BITS = 18 * 1024
@@ -85,7 +85,7 @@ def memory_cost(memory: Memory, place: Place) -> Resources:
 @functools.lru_cache(maxsize=1 << 16)
 def placements(memory: Memory) -> dict[Place, Resources]:
     """Where a memory can go, and what it costs there. These chips cannot preload URAM, so no ROM goes there."""
-    if memory.kind != "fifo" and memory.words < (2 if memory.kind == "rom" else _FEWEST_LUTRAM_WORDS):
+    if memory.kind != "fifo" and memory.words < (2 if memory.kind == "rom" else FEWEST_RAM_WORDS):
         places = [Place.REGISTERS]
     elif memory.words < _FEWEST_BLOCK_WORDS:
         places = [Place.LUTS]

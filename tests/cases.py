@@ -48,7 +48,7 @@ BUDGET_CASES = {
     "resnet8_767": Case("resnet8", {"budget.dsp": 767}, least_top1=0.872),
     "resnet8_most": Case("resnet8", _MOST_OF_THE_CHIP, most_cycles=5850, least_top1=0.872),
     "resnet20_665": Case("resnet20", {"budget.dsp": 665}, most_cycles=32850, least_top1=0.910),
-    "resnet20_most": Case("resnet20", _MOST_OF_THE_CHIP, least_top1=0.910),
+    "resnet20_most": Case("resnet20", _MOST_OF_THE_CHIP, most_cycles=18700, least_top1=0.910),
     "resnet8_4bit": Case(
         "resnet8",
         {"budget.dsp": 840, "quantization": {"weight_bits": 4, "activation_bits": 4}},

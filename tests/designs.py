@@ -1,6 +1,7 @@
 """Small projects for end-to-end tests."""
 
 import subprocess
+from unittest import mock
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from convloom.crosscheck import disagreements
 from convloom.host.audit import Conditions, judge, record
 from convloom.network.importer import import_model
 from convloom.network.nodes import Conv
+from convloom.planner.stream.conv_layer import ConvLayer
+from convloom.planner.stream.ends import RingFront
 from convloom.settings import Input
 from tests.onnx_models import Net
 from tests.random_layers import layered_network, random_feeds
@@ -46,6 +49,7 @@ def every_kernel(folder):
         "budget.dsp": 64,
         "layers.first.lanes": {"window": 5, "in": 2, "out": 3, "pixels": 2},
         "layers.depthwise.lanes": {"window": 3, "out": 2, "pixels": 3},
+        "layers.strided.lanes": {"window": 1, "in": 4, "pixels": 2},
     }
     return project_for(net, folder, overrides)
 
@@ -127,6 +131,24 @@ def narrow_project(seed, folder):
         overrides["layers"] = {node.name: {"lanes": _random_lanes(random, node)} for node in convs}
         del overrides["budget"]
     return project_for(net, folder, overrides)
+
+
+def check_rings(seed, folder):
+    """A random graph with pinned lanes, in which every layer that can have a ring has one, whatever it costs."""
+    random = np.random.default_rng([seed, 3])
+    net = random_network(seed)
+    graph = import_model(net.save(folder / "model.onnx"), Input(), None).graph
+    convs = [node for node in graph.nodes if isinstance(node, Conv)]
+    layers = {node.name: {"lanes": _random_lanes(random, node) | {"window": 1}} for node in convs}
+    project = project_for(net, folder, {"board": "u250", "layers": layers})
+    every_front = ConvLayer._fronts
+
+    def rings_first(*arguments):
+        fronts = every_front(*arguments)
+        return [front for front in fronts if isinstance(front, RingFront)] or fronts
+
+    with mock.patch.object(ConvLayer, "_fronts", rings_first):
+        return check_design(project, folder / "built")
 
 
 def layered_stream_project(seed, folder):

@@ -5,6 +5,7 @@ import pytest
 import convloom
 from tests.designs import (
     check_design,
+    check_rings,
     layered_stream_project,
     make_csim,
     narrow_and_branching,
@@ -23,6 +24,12 @@ def test_a_random_design_is_exact_and_keeps_its_plan(tmp_path, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_so_is_one_with_few_bits(tmp_path, seed):
     assert check_design(narrow_project(seed, tmp_path), tmp_path / "built") == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_so_is_one_whose_convolutions_have_rings(tmp_path, seed):
+    assert check_rings(seed, tmp_path) == []
+    assert (tmp_path / "built/hls/accelerator.cpp").read_text().count("convolve_taps<") > 1
 
 
 @pytest.mark.parametrize("seed", [0, 7, 8])

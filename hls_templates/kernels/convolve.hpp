@@ -1,8 +1,7 @@
 // The multiplier array of a convolution or dense layer: strided, dilated, grouped or depthwise.
 //
-// Lanes:   kPixels x kGroupLanes x kOutLanes sums grow at once, each by kWindowLanes x kInLanes products.
-//          The window lanes run along the kernel's rows, so each row of weights meets its own image row.
-//          Lanes need not divide their dimension: the spare ones have zero weights.
+// Lanes:   as in accumulate. The window lanes run along the kernel's rows, so each row of weights meets its own
+//          image row.
 // In:      slide_window's beats, each read once.
 // Out:     a beat of finished sums for each position, group fold and output fold, in that order.
 // Cycles:  kPositions * kGroupFolds * kOutFolds * kInFolds * kWindowFolds per frame.
@@ -10,8 +9,8 @@
 #ifndef CONVLOOM_CONVOLVE_HPP
 #define CONVLOOM_CONVOLVE_HPP
 
+#include "accumulate.hpp"
 #include "memory.hpp"
-#include "products.hpp"
 
 namespace convloom {
 
@@ -100,21 +99,7 @@ convolve_steps:
       }
     }
 
-    Int<Config::kWeightBits> weights[Config::kGroupLanes * Config::kOutLanes * kLength];
-#pragma HLS array_partition variable=weights type=complete dim=1
-    Config::Weights::read(weight_row.value(), weights);
-    Sum shares[kSums];
-#pragma HLS array_partition variable=shares type=complete dim=1
-    Products<Config>::multiply(weights, operands, shares);
-
-    // One adder is all that lies between a sum and its next value.
-    typename Config::Out beat;
-    for (int i = 0; i < kSums; ++i) {
-#pragma HLS unroll
-      const Sum before = sums[i];
-      beat.lane[i] = (sum_step.first() ? Sum(0) : before) + shares[i];
-      sums[i] = beat.lane[i];
-    }
+    const typename Config::Out beat = accumulate<Config>(weight_row.value(), operands, sum_step.first(), sums);
     if (sum_step.last()) push(out, beat);
 
     if (sum_step.step() && out_fold.step()) group_fold.step();

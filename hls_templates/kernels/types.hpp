@@ -91,9 +91,16 @@ class Counter {
     return wraps;
   }
 
-  bool step() {
+  // A stride must divide Count - 1.
+  bool step(int stride = 1) {
 #pragma HLS inline
-    return step_unless(last());
+    return step_unless(last(), stride);
+  }
+
+  // Advances round a circle of Count places, by at most Count. Both outcomes are computed beside the comparison.
+  void turn(int stride) {
+#pragma HLS inline
+    value_ = value() >= Count - stride ? value() - (Count - stride) : value() + stride;
   }
 
  private:

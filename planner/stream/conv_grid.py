@@ -11,7 +11,7 @@ from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.memories import WIDEST_WORD_BITS, Place, placements
 from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
-from convloom.planner.stream.convolve import packings
+from convloom.planner.stream.folding import packings
 from convloom.planner.stream.stage import control_luts, packed_rom
 from convloom.settings import LanePins
 
@@ -79,7 +79,8 @@ class LaneGrid:
         dsp = (quads + pairs + lone) * length
         adders = 4 * quads * _ceil_div(length, max(by_both, 1)) + lone * length + outputs * pixels
         adders += 2 * pairs * _ceil_div(length, max(by_pixels, by_outputs, 1))
-        selecting = pixels * group_lanes * length * node.input_bits * (window_folds - 1) // 3
+        # With one window lane, a ring gives the operands without a multiplexer.
+        selecting = pixels * group_lanes * length * node.input_bits * (window_folds - 1) // 3 * (taps > 1)
         lut = (
             LUTS_PER_PACKED_DSP * (quads + pairs) * length
             + adders * node.sum_bits

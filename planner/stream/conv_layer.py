@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,17 @@ from convloom.planner.knapsack import pareto
 from convloom.planner.lanes import Lanes
 from convloom.planner.resources import Resources
 from convloom.planner.stream.conv_grid import Counts, LaneGrid, lane_choices
-from convloom.planner.stream.convolve import Convolve, Folding, packings
-from convloom.planner.stream.ends import Front, Sums, WindowNeed, requantizing_backs, window_fronts
+from convloom.planner.stream.convolve import Convolve, ConvolveTaps
+from convloom.planner.stream.ends import (
+    Front,
+    RingFront,
+    Sums,
+    WindowNeed,
+    requantizing_backs,
+    ring_fronts,
+    window_fronts,
+)
+from convloom.planner.stream.folding import Folding, packings
 from convloom.planner.stream.options import (
     UNLIMITED,
     Chain,
@@ -27,6 +36,7 @@ from convloom.planner.stream.options import (
     shallow_fifo_cost,
 )
 from convloom.planner.stream.scaling import clamp_luts
+from convloom.planner.stream.tap_ring import TapOrder
 from convloom.settings import LanePins
 
 Flags = NDArray[np.bool_]
@@ -114,16 +124,19 @@ class ConvLayer(Layer):
 
     def _end_bounds(self, demand: Demand) -> Callable[[Lanes], Resources]:
         """What the front and the back take at least. Each depends on only some of the lanes."""
-        fronts: dict[tuple[int, int], Resources] = {}
+        fronts: dict[Hashable, Resources] = {}
         backs: dict[tuple[int, int], Resources] = {}
 
         def bound(lanes: Lanes) -> Resources:
             folding = self._folding(lanes)
-            front, back = (folding.slice_lanes, lanes.pixels), (lanes.outputs, lanes.pixels)
+            front = folding.slice_lanes, lanes.pixels, self._tap_order(lanes)
+            back = lanes.outputs, lanes.pixels
             if front not in fronts:
-                fronts[front] = _least_chain([front.stages for front in self._fronts(lanes, demand)])
+                fronts[front] = _least(map(_front_costs, self._fronts(lanes, demand)))
             if back not in backs:
-                backs[back] = _least_chain(self._backs(lanes, demand)).plus(shallow_fifo_cost(folding.sums))
+                backs[back] = _least(map(chain_costs, self._backs(lanes, demand))).plus(
+                    shallow_fifo_cost(folding.sums)
+                )
             return fronts[front].plus(backs[back])
 
         return bound
@@ -137,9 +150,18 @@ class ConvLayer(Layer):
     def _requantizers(self, demand: Demand) -> int:
         return ceil_div(self.node.shape.size, demand.cycles)
 
-    def _fronts(self, lanes: Lanes, demand: Demand) -> list[Front]:
+    def _fronts(self, lanes: Lanes, demand: Demand) -> list[Front | RingFront]:
         need = WindowNeed(self._window, lanes.pixels, self._folding(lanes).slice_lanes, self._fill)
-        return window_fronts(self._flow(demand, self.inputs[0]), need, demand.cycles)
+        flow, order = self._flow(demand, self.inputs[0]), self._tap_order(lanes)
+        rings = ring_fronts(flow, order, self._fill, demand.cycles) if order else []
+        return [*window_fronts(flow, need, demand.cycles), *rings]
+
+    def _tap_order(self, lanes: Lanes) -> TapOrder | None:
+        """If each step's operands are neighbouring channels at one tap."""
+        folding = self._folding(lanes)
+        if lanes.window > 1 or folding.slice_folds > 1:
+            return None
+        return TapOrder(self._window, lanes.pixels, folding.slice_lanes, *folding.folds[:3])
 
     def _backs(self, lanes: Lanes, demand: Demand) -> list[Chain]:
         sums = Sums(self.node.requantizer, self.node.sum_bits, lanes.pixels, lanes.outputs)
@@ -152,13 +174,26 @@ class ConvLayer(Layer):
         shape, bits, lanes = demand.flows[tensor]
         return Flow(self._viewed(shape), bits, lanes)
 
-    def _build(self, lanes: Lanes, front: Front, back: Chain) -> Option:
-        core = Convolve(folding=self._folding(lanes), beat=front.beat)
+    def _build(self, lanes: Lanes, front: Front | RingFront, back: Chain) -> Option:
+        folding = self._folding(lanes)
+        core = (
+            Convolve(folding=folding, beat=front.beat)
+            if isinstance(front, Front)
+            else ConvolveTaps(folding=folding, ring=front.ring)
+        )
         return Option((front.stages, (core,), back))
 
 
-def _least_chain(chains: Sequence[Chain]) -> Resources:
-    return least_of([cost for chain in chains for cost in chain_costs(chain)]) or UNLIMITED.plus(UNLIMITED)
+def _front_costs(front: Front | RingFront) -> list[Resources]:
+    """Lower bounds. A ring is part of its convolution's stage, but depends on the same lanes as a window."""
+    if isinstance(front, Front):
+        return chain_costs(front.stages)
+    ring = Resources(lut=front.ring.logic_luts)
+    return [cost.plus(ring) for cost in chain_costs(front.stages)]
+
+
+def _least(costs: Iterable[list[Resources]]) -> Resources:
+    return least_of(list(itertools.chain(*costs))) or UNLIMITED.plus(UNLIMITED)
 
 
 def _beyond(bounds: Counts, room: Resources) -> Flags:

@@ -1,167 +1,41 @@
-"""The multiplier array of a convolution: its folds, its packing and its cost."""
+"""The stages that hold a convolution's multipliers: behind a sliding window, or with a ring of their own."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from convloom.network.geometry import ceil_div
-from convloom.network.quantized import QuantizedConv
-from convloom.planner.lanes import Lanes
 from convloom.planner.memories import Memory, multiplexer_luts
-from convloom.planner.multipliers import LUTS_PER_PACKED_DSP, fabric_multiplier_luts
-from convloom.planner.packing import Packing, output_packing, pixel_packing, quad_packing
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, control_luts, packed_rom, repeated
+from convloom.planner.stream.folding import Folding
+from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, Steps, control_luts, repeated
+from convloom.planner.stream.tap_ring import TapRing
 from convloom.planner.stream.window import WindowBeat
 
-
-class Packings(NamedTuple):
-    """The ways in which a layer's products can share a DSP."""
-
-    pixels: Packing
-    outputs: Packing
-    quads: Packing
-    has_lowest_weight: bool
-
-
-@lru_cache(maxsize=1024)
-def packings(node: QuantizedConv, operand_bits: int) -> Packings:
-    lowest = bool(node.weights.min() == -(1 << (node.weight_bits - 1)))
-    widths = operand_bits, node.weight_bits, node.input_bits, lowest
-    return Packings(pixel_packing(*widths), output_packing(*widths), quad_packing(*widths), lowest)
-
-
-def _even_chain(packing: Packing, length: int) -> int:
-    """The shortest that needs no more chains than the longest would."""
-    return ceil_div(length, ceil_div(length, packing.chain)) if packing.chain and length else 1
-
-
-class Dots(NamedTuple):
-    """Rows of DSPs that are alike. Each row gives `sums` dot products."""
-
-    rows: int
-    sums: int
-    chain: int
-
-
-@dataclass(frozen=True, eq=False)
-class Folding:
-    """How a convolution's loops map onto its lanes."""
-
-    node: QuantizedConv
-    lanes: Lanes
-    operand_bits: int  # of the board's DSP
-    lut_length: int = 0  # of each sum's products in a step, how many are built from LUTs
-
-    @cached_property
-    def group_lanes(self) -> int:
-        return (
-            max(1, self.lanes.outputs * self.node.groups // len(self.node.weights))
-            if self.node.groups > 1
-            else 1
-        )
-
-    @property
-    def out_lanes(self) -> int:
-        """Within one group."""
-        return self.lanes.outputs // self.group_lanes
-
-    @property
-    def length(self) -> int:
-        """Products that each sum gains in a step."""
-        return self.lanes.window * self.lanes.inputs
-
-    @cached_property
-    def folds(self) -> tuple[int, int, int, int]:
-        """Over groups, outputs, inputs and the window: outermost first."""
-        outputs, _, _, inputs = self.node.weights.shape
-        return (
-            ceil_div(self.node.groups, self.group_lanes),
-            ceil_div(outputs // self.node.groups, self.out_lanes),
-            ceil_div(inputs, self.lanes.inputs),
-            ceil_div(self.node.window.taps, self.lanes.window),
-        )
-
-    @property
-    def sum_steps(self) -> int:
-        return self.folds[2] * self.folds[3]
-
-    @property
-    def position_steps(self) -> int:
-        return self.folds[0] * self.folds[1] * self.sum_steps
-
-    @cached_property
-    def slice_channels(self) -> int:
-        """Channels that one group lane takes from a beat in one piece."""
-        inputs = int(self.node.weights.shape[3])
-        whole_groups = self.node.groups > 1 and (self.group_lanes > 1 or inputs % self.lanes.inputs)
-        return inputs if whole_groups else self.lanes.inputs
-
-    @property
-    def slice_lanes(self) -> int:
-        """A window beat holds a whole number of these, or every channel."""
-        return self.group_lanes * self.slice_channels
-
-    @property
-    def packings(self) -> Packings:
-        return packings(self.node, self.operand_bits)
-
-    @cached_property
-    def paired(self) -> tuple[int, int, int]:
-        """How many pixel lanes are in pairs; of the other pixels, how many output lanes; and of the paired
-        pixels too. Where only one kind can pair, outputs come first, for their longer chains."""
-        by_pixels, by_outputs, by_both, _ = self.packings
-        outputs = self.out_lanes // 2 * 2 if by_outputs.chain else 0
-        pairs_pixels = by_both.chain or (by_pixels.chain and outputs < self.out_lanes)
-        pixels = self.lanes.pixels // 2 * 2 if pairs_pixels else 0
-        return pixels, outputs, outputs if by_both.chain and pixels else 0
-
-    @cached_property
-    def dots(self) -> tuple[Dots, ...]:
-        pixels, outputs, quad_outputs = self.paired
-        pairs, others = pixels // 2 * self.group_lanes, (self.lanes.pixels - pixels) * self.group_lanes
-        every = (
-            Dots(pairs * quad_outputs // 2, 4, self.packings.quads.chain),
-            Dots(pairs * (self.out_lanes - quad_outputs), 2, self.packings.pixels.chain),
-            Dots(others * outputs // 2, 2, self.packings.outputs.chain),
-            Dots(others * (self.out_lanes - outputs), 1, 1),
-        )
-        return tuple(dots for dots in every if dots.rows)
-
-    @property
-    def lut_multipliers(self) -> int:
-        return self.lut_length * self.sums.lanes
-
-    @cached_property
-    def arithmetic(self) -> Resources:
-        node, length = self.node, self.length - self.lut_length
-        # Each sum of a chain and each product from LUTs passes one adder, and each sum has its accumulator.
-        adders = sum(rows * sums * ceil_div(length, chain) for rows, sums, chain in self.dots)
-        adders += self.lut_multipliers + self.sums.lanes
-        return Resources(
-            dsp=sum(dots.rows for dots in self.dots) * length,
-            lut=LUTS_PER_PACKED_DSP * sum(dots.rows for dots in self.dots if dots.sums > 1) * length
-            + self.lut_multipliers * fabric_multiplier_luts(node.weight_bits, node.input_bits)
-            + adders * node.sum_bits,
-        )
-
-    @property
-    def weights(self) -> Memory:
-        return packed_rom(self.position_steps, self.lanes.outputs * self.length, self.node.weight_bits)
-
-    @property
-    def sums(self) -> Beat:
-        return Beat(self.node.sum_bits, self.lanes.pixels * self.lanes.outputs)
+_RING_STAGES = 5  # of the pipeline: an address, its wrap, the RAM and the mask
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Convolve(Stage):
-    kernel = "convolve"
-    header = "convolve.hpp"
+class ConvStage(Stage):
     role = "conv"
     folding: Folding
+
+    @property
+    def outputs(self) -> tuple[Beat, ...]:
+        return (self.folding.sums,)
+
+    @property
+    def fabric_multipliers(self) -> int:
+        return self.folding.lut_multipliers
+
+    def _closing_steps(self) -> Steps:
+        return np.arange(self.folding.sum_steps - 1, self.cycles, self.folding.sum_steps) + self.lead
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Convolve(ConvStage):
+    kernel = "convolve"
+    header = "convolve.hpp"
     beat: WindowBeat
 
     @property
@@ -169,30 +43,17 @@ class Convolve(Stage):
         return (Beat(self.folding.node.input_bits, self.beat.values),)
 
     @property
-    def outputs(self) -> tuple[Beat, ...]:
-        return (self.folding.sums,)
-
-    @property
     def cycles(self) -> int:
         return self.beat.positions * self.folding.position_steps
 
     @property
     def pipeline_depth(self) -> int:
-        folding = self.folding
-        chain = max(dots.chain for dots in folding.dots)
-        return 10 + min(folding.length, chain) + folding.length.bit_length()
-
-    @property
-    def fabric_multipliers(self) -> int:
-        return self.folding.lut_multipliers
-
-    @property
-    def _slice_folds(self) -> int:
-        return ceil_div(self.folding.slice_channels, self.folding.lanes.inputs)
+        return self.folding.pipeline_depth
 
     @property
     def _beat_steps(self) -> int:
-        return ceil_div(self.beat.lanes, self.folding.slice_lanes) * self._slice_folds * self.folding.folds[3]
+        folding = self.folding
+        return ceil_div(self.beat.lanes, folding.slice_lanes) * folding.slice_folds * folding.folds[3]
 
     @property
     def _operand_bits(self) -> int:
@@ -214,35 +75,14 @@ class Convolve(Stage):
         return {"weights": self.folding.weights, "replay": replay if self.folding.folds[1] > 1 else NO_RAM}
 
     def constants(self) -> dict[str, int]:
-        folding = self.folding
-        by_pixels, by_outputs, by_both, has_lowest_weight = folding.packings
-        dsp_length = folding.length - folding.lut_length
         return {
-            "bits": folding.node.input_bits,
-            "weight_bits": folding.node.weight_bits,
-            "sum_bits": folding.node.sum_bits,
+            **self.folding.constants(),
             **self.beat.constants(),
-            "window_lanes": folding.lanes.window,
-            "in_lanes": folding.lanes.inputs,
-            "out_lanes": folding.out_lanes,
-            "group_lanes": folding.group_lanes,
             "positions": self.beat.positions,
-            **dict(zip(("group_folds", "out_folds", "in_folds", "window_folds"), folding.folds, strict=True)),
             "beat_lanes": self.beat.lanes,
             "beat_steps": self._beat_steps,
-            "slice_channels": folding.slice_channels,
-            "slice_folds": self._slice_folds,
-            "paired_pixels": folding.paired[0],
-            "pixel_shift": by_pixels.shift,
-            "pixel_chain": _even_chain(by_pixels, dsp_length),
-            "paired_outputs": folding.paired[1],
-            "output_shift": by_outputs.shift,
-            "output_chain": _even_chain(by_outputs, dsp_length),
-            "quad_outputs": folding.paired[2],
-            "quad_shift": by_both.shift,
-            "quad_chain": _even_chain(by_both, dsp_length),
-            "has_lowest_weight": int(has_lowest_weight),
-            "dsp_length": dsp_length,
+            "slice_channels": self.folding.slice_channels,
+            "slice_folds": self.folding.slice_folds,
         }
 
     def events(self) -> Events:
@@ -251,4 +91,46 @@ class Convolve(Stage):
         # Only the first output fold of each group fold takes new operands.
         fresh = repeated(np.arange(folding.sum_steps), out_folds * folding.sum_steps, group_folds)
         reads = repeated(fresh[:: self._beat_steps], folding.position_steps, self.beat.positions)
-        return Events((reads,), (np.arange(folding.sum_steps - 1, self.cycles, folding.sum_steps),))
+        return Events((reads,), (self._closing_steps(),))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ConvolveTaps(ConvStage):
+    kernel = "convolve_taps"
+    header = "convolve_taps.hpp"
+    ring: TapRing
+
+    @property
+    def inputs(self) -> tuple[Beat, ...]:
+        return (self.ring.beat,)
+
+    @property
+    def cycles(self) -> int:
+        return self.ring.cycles
+
+    @property
+    def lead(self) -> int:
+        return self.ring.lead
+
+    @property
+    def pipeline_depth(self) -> int:
+        return _RING_STAGES + self.folding.pipeline_depth
+
+    @property
+    def logic(self) -> Resources:
+        control = control_luts(self.folding.position_steps)
+        return self.folding.arithmetic.plus(Resources(lut=control + self.ring.logic_luts))
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        return {"weights": self.folding.weights, **self.ring.memories}
+
+    def constants(self) -> dict[str, int]:
+        return {
+            **self.folding.constants(),
+            "position_steps": self.folding.position_steps,
+            **self.ring.constants(),
+        }
+
+    def events(self) -> Events:
+        return Events((self.ring.read_steps(),), (self._closing_steps(),))

@@ -9,6 +9,8 @@ from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.stream.movers import Layout, convert
 from convloom.planner.stream.options import Chain, Flow, keeps_rate, narrowest_and_direct
 from convloom.planner.stream.scaling import Reorder, Requantize
+from convloom.planner.stream.stage import Beat
+from convloom.planner.stream.tap_ring import TapOrder, TapRing
 from convloom.planner.stream.window import SlideWindow, WindowBeat
 
 _CACHED_CHAINS = 1 << 14
@@ -77,6 +79,30 @@ def _window_front(flow: Flow, need: WindowNeed, lanes: int) -> Front | None:
         return Front(converter, beat)
     window = SlideWindow(shape=shape, bits=flow.bits, beat=beat, in_pixels=in_pixels, fill=need.fill)
     return Front((*converter, window), beat)
+
+
+class RingFront(NamedTuple):
+    stages: Chain
+    ring: TapRing
+
+
+def ring_fronts(flow: Flow, order: TapOrder, fill: tuple[int, ...], cycles: int) -> list[RingFront]:
+    """Chains from a link to a convolution's own ring."""
+
+    def build(lanes: int) -> RingFront | None:
+        if flow.shape.size > lanes * cycles:
+            return None
+        front = _ring_front(flow, order, fill, lanes)
+        return front if front and keeps_rate(front.stages, cycles) else None
+
+    return narrowest_and_direct(divisors(order.lanes), flow.lanes, build)
+
+
+@functools.lru_cache(maxsize=_CACHED_CHAINS)
+def _ring_front(flow: Flow, order: TapOrder, fill: tuple[int, ...], lanes: int) -> RingFront | None:
+    converter = from_link(flow, pixel_layout(lanes, flow.shape))
+    ring = TapRing(shape=flow.shape, beat=Beat(flow.bits, lanes), order=order, fill=fill)
+    return None if converter is None or ring.beats_in > ring.cycles else RingFront(converter, ring)
 
 
 class Sums(NamedTuple):

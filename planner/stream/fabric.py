@@ -10,7 +10,7 @@ from convloom.network.nodes import Node
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.knapsack import choose
 from convloom.planner.resources import Resources
-from convloom.planner.stream.convolve import Convolve
+from convloom.planner.stream.convolve import ConvStage
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search import Outcome, Search
 
@@ -42,20 +42,20 @@ def with_lut_multipliers(search: Search, outcome: Outcome, budget: Resources, fl
     return outcome
 
 
-def _narrow_arrays(pipeline: Pipeline) -> dict[int, Convolve]:
+def _narrow_arrays(pipeline: Pipeline) -> dict[int, ConvStage]:
     """By process number."""
     return {
         number: stage
         for number, process in enumerate(pipeline.processes)
-        if isinstance(stage := process.stage, Convolve) and is_narrow(stage.folding.node)
+        if isinstance(stage := process.stage, ConvStage) and is_narrow(stage.folding.node)
     }
 
 
-def _with_lut_length(stage: Convolve, length: int) -> Convolve:
+def _with_lut_length(stage: ConvStage, length: int) -> ConvStage:
     return replace(stage, folding=replace(stage.folding, lut_length=length))
 
 
-def _change(stage: Convolve, length: int) -> Resources:
+def _change(stage: ConvStage, length: int) -> Resources:
     return _with_lut_length(stage, length).folding.arithmetic.minus(stage.folding.arithmetic)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from convloom.planner.plan import LayerPlan, Plan
 from convloom.planner.ports import Port
 from convloom.planner.resources import Resources, total
-from convloom.planner.stream.convolve import Convolve
+from convloom.planner.stream.convolve import ConvStage
 from convloom.planner.stream.interface import most_stream_frames, stream_ports
 from convloom.planner.stream.pipeline import Pipeline
 
@@ -52,7 +52,7 @@ class StreamPlan(Plan):
         return LayerPlan(
             name=name,
             cycles=max((stage.cycles for stage in stages), default=0),
-            lanes=next((stage.folding.lanes for stage in stages if isinstance(stage, Convolve)), None),
+            lanes=next((stage.folding.lanes for stage in stages if isinstance(stage, ConvStage)), None),
             resources=total(part.resources for part in self.pipeline.parts(name)),
             **common,
         )

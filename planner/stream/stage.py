@@ -14,6 +14,7 @@ from convloom.planner.resources import Resources
 Steps = NDArray[np.int64]
 
 _PROCESS_LUTS = 120  # a loop's control, its frame count and its start token
+FRAME_COUNT_LUTS = 40  # a second one, for an input that runs ahead
 NO_RAM = Memory("ram", words=1, bits=0)  # where this configuration of a kernel does without one
 
 
@@ -86,9 +87,14 @@ class Stage(ABC):
         return Events((every,) * len(self.inputs), (every,) * len(self.outputs))
 
 
+def counter_luts(*counts: int) -> int:
+    """Each has an adder and a comparison."""
+    return 2 * sum((count - 1).bit_length() for count in counts)
+
+
 def control_luts(*counts: int) -> int:
-    """A process with counters of these lengths: each has an adder and a comparison."""
-    return _PROCESS_LUTS + 2 * sum((count - 1).bit_length() for count in counts)
+    """A process with counters of these lengths."""
+    return _PROCESS_LUTS + counter_luts(*counts)
 
 
 def scalar_bits(bits: int) -> int:

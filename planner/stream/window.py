@@ -10,7 +10,16 @@ import numpy as np
 from convloom.network.geometry import Shape, Window, ceil_div
 from convloom.planner.memories import Memory
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, Steps, control_luts, rom
+from convloom.planner.stream.stage import (
+    FRAME_COUNT_LUTS,
+    NO_RAM,
+    Beat,
+    Events,
+    Stage,
+    Steps,
+    control_luts,
+    rom,
+)
 
 
 class WindowBeat(NamedTuple):
@@ -142,7 +151,8 @@ class SlideWindow(Stage):
         rows, beats = self._down.length, self._across.length
         counters = control_luts(self.folds, self.lead + 1, beats * self.folds, *(rows, beats) * 4)
         masks = self.outputs[0].word_bits // 2 if self.beat.window.is_padded(self.shape) else 0
-        return Resources(lut=counters + 40 + masks + 4 * (self.beat.window.rows.kernel + self.beat.columns))
+        edges = 4 * (self.beat.window.rows.kernel + self.beat.columns)
+        return Resources(lut=counters + FRAME_COUNT_LUTS + masks + edges)
 
     @property
     def memories(self) -> dict[str, Memory]:

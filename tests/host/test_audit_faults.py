@@ -84,8 +84,10 @@ def test_removed_partition_of_registers(folder, sound):
 
 
 def test_removed_partition_of_wires(folder):
-    folder.edit("kernels/convolve.hpp", r"#pragma HLS array_partition variable=shares .*", "")
-    assert found(folder.audit()) == [("unpartitioned", folder.place("kernels/convolve.hpp", r"Sum shares\["))]
+    folder.edit("kernels/accumulate.hpp", r"#pragma HLS array_partition variable=shares .*", "")
+    assert found(folder.audit()) == [
+        ("unpartitioned", folder.place("kernels/accumulate.hpp", r"Sum shares\["))
+    ]
 
 
 def test_misspelt_pragma_is_named_and_dropped(folder):
@@ -137,7 +139,7 @@ def test_second_writer(folder):
 def test_narrow_accumulator(folder):
     folder.edit("kernels/convolve.hpp", r"Array<Sum, kSums> sums;", "Array<Int<12>, kSums> sums;")
     report = folder.audit()
-    assert found(report) == [("overflow", folder.place("kernels/convolve.hpp", r"sums\[i\] = "))]
+    assert found(report) == [("overflow", folder.place("kernels/accumulate.hpp", r"sums\[i\] = "))]
     assert "Int<12>" in report.findings[0].message
 
 
@@ -165,9 +167,7 @@ def test_banks_at_fixed_indices(folder, unroll):
 
 def test_second_multiplier_array(folder, sound):
     call = "Products<Config>::multiply(weights, operands, shares);"
-    file, line = folder.edit(
-        "kernels/convolve.hpp", re.escape(call), f"if (out_fold.first()) {call}\n    else {call}"
-    )
+    file, line = folder.edit("kernels/accumulate.hpp", re.escape(call), f"if (opens) {call}\n    else {call}")
     report = folder.audit()
     assert found(report) == [("idle-multipliers", (file, line + 1))]
     assert report.resources.dsp == sound.resources.dsp + 12

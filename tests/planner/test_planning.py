@@ -90,7 +90,7 @@ def test_four_narrow_products_share_a_dsp(planned):
     for bits, dsps in ((8, 72), (4, 36)):
         plan = planned(pins | {"quantization": {"weight_bits": bits, "activation_bits": bits}})
         stages = [process.stage for process in plan.pipeline.by_layer["conv2"]]
-        assert [stage.logic.dsp for stage in stages if stage.kernel == "convolve"] == [dsps]
+        assert [stage.logic.dsp for stage in stages if stage.role == "conv"] == [dsps]
 
 
 def test_spare_luts_multiply_narrow_operands_where_dsps_are_short(planned):
@@ -118,7 +118,7 @@ def test_pins_are_kept_and_the_rest_is_chosen(planned):
         ({"layers.maxpool1.lanes.in": 2}, "no such setting"),
         ({"layers.add1.weight_bits": 4}, "no such setting"),
         ({"layers.conv2.tile.m": 4}, "a stream design has no such setting"),
-        ({"layers.gemm1.lanes": {"in": 512, "out": 2, "pixels": 2}}, "more than 4,096 bits"),
+        ({"layers.conv2.lanes": {"window": 9, "in": 8, "out": 8, "pixels": 16}}, "more than 4,096 bits"),
         ({"architecture": "tiled", "layers.conv2.lanes.in": 1}, "a tiled design has no such setting"),
         ({"board": "kv26"}, "did you mean kv260"),
         ({"budget.dsp": 2000}, "has 1,248"),
