@@ -21,6 +21,7 @@ _NATIVE = "-march=native"
 # Not -O3: it unrolls the kernels' innermost loops before it can vectorize them.
 _VECTOR_FLAGS = (
     *(_NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"),
+    "-funroll-loops",  # for the loops around those
     "-mprefer-vector-width=256",  # most of those loops are too short to fill wider vectors
 )
 _KEPT_BINARIES = 200
