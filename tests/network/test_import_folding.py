@@ -43,6 +43,21 @@ def test_nothing_folds_into_a_tensor_with_another_reader(net, tmp_path):
     assert kinds(checked(net, tmp_path)) == ["Conv", "Eltwise", "Scale", "Eltwise"]
 
 
+@pytest.mark.parametrize("last", ["relu", "batch_norm", "prelu"])
+@pytest.mark.parametrize("picks", ["reversed twice", "padded and cut"])
+def test_nothing_folds_past_a_pick_of_channels_with_another_reader(net, tmp_path, picks, last):
+    x = net.conv(net.input, 4)
+    if picks == "reversed twice":
+        shared = net.slice(x, 1, -1, -5, step=-1)
+        restored = net.slice(shared, 1, -1, -5, step=-1)
+    else:
+        shared = net.pad(x, channels=(1, 1))
+        restored = net.slice(shared, 1, 1, 5)
+    outputs = [net.conv(getattr(net, last)(restored), 2), net.conv(shared, 2)]
+    assert checked(net, tmp_path, outputs).graph.nodes[0].is_linear
+    assert not {"Eltwise", "Scale"} & set(kinds(checked(net, tmp_path, outputs[0])))
+
+
 def test_nothing_folds_into_an_output(net, tmp_path):
     x = net.conv(net.input, 4)
     model = checked(net, tmp_path, [x, net.relu(x)])

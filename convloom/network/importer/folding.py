@@ -78,6 +78,8 @@ class _Folder:
             assert isinstance(padding, Resample)
             if window := _through(node, padding):
                 node = replace(node, inputs=padding.inputs, input_shape=padding.input_shape, window=window)
+        if isinstance(node, Channels | Windowed) and node.inputs[0] != source and self._readers[source] > 1:
+            self._readers[node.inputs[0]] += 1  # the move that it now reads past stays, for its other readers
         self.nodes[node.name] = node
         if isinstance(node, Clipped):
             self._clippers[node.name] = node.name
