@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from convloom.network.graph import Graph
-from convloom.network.importer.names import Names
+from convloom.network.names import Names
 from convloom.network.nodes import Channels, Clipped, Concat, Eltwise, Node, Pointwise, Resample
 from convloom.network.quantized import LOOKUP_BITS, Encoding, code_range
 from convloom.network.quantized_model import PIXEL_ENCODING

@@ -9,7 +9,7 @@ import numpy as np
 from convloom.errors import ProjectError
 from convloom.network.graph import Graph
 from convloom.network.grids import Grid, Snap
-from convloom.network.importer.names import Names
+from convloom.network.names import Names
 from convloom.network.nodes import AveragePool, Bounds, Clipped, Concat, Conv, Eltwise, Node, Pointwise, Scale
 from convloom.network.quantized import code_range
 from convloom.planner.quantization.calibration import Statistics

@@ -7,8 +7,8 @@ import numpy as np
 
 from convloom.errors import ConvloomWarning, ProjectError
 from convloom.network.geometry import Tensor
-from convloom.network.importer.names import quoted
 from convloom.network.model import Model
+from convloom.network.names import quoted
 from convloom.network.nodes import Conv, Node, Scale
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.fusion import fuse_preprocessing

@@ -17,7 +17,6 @@ from convloom.network.importer.frames import cut_out, shared_frame
 from convloom.network.importer.inputs import input_port, input_sizes, live_inputs
 from convloom.network.importer.lowering import Lowering
 from convloom.network.importer.marks import Mark, Snapping, spelled_out
-from convloom.network.importer.names import Names
 from convloom.network.importer.operators import BOOKKEEPING
 from convloom.network.importer.oracle import proven_oracle, with_explicit_pads
 from convloom.network.importer.quantizers import with_float_inputs, without_quantizers
@@ -32,6 +31,7 @@ from convloom.network.importer.source import (
 )
 from convloom.network.importer.views import View, positions
 from convloom.network.model import Model
+from convloom.network.names import Names
 from convloom.network.nodes import Eltwise
 from convloom.settings import Input
 

@@ -7,8 +7,8 @@ from onnx import NodeProto
 
 from convloom.errors import ModelError
 from convloom.network.importer.inference import first_line
-from convloom.network.importer.names import Names
 from convloom.network.importer.source import Source, dependent_nodes
+from convloom.network.names import Names
 from convloom.network.runtime import open_session
 
 BATCH_REMEDY = "export the model with a batch of 1, or with an open batch axis"

@@ -4,7 +4,7 @@ from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
 from convloom.network.importer.limits import MAX_BLOCK_PIXELS
 from convloom.network.importer.views import Index, Layout, View
-from convloom.network.importer.windows import as_operand_of_window, read_image
+from convloom.network.importer.windows import read_image, view_channels_first
 
 
 def depth_to_space(call: Call, builder: Builder) -> View:
@@ -36,10 +36,10 @@ def _operand(call: Call, builder: Builder) -> tuple[View, int, bool]:
         raise InvalidError("it needs four axes, a positive blocksize, and the mode DCR or CRD")
     if size**2 > MAX_BLOCK_PIXELS:
         raise UnsupportedError(f"its blocks have more than {MAX_BLOCK_PIXELS:,} pixels")
-    return as_operand_of_window(call, builder, read_image(call, builder)), size, mode == "CRD"
+    return view_channels_first(call, builder, read_image(call, builder)), size, mode == "CRD"
 
 
 def _built(call: Call, builder: Builder, view: View, index: Index) -> View:
     image = builder.arranged(view, Layout.channels_first(index.shape).to_image(index), call.name)
     assert image is not None
-    return as_operand_of_window(call, builder, image)
+    return view_channels_first(call, builder, image)

@@ -12,8 +12,8 @@ from convloom.network.geometry import Shape, Sweep, Window
 from convloom.network.importer import patterns
 from convloom.network.importer.calls import InvalidError, UnsupportedError
 from convloom.network.importer.limits import MAX_BLOCK_PIXELS, oversize
-from convloom.network.importer.names import Names
 from convloom.network.importer.views import Index, Layout, View, positions
+from convloom.network.names import Names
 from convloom.network.nodes import Channels, Concat, DepthToSpace, Node, Resample, Reshape
 
 
@@ -115,11 +115,7 @@ class Builder:
         )
         if channels > 1:
             image = self.pick(image, [0] * channels, f"{reader}/channels")
-        if rows * columns > 1:
-            image = self.extend(
-                DepthToSpace, image, f"{reader}/repeat", rows=rows, columns=columns, repeats=True
-            )
-        return image
+        return self.repeat(image, rows, columns, f"{reader}/repeat")
 
     def _into_depth(self, image: Image, rows: int, columns: int, reader: str) -> Image:
         parts = []
@@ -149,6 +145,11 @@ class Builder:
         if window == Window.pointwise(image.shape):
             return image
         return self.extend(Resample, image, wish, window=window)
+
+    def repeat(self, image: Image, rows: int, columns: int, wish: str) -> Image:
+        if rows == columns == 1:
+            return image
+        return self.extend(DepthToSpace, image, wish, rows=rows, columns=columns, repeats=True)
 
     def join(self, images: Sequence[Image], wish: str) -> Image:
         if len(images) == 1:

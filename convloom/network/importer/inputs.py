@@ -11,9 +11,10 @@ from convloom.network.geometry import Shape
 from convloom.network.graph import Port
 from convloom.network.importer.files import FLOAT_TYPES
 from convloom.network.importer.limits import MAX_INPUTS, oversize
-from convloom.network.importer.names import quoted
 from convloom.network.importer.source import Source
 from convloom.network.importer.views import PADDING, Index, Layout, layouts, positions
+from convloom.network.names import quoted
+from convloom.network.pixels import channels_expected
 from convloom.settings import Input
 
 _PICTURE_AXES: dict[int, list[tuple[int | None, ...]]] = {3: [(1, 2, None)], 4: [(2, 3, 1), (1, 2, 3)]}
@@ -104,7 +105,7 @@ def input_port(source: Source, name: str, tensor: str, seen: Index | None, setti
     # A picture is never transposed to suit a layer: the hardware receives it row by row.
     choices = _picture_layouts(dims) if settings.pixels else layouts(dims)
     colours = settings.trained_on or settings.pixels
-    channels = 1 if colours == "gray" else 3
+    channels = channels_expected(settings)
     if seen is not None and (layout := next((each for each in choices if _agrees(each, seen)), None)):
         image = layout.to_image(positions(dims))
     elif seen is not None and (len(dims) <= 2 or not settings.pixels) and (whole := _unpadded(seen, dims)):

@@ -13,10 +13,10 @@ from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError, Value
 from convloom.network.importer.inference import Result, as_function, evaluate, infer_results, measure
 from convloom.network.importer.limits import MAX_FOLDED_VALUES
-from convloom.network.importer.names import quoted
 from convloom.network.importer.operators import HEAVY, NOWHERE, OPERATORS, Operator
 from convloom.network.importer.source import MEASURES, Source
 from convloom.network.importer.views import View, positions
+from convloom.network.names import quoted
 
 
 class Refusal(NamedTuple):

@@ -1,61 +1,23 @@
 """Identity nodes that mark where a quantized model rounds its activations, and what they stand for."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from onnx import NodeProto, helper, numpy_helper
+from onnx import NodeProto
 
 from convloom.network.grids import Grid, Snap
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.lowering import Lowering
-from convloom.network.importer.names import Names
 from convloom.network.importer.views import View
+from convloom.network.importer.writer import Writer
 from convloom.network.nodes import MOVES, Channels, Resample
-
-# Adding this to a float32 and taking it off again rounds half to even. Round itself needs opset 11.
-_ROUNDER = 1.5 * 2**23
 
 
 class Mark(NamedTuple):
     grid: Grid
     code_zero: int | None = None  # where the result is the model's integer codes: the one for zero
-
-
-class Writer:
-    """ONNX nodes in order, whose new names meet none of the model's."""
-
-    def __init__(self, nodes: Iterable[NodeProto], taken: Iterable[str] = ()) -> None:
-        self.nodes: list[NodeProto] = []
-        self.names = Names(
-            [*taken, *(name for node in nodes for name in (node.name, *node.input, *node.output))]
-        )
-
-    def op(
-        self, kind: str, near: str, *operands: str | ArrayLike, output: str = "", **attributes: Any
-    ) -> str:
-        """A new node, named after the node `near`. Operands that are not names become float32 constants."""
-        inputs = [
-            each
-            if isinstance(each, str)
-            else self.op("Constant", near, value=numpy_helper.from_array(np.asarray(each, np.float32)))
-            for each in operands
-        ]
-        name = self.names.claim(f"{near}/{kind.lower()}")
-        self.nodes.append(helper.make_node(kind, inputs, [output or name], name, **attributes))
-        return output or name
-
-    def whole(self, near: str, value: str, low: float, high: float) -> str:
-        """The nearest whole number from `low` to `high`."""
-        value = self.op("Min", near, self.op("Max", near, value, low), high)
-        return self.op("Sub", near, self.op("Add", near, value, _ROUNDER), _ROUNDER)
-
-    def sign(self, near: str, value: str) -> str:
-        """-1 below zero, and else 1."""
-        below = self.op("Cast", near, self.op("Less", near, value, 0), to=1)
-        return self.op("Sub", near, 1, self.op("Mul", near, below, 2))
 
 
 def spelled_out(nodes: Sequence[NodeProto], marks: Mapping[str, Mark]) -> tuple[NodeProto, ...]:

@@ -108,9 +108,8 @@ def _pick(call: Call, builder: Builder, picks: list[range], fill: float) -> View
         return view
     if view.shape is None:
         index = view.index
-        for axis in np.argsort(
-            np.subtract(dims, view.dims)
-        ):  # cuts first, so that no step outgrows the limit
+        # Cuts come first, so that no step outgrows the limit.
+        for axis in np.argsort(np.subtract(dims, view.dims)):
             sources = np.array(_sources(picks[axis], view.dims[axis]))
             index = index.take(sources, axis)
             np.moveaxis(index, axis, 0)[sources == PADDING] = PADDING

@@ -8,28 +8,14 @@ from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
 from convloom.network.importer.matrices import varying_product
 from convloom.network.importer.pointwise import scaled
 from convloom.network.importer.views import Layout, View, positions
-from convloom.network.importer.windows import add_windowed, read_image, read_window
+from convloom.network.importer.windows import add_windowed, read_filter, read_image, read_window
 from convloom.network.nodes import Conv, Reals
 
 
 def conv(call: Call, builder: Builder) -> View:
     image = read_image(call, builder)
-    weights, bias, groups = call.weights(1), call.weights(2), call.attribute("group", 1)
-    kernel = list(weights.shape[2:])
-    if (
-        weights.ndim != len(call.view().dims)
-        or not weights.size
-        or weights.shape[1] * groups != image.shape.channels
-        or len(weights) % groups
-        or call.attribute("kernel_shape", kernel) != kernel
-    ):
-        raise InvalidError(
-            f"its weights, {list(weights.shape)} with group {groups}, do not suit its kernel_shape "
-            f"and its {image.shape.channels} input channels"
-        )
-    if bias.shape not in ((), (len(weights),)):
-        raise InvalidError(f"its bias, {list(bias.shape)}, does not suit {len(weights)} output channels")
-    window, _ = read_window(call, builder, kernel)
+    weights, bias, _ = read_filter(call, image, transposed=False)
+    window, _ = read_window(call, builder, weights.shape[2:])
     weights = weights.reshape(*weights.shape[:2], window.rows.kernel, window.columns.kernel)
     node = Conv(
         name=call.name,
@@ -37,7 +23,7 @@ def conv(call: Call, builder: Builder) -> View:
         input_shape=image.shape,
         window=window,
         weights=np.ascontiguousarray(weights.transpose(0, 2, 3, 1)),
-        bias=bias + np.zeros(len(weights)),
+        bias=bias,
     )
     return add_windowed(call, builder, node)
 

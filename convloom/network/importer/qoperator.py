@@ -7,7 +7,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from convloom.network.geometry import Tensor
 from convloom.network.importer.calls import InvalidError
-from convloom.network.importer.marks import Writer
+from convloom.network.importer.writer import Writer
 
 # Their operands are threes of codes, scale and zero point, and then the result's scale and zero point.
 _TWINS = {

@@ -14,9 +14,10 @@ from convloom.errors import ModelError
 from convloom.network.geometry import Tensor
 from convloom.network.grids import Grid
 from convloom.network.importer.calls import InvalidError
-from convloom.network.importer.marks import Mark, Writer
+from convloom.network.importer.marks import Mark
 from convloom.network.importer.qoperator import QOPERATORS, as_qdq
 from convloom.network.importer.source import MEASURES, label
+from convloom.network.importer.writer import Writer
 
 _INTEGER_INPUTS: dict[int, tuple[int, int]] = {TensorProto.INT8: (-128, 127), TensorProto.UINT8: (0, 255)}
 _QONNX = frozenset({"Quant", "IntQuant", "BipolarQuant"})

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from convloom.errors import ModelError
 from convloom.network.importer.batches import BATCH_REMEDY, batch_size
 from convloom.network.importer.lowering import Lowering
-from convloom.network.importer.names import quoted
 from convloom.network.importer.source import Source, label
 from convloom.network.importer.views import View
+from convloom.network.names import quoted
 
 
 def no_hardware(source: Source, lowering: Lowering) -> ModelError:

@@ -19,7 +19,7 @@ from convloom.network.importer.builder import Builder, Image
 from convloom.network.importer.calls import Call, UnsupportedError
 from convloom.network.importer.limits import MAX_BLOCK_PIXELS
 from convloom.network.importer.views import View, layouts
-from convloom.network.nodes import AveragePool, DepthToSpace, Eltwise, Reals
+from convloom.network.nodes import AveragePool, Eltwise, Reals
 
 _LARGEST_DENOMINATOR = 4  # of the ratio of sizes: each axis is first enlarged by its numerator
 _MOST_TERMS = 4  # of a weighted sum
@@ -124,15 +124,9 @@ def _means(values: Tensor, sweeps: Sequence[Sweep]) -> Tensor:
     return values
 
 
-def _repeated(name: str, builder: Builder, image: Image, rows: int, columns: int) -> Image:
-    if rows == columns == 1:
-        return image
-    return builder.extend(DepthToSpace, image, f"{name}/repeat", rows=rows, columns=columns, repeats=True)
-
-
 def _on_grids(name: str, builder: Builder, image: Image, found: Sequence[_Grid | None]) -> Image:
     grids = [grid or _Grid(1, ()) for grid in found]
-    image = _repeated(name, builder, image, grids[0].repeats, grids[1].repeats)
+    image = builder.repeat(image, grids[0].repeats, grids[1].repeats, f"{name}/repeat")
     for step in itertools.zip_longest(grids[0].sweeps, grids[1].sweeps):
         sizes = image.shape[:2]
         window = Window(*(sweep or Sweep(outputs=size) for sweep, size in zip(step, sizes, strict=True)))
@@ -155,7 +149,8 @@ def _weighted(name: str, builder: Builder, image: Image, axis: int, wanted: Real
             break
     else:
         raise UnsupportedError(f"{size} to {outputs} is not near a ratio of small numbers")
-    image = _repeated(name, builder, image, *((ratio.numerator, 1) if axis == 0 else (1, ratio.numerator)))
+    rows, columns = (ratio.numerator, 1) if axis == 0 else (1, ratio.numerator)
+    image = builder.repeat(image, rows, columns, f"{name}/repeat")
     terms = []
     for shift in shifts:
         sweeps = list(Window.pointwise(image.shape))

@@ -13,7 +13,7 @@ from onnx import NodeProto, helper, numpy_helper
 from convloom.errors import ModelError, nearest
 from convloom.network.geometry import Tensor
 from convloom.network.importer.files import EXPORT_AGAIN, FLOAT_TYPES, TensorReader
-from convloom.network.importer.names import Names, quoted
+from convloom.network.names import Names, quoted
 from convloom.network.runtime import open_session
 
 MEASURES = ("Shape", "Size")  # these read a tensor's sizes and none of its values

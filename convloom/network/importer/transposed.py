@@ -16,7 +16,7 @@ from convloom.network.importer.builder import Builder, Image
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
 from convloom.network.importer.limits import MAX_BLOCK_PIXELS, oversize
 from convloom.network.importer.views import View
-from convloom.network.importer.windows import as_operand_of_window, read_image
+from convloom.network.importer.windows import read_auto_pad, read_filter, read_image, view_channels_first
 from convloom.network.nodes import Conv, DepthToSpace, Reals
 
 
@@ -32,33 +32,18 @@ class _Axis(NamedTuple):
 
 def conv_transpose(call: Call, builder: Builder) -> View:
     image = read_image(call, builder)
-    weights, bias, groups = call.weights(1), call.weights(2), call.attribute("group", 1)
+    weights, bias, groups = read_filter(call, image, transposed=True)
     kernel = list(weights.shape[2:])
-    if (
-        weights.ndim != len(call.view().dims)
-        or not weights.size
-        or len(weights) != image.shape.channels
-        or groups < 1
-        or len(weights) % groups
-        or call.attribute("kernel_shape", kernel) != kernel
-    ):
-        raise InvalidError(
-            f"its weights, {list(weights.shape)} with group {groups}, do not suit its kernel_shape "
-            f"and its {image.shape.channels} input channels"
-        )
-    outputs = weights.shape[1] * groups
-    if bias.shape not in ((), (outputs,)):
-        raise InvalidError(f"its bias, {list(bias.shape)}, does not suit {outputs} output channels")
     rows, columns = _axes(call, kernel)
     # group, output within the group, kernel row, kernel column, input within the group
     taps = weights.reshape(groups, -1, weights.shape[1], *[1, *kernel][-2:]).transpose(0, 2, 3, 4, 1)
-    image = _phases(call.name, builder, image, taps, bias + np.zeros(outputs), (rows, columns))
+    image = _phases(call.name, builder, image, taps, bias, (rows, columns))
     if len(rows.phases) * len(columns.phases) > 1:
         image = builder.extend(
             DepthToSpace, image, f"{call.name}/shuffle", rows=len(rows.phases), columns=len(columns.phases)
         )
     image = builder.resample(image, Window(rows.crop, columns.crop), f"{call.name}/crop")
-    return as_operand_of_window(call, builder, image)
+    return view_channels_first(call, builder, image)
 
 
 def _phases(
@@ -97,15 +82,11 @@ def _axes(call: Call, kernel: list[int]) -> list[_Axis]:
     rank = len(sizes)
     strides, dilations = call.attribute("strides", [1] * rank), call.attribute("dilations", [1] * rank)
     pads, extra = call.attribute("pads", [0] * 2 * rank), call.attribute("output_padding", [0] * rank)
-    mode = call.attribute("auto_pad", "NOTSET") or "NOTSET"
     wanted = call.attribute("output_shape", [0] * rank)
     ranks = {len(strides), len(dilations), len(extra), len(wanted), len(pads) / 2}
     if ranks != {rank} or min(pads + extra) < 0:
         raise InvalidError(f"its strides, dilations, pads or output sizes do not suit {rank}-D data")
-    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise InvalidError(f"its auto_pad, {mode!r}, is unknown")
-    if mode != "NOTSET" and any(pads):
-        raise InvalidError("it has both auto_pad and pads")
+    mode = read_auto_pad(call, pads)
     if math.prod(strides) > MAX_BLOCK_PIXELS:
         raise UnsupportedError(f"its strides multiply to more than {MAX_BLOCK_PIXELS:,}")
     axes = [_axis(1, 1, 1, 0, 1)] * (2 - rank)

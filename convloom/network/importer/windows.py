@@ -1,12 +1,14 @@
-"""The window of a convolution or a pool, from its ONNX attributes."""
+"""The operands and the window of a convolution or a pool, from its ONNX node."""
 
 from collections.abc import Sequence
+
+import numpy as np
 
 from convloom.network.geometry import Sweep, Window, ceil_div
 from convloom.network.importer.builder import Builder, Image
 from convloom.network.importer.calls import Call, InvalidError, UnsupportedError
 from convloom.network.importer.views import Layout, View
-from convloom.network.nodes import Windowed
+from convloom.network.nodes import Reals, Windowed
 
 WINDOW_ATTRIBUTES = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
 
@@ -24,13 +26,45 @@ def read_image(call: Call, builder: Builder) -> Image:
 def add_windowed(call: Call, builder: Builder, node: Windowed) -> View:
     """Append a node whose result is laid out as the operand of `read_image` was."""
     builder.add(node)
-    return as_operand_of_window(call, builder, Image(node.name, node.shape))
+    return view_channels_first(call, builder, Image(node.name, node.shape))
 
 
-def as_operand_of_window(call: Call, builder: Builder, image: Image) -> View:
+def view_channels_first(call: Call, builder: Builder, image: Image) -> View:
+    """A tensor as batch, channels and as many spatial axes as the first operand has."""
     rank = len(call.view().dims)
     dims = (1, image.shape.channels, *image.shape[4 - rank : 2])
     return builder.view_as(image, Layout.channels_first(dims), dims)
+
+
+def read_filter(call: Call, image: Image, *, transposed: bool) -> tuple[Reals, Reals, int]:
+    """A convolution's weights as ONNX lays them out, a bias for each output channel, and its groups."""
+    weights, bias, groups = call.weights(1), call.weights(2), call.attribute("group", 1)
+    kernel = list(weights.shape[2:])
+    if (
+        weights.ndim != len(call.view().dims)
+        or not weights.size
+        or groups < 1
+        or len(weights) % groups
+        or (len(weights) if transposed else weights.shape[1] * groups) != image.shape.channels
+        or call.attribute("kernel_shape", kernel) != kernel
+    ):
+        raise InvalidError(
+            f"its weights, {list(weights.shape)} with group {groups}, do not suit its kernel_shape "
+            f"and its {image.shape.channels} input channels"
+        )
+    outputs = weights.shape[1] * groups if transposed else len(weights)
+    if bias.shape not in ((), (outputs,)):
+        raise InvalidError(f"its bias, {list(bias.shape)}, does not suit {outputs} output channels")
+    return weights, bias + np.zeros(outputs), groups
+
+
+def read_auto_pad(call: Call, pads: Sequence[int]) -> str:
+    mode = call.attribute("auto_pad", "NOTSET") or "NOTSET"
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise InvalidError(f"its auto_pad, {mode!r}, is unknown")
+    if mode != "NOTSET" and any(pads):
+        raise InvalidError("it has both auto_pad and pads")
+    return mode
 
 
 def read_window(call: Call, builder: Builder, kernel: Sequence[int]) -> tuple[Window, tuple[int, int]]:
@@ -38,13 +72,10 @@ def read_window(call: Call, builder: Builder, kernel: Sequence[int]) -> tuple[Wi
     sizes = call.view().dims[2:]
     rank = len(sizes)
     strides, dilations = call.attribute("strides", [1] * rank), call.attribute("dilations", [1] * rank)
-    pads, mode = call.attribute("pads", [0] * 2 * rank), call.attribute("auto_pad", "NOTSET") or "NOTSET"
+    pads = call.attribute("pads", [0] * 2 * rank)
     if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank} or min(pads) < 0:
         raise InvalidError(f"its kernel, strides, dilations or pads do not suit {rank}-D data")
-    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise InvalidError(f"its auto_pad, {mode!r}, is unknown")
-    if mode != "NOTSET" and any(pads):
-        raise InvalidError("it has both auto_pad and pads")
+    mode = read_auto_pad(call, pads)
     sweeps, ends = [], []
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         extent = (kernel[axis] - 1) * dilations[axis] + 1
