@@ -137,7 +137,7 @@ def _weight_noise(model: QuantizedModel, node: Node, twin: Node, exact: Mapping[
         return 0.0
     if model.own_scales:
         return 0.0
-    read, fill = exact[twin.inputs[0]], np.zeros(1) if twin.fill is None else twin.fill
+    read, fill = exact[twin.inputs[0]], twin.padding
     weights = node.weights * (node.weight_scales / model.gains.get(node.name, 1.0))[:, None, None, None]
     found = convolve(
         (read * model.gains.get(node.inputs[0], 1.0)).astype(np.float32), weights, node.window, fill

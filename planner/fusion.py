@@ -21,7 +21,7 @@ def fuse_preprocessing(graph: Graph, settings: Input) -> Graph:
     """An equal graph whose input is the raw pixel or feature."""
     shape = graph.input.shape
     if settings.pixels:
-        _check_picture(shape, settings)
+        _check_even_sides(shape, settings)
         start = pixels.colour_conversion(settings).then(pixels.normalisation(settings))
     elif shape.channels <= _MOST_FUSED_FEATURES:
         start = Affine.identity(shape.channels)
@@ -30,21 +30,7 @@ def fuse_preprocessing(graph: Graph, settings: Input) -> Graph:
     return _Fusion(graph, settings, start).fused()
 
 
-def _check_picture(shape: Shape, settings: Input) -> None:
-    channels = pixels.channels_expected(settings)
-    if shape.channels != channels:
-        colours = settings.trained_on or settings.pixels
-        choice = {1: "set input.trained_on to gray", 3: "set input.trained_on to rgb or bgr"}
-        raise ProjectError(
-            f"input: {colours} pictures have {channels} channel(s), and the model's {shape} input has {shape.channels}",
-            remedy=choice.get(shape.channels, "remove input.pixels, and give the data as `features`"),
-        )
-    for key, values in (("mean", settings.mean), ("std", settings.std)):
-        if len(values) not in (1, channels):
-            raise ProjectError(
-                f"input.{key} has {len(values)} numbers, and the model's input has {channels} channel(s)",
-                remedy="give one number, or one for each channel",
-            )
+def _check_even_sides(shape: Shape, settings: Input) -> None:
     if settings.pixels == "nv12" and (shape.height % 2 or shape.width % 2):
         raise ProjectError(
             f"input.pixels: NV12 frames have even sides, and the model's input is {shape}",

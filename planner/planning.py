@@ -22,7 +22,7 @@ from convloom.settings import LanePins, LayerPins, Settings
 
 
 def check_settings(model: Model, settings: Settings) -> None:
-    """Refuse pins that do not suit their layer."""
+    """Refuse pins that do not suit their layer, and keys that ask for different architectures."""
     nodes = {node.name: node for node in model.graph.nodes if not isinstance(node, Snap)}
     for name, pins in settings.layers.items():
         if name not in nodes:
@@ -45,8 +45,8 @@ def check_settings(model: Model, settings: Settings) -> None:
 
 def _demanded(settings: Settings) -> tuple[str, str] | None:
     """The architecture that the settings leave, and the key that rules out the other."""
-    demands = [(settings.architecture, "architecture")] if settings.architecture != "auto" else []
-    keys: list[tuple[str, str]] = [*demands]
+    keys: list[tuple[str, str]] = []
+    keys += [(settings.architecture, "architecture")] * (settings.architecture != "auto")
     keys += [("stream", "interface")] * (settings.interface == "axis")
     keys += [("stream", "unroll")] * (settings.unroll != "optimal")
     for name, pins in settings.layers.items():

@@ -7,6 +7,8 @@ from convloom.network.geometry import Shape
 
 Role = Literal["input", "output", "constant", "scratch"]
 
+NARROWEST_BUS_BITS = 32
+
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:

@@ -16,7 +16,7 @@ Reals = NDArray[np.float64]
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
 Operation = Literal["sum", "product", "maximum"]
-_COMBINE: dict[Operation, np.ufunc] = {"sum": np.add, "product": np.multiply, "maximum": np.maximum}
+COMBINE: dict[Operation, np.ufunc] = {"sum": np.add, "product": np.multiply, "maximum": np.maximum}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -120,14 +120,18 @@ class Conv(Windowed, Sloped):
     def shape(self) -> Shape:
         return self.window.output(len(self.weights))
 
+    @property
+    def padding(self) -> Reals:
+        """The value that pads each input channel."""
+        return np.zeros(self.input_shape.channels) if self.fill is None else self.fill
+
     @functools.cached_property
     def _single_weights(self) -> NDArray[np.float32]:
         return self.weights.astype(np.float32)
 
     def reference(self, *inputs: Tensor) -> Tensor:
-        fill = np.zeros(1) if self.fill is None else self.fill
         weights = self._single_weights if inputs[0].dtype == np.float32 else self.weights
-        sums = convolve(inputs[0], weights, self.window, fill)
+        sums = convolve(inputs[0], weights, self.window, self.padding)
         return self._activated(sums + self.bias.astype(sums.dtype))
 
 
@@ -158,7 +162,7 @@ class Eltwise(Clipped):
     def reference(self, *inputs: Tensor) -> Tensor:
         if self.gains:
             inputs = tuple(batch * gain for batch, gain in zip(inputs, self.gains, strict=True))
-        return self._clipped(functools.reduce(_COMBINE[self.operation], inputs))
+        return self._clipped(functools.reduce(COMBINE[self.operation], inputs))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

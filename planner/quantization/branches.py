@@ -4,10 +4,7 @@ import math
 from collections.abc import Sequence
 
 from convloom.network.geometry import ceil_div
-from convloom.network.nodes import (
-    Eltwise,
-    Node,
-)
+from convloom.network.nodes import Eltwise, Node
 from convloom.network.quantized import (
     PRODUCT_BITS,
     Encoding,

@@ -42,7 +42,7 @@ def sample_windows(node: Conv, exact: Tensor, found: Tensor, found_fill: Tensor)
         windows = node.window.patches(batch, fill)[chosen].reshape(count, node.window.taps, node.groups, -1)
         return np.asarray(windows.transpose(2, 0, 1, 3).reshape(node.groups, count, length))
 
-    return Windows(rows(exact, np.zeros(1) if node.fill is None else node.fill), rows(found, found_fill))
+    return Windows(rows(exact, node.padding), rows(found, found_fill))
 
 
 def least_error_steps(weights: Reals, windows: Windows, largest_code: int) -> Reals:

@@ -7,11 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convloom.network.geometry import Tensor, Window, ceil_div
-from convloom.network.nodes import (
-    Conv,
-    Reals,
-    Scale,
-)
+from convloom.network.nodes import Conv, Reals, Scale
 from convloom.network.quantized import (
     REQUANTIZER_INPUT_BITS,
     Encoding,
@@ -79,9 +75,7 @@ def conv(node: Conv, site: Site) -> QuantizedConv:
 
 
 def fill_codes(node: Conv, source: Encoding) -> Integers:
-    return source.encode(np.zeros(node.input_shape.channels) if node.fill is None else node.fill).astype(
-        np.int64
-    )
+    return source.encode(node.padding).astype(np.int64)
 
 
 def integer_conv(

@@ -10,7 +10,18 @@ from convloom.errors import ProjectError
 from convloom.network.graph import Graph
 from convloom.network.grids import Grid, Snap
 from convloom.network.names import Names
-from convloom.network.nodes import AveragePool, Bounds, Clipped, Concat, Conv, Eltwise, Node, Pointwise, Scale
+from convloom.network.nodes import (
+    COMBINE,
+    AveragePool,
+    Bounds,
+    Clipped,
+    Concat,
+    Conv,
+    Eltwise,
+    Node,
+    Pointwise,
+    Scale,
+)
 from convloom.network.quantized import code_range
 from convloom.planner.quantization.calibration import Statistics
 from convloom.planner.quantization.conv import as_conv
@@ -36,15 +47,14 @@ def _wanted_grids(graph: Graph) -> dict[str, Grid]:
     """The tensors that meet nothing but moves before they are rounded, and so may be rounded at once."""
     wanted: dict[str, Grid] = {}
     leaving = {port.tensor for port in graph.outputs}
+
+    def wanted_by(reader: Node) -> Grid | None:
+        if isinstance(reader, Snap):
+            return reader.grid
+        return None if isinstance(reader, Clipped) else wanted.get(reader.name)
+
     for tensor in reversed(graph.shapes):
-        grids = {
-            node.grid
-            if isinstance(node, Snap)
-            else None
-            if isinstance(node, Clipped)
-            else wanted.get(node.name)
-            for node in graph.readers[tensor]
-        }
+        grids = set(map(wanted_by, graph.readers[tensor]))
         if tensor not in leaving and len(grids) == 1 and (grid := grids.pop()):
             wanted[tensor] = grid
     return wanted
@@ -156,7 +166,7 @@ def _reach(node: Clipped, inputs: list[Bounds]) -> Bounds:
         if conv.slopes is not None:
             ends = np.where(ends < 0, ends * conv.slopes, ends)
     elif isinstance(node, Eltwise):
-        combine = {"sum": np.add, "product": np.multiply, "maximum": np.maximum}[node.operation]
+        combine = COMBINE[node.operation]
 
         def corners(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             return np.asarray(np.sort(combine.outer(first, second), axis=None)[[0, -1]])

@@ -16,7 +16,7 @@ from convloom.planner.quantization.calibration import calibrate
 from convloom.planner.quantization.conv import as_conv
 from convloom.planner.quantization.own_grids import with_own_grids
 from convloom.planner.quantization.own_weights import kept_conv
-from convloom.planner.quantization.quantizer import around
+from convloom.planner.quantization.quantizer import with_model_ends
 from convloom.planner.quantization.rules import integer_node
 from convloom.planner.quantization.site import Site
 from convloom.settings import Quantization, Settings
@@ -47,7 +47,8 @@ def keep_scales(model: Model, samples: Tensor | None, settings: Settings) -> Qua
             ConvloomWarning,
             stacklevel=2,
         )
-    return replace(around(replace(graph, nodes=tuple(nodes)), encodings, model, settings), own_scales=True)
+    integer = with_model_ends(replace(graph, nodes=tuple(nodes)), encodings, model, settings)
+    return replace(integer, own_scales=True)
 
 
 def _refuse_widths(settings: Settings) -> None:

@@ -4,13 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convloom.network.nodes import (
-    AveragePool,
-    Channels,
-    MaxPool,
-    Node,
-    Resample,
-)
+from convloom.network.nodes import AveragePool, Channels, MaxPool, Node, Resample
 from convloom.network.quantized import (
     REQUANTIZER_INPUT_BITS,
     QuantizedAveragePool,

@@ -56,11 +56,8 @@ class Quantizer:
         self.held = received(spread(samples, count), settings.input)
 
     def quantize(self, settings: Settings) -> QuantizedModel:
-        graph, statistics, gains = (
-            with_rescaling(self.graph, settings),
-            dict(self.statistics),
-            dict(self._gains),
-        )
+        graph = with_rescaling(self.graph, settings)
+        statistics, gains = dict(self.statistics), dict(self._gains)
         for node in graph.nodes:
             if node.name not in statistics:  # a copy that rescales has its input's values
                 statistics[node.name] = statistics[node.inputs[0]]
@@ -83,9 +80,8 @@ class Quantizer:
             nodes = _fitted(graph, sites, values, encodings[graph.input.tensor])
         else:
             nodes = [integer_node(node, sites[node.name]) for node in graph.nodes]
-        return replace(
-            around(replace(graph, nodes=tuple(nodes)), encodings, self._model, settings), gains=gains
-        )
+        integer = with_model_ends(replace(graph, nodes=tuple(nodes)), encodings, self._model, settings)
+        return replace(integer, gains=gains)
 
 
 def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedModel:
@@ -93,10 +89,10 @@ def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedMode
     return Quantizer(model, samples, settings).quantize(with_fixed_policy(model.graph, settings))
 
 
-def around(
+def with_model_ends(
     graph: Graph, encodings: Mapping[str, Encoding], model: Model, settings: Settings
 ) -> QuantizedModel:
-    """An integer graph with its model's ends."""
+    """An integer graph between the model's own input and its host tail."""
     return QuantizedModel(
         graph=graph,
         encodings=encodings,

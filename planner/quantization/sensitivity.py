@@ -60,7 +60,7 @@ def measure_sensitivity(
 def _narrowed(node: Conv, read: Tensor) -> Conv:
     """With weights that are rounded as the quantizer would."""
     largest_code = code_range(_PROBE_BITS)[1]
-    windows = sample_windows(node, read, read, np.zeros(1) if node.fill is None else node.fill)
+    windows = sample_windows(node, read, read, node.padding)
     steps = np.maximum(least_error_steps(node.weights, windows, largest_code), 1e-30)
     codes = compensated(node.weights, windows, steps, largest_code)
     weights = codes.astype(np.float64) * steps[:, None, None, None]

@@ -14,6 +14,7 @@ from convloom.network.quantized import (
     QuantizedProduct,
 )
 from convloom.planner.lanes import divisors
+from convloom.planner.ports import NARROWEST_BUS_BITS
 from convloom.planner.resources import Resources
 from convloom.planner.stream.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
 from convloom.planner.stream.ends import (
@@ -41,8 +42,6 @@ from convloom.planner.stream.options import (
 from convloom.planner.stream.pools import PoolTiles, PoolWindows, is_tiled
 from convloom.planner.stream.scaling import LookUp
 
-_NARROWEST_BUS_BITS = 32
-
 
 class ListedLayer(Layer):
     """A layer with so few options that all are listed."""
@@ -56,7 +55,7 @@ class ListedLayer(Layer):
 
 def _bus_widths(frame_bits: int, widest: int, cycles: int) -> list[int]:
     """A narrow port saves BRAM. It is offered while it would be at most half busy, since bursts have gaps."""
-    widths = [bits for bits in divisors(widest) if bits >= _NARROWEST_BUS_BITS]
+    widths = [bits for bits in divisors(widest) if bits >= NARROWEST_BUS_BITS]
     return [bits for bits in widths if bits == widest or 2 * ceil_div(frame_bits, bits) <= cycles]
 
 

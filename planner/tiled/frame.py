@@ -6,12 +6,11 @@ from functools import cached_property
 
 from convloom.network.geometry import Shape, Sweep, ceil_div
 from convloom.planner.memories import WIDEST_WORD_BITS, multiplexer_luts
-from convloom.planner.ports import Layout, Port
+from convloom.planner.ports import NARROWEST_BUS_BITS, Layout, Port
 from convloom.planner.stream.stage import scalar_bits
 
 MOST_RAW_CHANNELS = 4  # the host pads a wider pixel to whole blocks
 BURST_CYCLES = 68  # the memory's latency of 64, and a loop's start and end
-_NARROWEST_BUS_BITS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,7 @@ class Frame:
     def bus_bits(self) -> int:
         """The narrowest that keeps up. NV12's chroma needs time to spare, as each row is a burst."""
         step_bits = self.columns.stride * self._plane_values * self.value_bits * (2 if self.nv12 else 1)
-        return min(self.widest_bus_bits, max(_NARROWEST_BUS_BITS, scalar_bits(step_bits)))
+        return min(self.widest_bus_bits, max(NARROWEST_BUS_BITS, scalar_bits(step_bits)))
 
     @cached_property
     def chunk_pixels(self) -> int:
