@@ -9,7 +9,6 @@ import onnx
 from onnx import compose, helper, numpy_helper, version_converter
 
 from convloom.network import pixels
-from convloom.network.geometry import Shape
 from convloom.network.graph import Port
 from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape, Windowed
 from convloom.network.quantized import (
@@ -138,43 +137,43 @@ class _Writer:
         return value
 
     def _node(self, node: Node, inputs: list[str]) -> str:
-        source = self.model.encodings[node.inputs[0]]
+        source, target = (self.model.encodings[tensor] for tensor in (node.inputs[0], node.name))
         rounding: Rounding
         match node:
             case QuantizedConv():
-                value, rounding = self._conv(node, inputs[0], source), node.requantizer.rounding
-                target = self.model.encodings[node.name]
-                # Where thresholds were fitted, the offset holds a part of the bias.
-                if more := (rounding.offset - (1 << rounding.shift >> 1)) / 2**rounding.shift - target.zero:
-                    value = self.op("Add", value, more * target.scale)
-                if (negative := node.requantizer.negative_multiplier) is not None:
-                    value = self.op(
-                        "PRelu", value, (negative / node.requantizer.multiplier).transpose(2, 0, 1)
-                    )
-            case Lookup():
-                target = self.model.encodings[node.name]
-                return self._rounded(self._lookup(node, inputs[0], source), target, code_range(target.bits))
+                sums = self._conv(node, inputs[0], source)
+                value, rounding = self._activated(node, sums, target), node.requantizer.rounding
             case QuantizedAveragePool():
-                rounding, target = node.requantizer.rounding, self.model.encodings[node.name]
-                means = self.op("AveragePool", self._span(node, inputs[0], 0.0), **_window_attributes(node))
-                ratios = node.requantizer.multiplier[..., 0] / 2 ** (
-                    rounding.shift + node.requantizer.drop_bits
-                )
-                value = self.op("Mul", means, ratios * node.window.taps * target.scale / source.scale)
+                value, rounding = self._average(node, inputs[0], source, target), node.requantizer.rounding
             case QuantizedEltwise():
                 value, rounding = self._sum(node, inputs), node.rounding
             case QuantizedMaximum():
                 value, rounding = self.op("Max", *inputs), node.rounding
             case QuantizedProduct():
-                value, rounding = (
-                    functools.reduce(functools.partial(self.op, "Mul"), inputs),
-                    node.roundings[-1],
-                )
+                value = functools.reduce(functools.partial(self.op, "Mul"), inputs)
+                rounding = node.roundings[-1]
+            case Lookup():
+                return self._rounded(self._lookup(node, inputs[0], source), target, code_range(target.bits))
             case Concat():
                 return self._rounded(self.op("Concat", *inputs, axis=1), source, code_range(source.bits))
             case _:
                 return self._rounded(self._moved(node, inputs[0], source), source, code_range(source.bits))
-        return self._rounded(value, self.model.encodings[node.name], (rounding.low, rounding.high))
+        return self._rounded(value, target, (rounding.low, rounding.high))
+
+    def _activated(self, node: QuantizedConv, value: str, target: Encoding) -> str:
+        rounding = node.requantizer.rounding
+        # Where thresholds were fitted, the offset holds a part of the bias.
+        if more := (rounding.offset - (1 << rounding.shift >> 1)) / 2**rounding.shift - target.zero:
+            value = self.op("Add", value, more * target.scale)
+        if (negative := node.requantizer.negative_multiplier) is not None:
+            value = self.op("PRelu", value, (negative / node.requantizer.multiplier).transpose(2, 0, 1))
+        return value
+
+    def _average(self, node: QuantizedAveragePool, value: str, source: Encoding, target: Encoding) -> str:
+        requantizer = node.requantizer
+        means = self.op("AveragePool", self._span(node, value, 0.0), **_window_attributes(node))
+        ratios = requantizer.multiplier[..., 0] / 2 ** (requantizer.rounding.shift + requantizer.drop_bits)
+        return self.op("Mul", means, ratios * node.window.taps * target.scale / source.scale)
 
     def _sum(self, node: QuantizedEltwise, inputs: list[str]) -> str:
         step = self.model.encodings[node.name].scale / 2**node.rounding.shift
@@ -262,8 +261,7 @@ class _Writer:
 
 
 def _pads(node: Windowed) -> list[int]:
-    shape: Shape = node.input_shape
-    rows, columns = node.window
+    shape, (rows, columns) = node.input_shape, node.window
     return [rows.pad, columns.pad, rows.pad_after(shape.height), columns.pad_after(shape.width)]
 
 

@@ -15,6 +15,7 @@ from convloom.network.model import Model
 from convloom.network.pixels import channels_received
 from convloom.network.quantized import code_range
 from convloom.network.quantized_model import QuantizedModel
+from convloom.overrides import with_overrides
 from convloom.planner.quantization.quantizer import Quantizer
 from convloom.planner.quantization.widths import with_fixed_policy
 from convloom.progress import track, working
@@ -118,14 +119,7 @@ def _remedies(errors: LayerErrors, settings: Settings) -> Iterator[_Changes]:
 
 def _changed(settings: Settings, changes: _Changes, model: Model) -> Settings:
     """With the policy's widths as pins."""
-    document = settings.model_dump(by_alias=True)
-    for dotted, value in changes.items():
-        section, _, key = dotted.rpartition(".")
-        if section == "quantization":
-            document[section][key] = value
-        else:
-            document["layers"].setdefault(section.removeprefix("layers."), {})[key] = value
-    return with_fixed_policy(model.graph, Settings.model_validate(document))
+    return with_fixed_policy(model.graph, with_overrides(settings, changes, "the project with wider codes"))
 
 
 def _offer(before: Evaluation, tried: Iterator[tuple[_Changes, Evaluation]]) -> str:

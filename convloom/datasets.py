@@ -18,6 +18,7 @@ from convloom.errors import ConvloomWarning, DataError
 from convloom.folders import list_pictures
 from convloom.network.geometry import Shape
 from convloom.network.graph import Port
+from convloom.network.pixels import channels_received
 from convloom.progress import working
 from convloom.settings import DataSource, Input
 
@@ -254,7 +255,7 @@ def _as_array(value: object, origin: str) -> NDArray[Any]:
 
 
 def _canvas(port: Port, settings: Input) -> pictures.Canvas:
-    shape = Shape(port.shape.height, port.shape.width, 1 if settings.pixels == "gray" else 3)
+    shape = Shape(port.shape.height, port.shape.width, channels_received(settings))
     return pictures.Canvas(shape=shape, crop=settings.fit == "crop")
 
 

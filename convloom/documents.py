@@ -11,6 +11,7 @@ from convloom.settings import Section
 from convloom.validation import shown, validate
 
 MAX_DOCUMENT_BYTES = 1 << 20
+YAML_SUFFIXES = (".yaml", ".yml")
 _TAG = "tag:yaml.org,2002:"
 _SYNTAX_REMEDY = (
     "write `key: value` with a plain space after the colon, indent with spaces, not tabs, close brackets,\n"

@@ -107,11 +107,8 @@ def _sums(fused: Graph | None, model: QuantizedModel, data: Dataset) -> dict[str
         for tensor, codes in model.graph.trace(model.encode(samples)):
             sums[tensor][_VALUES] += codes.size
             if not fused:
-                ends = [
-                    end
-                    for end in code_range(model.encodings[tensor].bits)
-                    if end != model.encodings[tensor].zero
-                ]
+                encoding = model.encodings[tensor]
+                ends = [end for end in code_range(encoding.bits) if end != encoding.zero]
                 sums[tensor][_SATURATED] += np.isin(codes, ends).sum()
                 continue
             if tensor not in exact:  # a copy that rescales

@@ -7,7 +7,8 @@ import numpy as np
 
 from convloom.documents import parse_yaml
 from convloom.errors import ProjectError
-from convloom.settings import LayerPins
+from convloom.settings import LayerPins, Settings
+from convloom.validation import validate
 
 Overrides = Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 """Values by dotted or nested key, or "dotted.key=value" strings. Later ones win."""
@@ -32,6 +33,14 @@ def assignments(overrides: Overrides) -> Iterator[Assignment]:
     """Each value that `overrides` sets, in order."""
     for override in [overrides] if isinstance(overrides, Mapping | str) else overrides:
         yield from _leaves((), override if isinstance(override, Mapping) else _parse(override))
+
+
+def with_overrides(settings: Settings, overrides: Overrides, origin: str) -> Settings:
+    """`origin` names the changed settings in an error."""
+    document = settings.model_dump(by_alias=True)
+    for assignment in assignments(overrides):
+        document = assignment.applied_to(document)
+    return validate(document, Settings, origin)
 
 
 def _parse(text: str) -> dict[str, object]:

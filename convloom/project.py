@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from convloom.documents import read_mapping
+from convloom.documents import YAML_SUFFIXES, read_mapping
 from convloom.errors import ProjectError
 from convloom.overrides import DATA_KEYS, Overrides, assignments
 from convloom.settings import DataSource, Settings
 from convloom.validation import validate
 
-_YAML_SUFFIXES = (".yaml", ".yml")
 _OTHER_MODEL_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".keras", ".pb", ".tflite")
 
 
@@ -88,7 +87,7 @@ def _project_file_in(folder: Path) -> Path:
     files = sorted(
         file
         for file in folder.iterdir()
-        if file.suffix.lower() in _YAML_SUFFIXES and not file.name.startswith(".")
+        if file.suffix.lower() in YAML_SUFFIXES and not file.name.startswith(".")
     )
     files = [file for file in files if file.stem.lower() == "project"] or files
     if not files:
@@ -117,12 +116,12 @@ def _with_absolute_paths(settings: Settings, folder: Path, overridden: set[str])
     paths: dict[str, Path | str] = {
         key: absolute(key) for key in ("model", *DATA_KEYS) if getattr(settings, key)
     }
-    if settings.board.lower().endswith(_YAML_SUFFIXES):
+    if settings.board.lower().endswith(YAML_SUFFIXES):
         paths["board"] = str(absolute("board"))
     return settings.model_copy(update=paths)
 
 
 def _name(file: Path) -> str:
-    if file.stem.lower() == "project" and file.suffix.lower() in _YAML_SUFFIXES:
+    if file.stem.lower() == "project" and file.suffix.lower() in YAML_SUFFIXES:
         return file.parent.resolve().name or file.stem
     return file.stem

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from convloom.documents import parse_yaml
+from convloom.documents import YAML_SUFFIXES, parse_yaml
 from convloom.errors import ConvloomWarning, ProjectError
-from convloom.overrides import assignments
+from convloom.overrides import with_overrides
 from convloom.planner.boards import Board, built_in_boards, find_board
 from convloom.settings import Settings
-from convloom.validation import validate
 
 Sweep = Mapping[str, Sequence[Any]]
 """The values of each dotted key. `bits` is short for both widths, and the board "all" for the built-in ones."""
@@ -88,7 +87,7 @@ def _boards(names: Sequence[Any]) -> dict[str, Board]:
         if name == "all":
             boards |= built_in_boards()
         elif (board := find_board(name)) not in boards.values():
-            is_file = name.lower().endswith((".yaml", ".yml"))
+            is_file = name.lower().endswith(YAML_SUFFIXES)
             boards[os.path.relpath(name) if is_file else name.lower()] = board
     return dict(sorted(boards.items(), key=lambda item: (item[1].lut, item[1].dsp)))
 
@@ -108,11 +107,9 @@ def _combinations(settings: Settings, axes: Sweep) -> Iterator[tuple[Settings, s
     columns = "bits", "clock_mhz", "budget.dsp", "quantization.weight_bits", "quantization.activation_bits"
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
-        document = settings.model_dump(by_alias=True)
-        for assignment in assignments([_override(key, value) for key, value in chosen.items()]):
-            document = assignment.applied_to(document)
         texts = {key: f"{key}={value}" for key, value in chosen.items()}
-        changed = validate(document, Settings, f"the sweep's point {' '.join(texts.values())}")
+        overrides = [_override(key, value) for key, value in chosen.items()]
+        changed = with_overrides(settings, overrides, f"the sweep's point {' '.join(texts.values())}")
         yield changed, " ".join(text for key, text in texts.items() if key not in columns)
 
 

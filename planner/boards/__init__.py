@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from convloom.documents import read_document
+from convloom.documents import YAML_SUFFIXES, read_document
 from convloom.errors import ProjectError, nearest
 from convloom.planner.resources import Resources
 from convloom.settings import Budget, Count, Positive, Section
@@ -73,7 +73,7 @@ def built_in_boards() -> dict[str, Board]:
 
 def find_board(name: str) -> Board:
     """A built-in board, or the one in a YAML file."""
-    if name.lower().endswith((".yaml", ".yml")):
+    if name.lower().endswith(YAML_SUFFIXES):
         return read_document(Path(name), Board)
     files = _built_in_files()
     if name.lower() not in files:
