@@ -69,14 +69,10 @@ def culprits(timetable: Timetable, suspects: Sequence[str], conditions: Conditio
     if not restores(suspects):
         return []
     found: list[str] = []
-    while not (found and restores(found)):
+    left = list(suspects)
+    while left and not (found and restores(found)):
         # The shortest run of suspects that is enough ends in one that is needed.
-        too_few, enough = 0, len(suspects)
-        while enough - too_few > 1:
-            count = min((too_few + enough) // 2, 2 * too_few + 1)
-            too_few, enough = (too_few, count) if restores([*found, *suspects[:count]]) else (count, enough)
-        found.append(suspects[enough - 1])
-        suspects = suspects[: enough - 1]
-        if not suspects:
-            break
+        enough = _least(lambda count: restores([*found, *left[:count]]), 0, len(left))
+        found.append(left[enough - 1])
+        del left[enough - 1 :]
     return found

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from convloom.host.audit.findings import Finding
-from convloom.host.audit.interface import read_text
+from convloom.host.audit.interface import TOP_FILE, TOP_FUNCTION, read_text
 from convloom.host.audit.outline import Block, Declaration, Kind, Outline, PragmaLine, outline
 from convloom.host.audit.pragma_options import FORMS, NUMERIC, Value, check_form, fault, suggestion
 from convloom.host.audit.pragmas import Pragma, parse_pragma, split_pragma
@@ -18,7 +18,6 @@ from convloom.host.audit.tokens import Source, read_source
 
 _SUFFIXES = (".cpp", ".cc", ".hpp", ".h")
 _NOT_SYNTHESIZED = ("sim", "build", "testbench.cpp")
-_DEFAULT_TOP = "accelerator"
 _OTHER_TOOLS = ("GCC", "clang", "omp", "STDC")
 
 _IN_LOOP = ((Kind.LOOP,), "directly inside a loop's braces")
@@ -74,7 +73,7 @@ def lint(folder: Path) -> list[Finding]:
     if design.top not in functions:
         message = f"no source defines the top function {design.top}"
         remedy = "restore it, or name the new one with set_top in run_hls.tcl"
-        findings.append(Finding("top-missing", f"hls/{_DEFAULT_TOP}.cpp", 1, message, remedy))
+        findings.append(Finding("top-missing", f"hls/{TOP_FILE}", 1, message, remedy))
     return sorted(findings, key=lambda finding: (finding.file, finding.line))
 
 
@@ -112,7 +111,7 @@ def _read_design(folder: Path) -> Iterator[tuple[str, Source, Outline]]:
 def _top_name(folder: Path) -> str:
     script = read_text(folder / "hls" / "run_hls.tcl")
     match = re.search(r"^[ \t]*set_top\s+(\w+)", script, re.MULTILINE)
-    return match[1] if match else _DEFAULT_TOP
+    return match[1] if match else TOP_FUNCTION
 
 
 def _check_pragma(item: PragmaLine, block: Block, design: _Design) -> list[Finding]:

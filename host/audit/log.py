@@ -92,7 +92,6 @@ class MemoryRecord(NamedTuple):
 
 class PortRecord(NamedTuple):
     bits: int
-    words: int
 
 
 class StreamRecord(NamedTuple):

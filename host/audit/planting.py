@@ -3,23 +3,15 @@
 Every line keeps its number, so that the compiler's messages still hold for the user's file.
 """
 
-import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from itertools import pairwise
-from typing import NamedTuple
 
-from convloom.host.audit.pragmas import Pragma, parse_pragma
+from convloom.host.audit.pragmas import Pragma, parse_pragma, split_pragma
 from convloom.host.audit.probes import macro, number, variable_probe
 from convloom.host.audit.sources import Location, PlainArray, ProcessCall, Sources
 from convloom.host.audit.statements import Term, call_in, declared_names, terms_of
+from convloom.host.audit.tokens import Token, lexemes
 
-_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
-_STRING = r'"(?:\\.|[^"\\\n])*"'
-_LEXEME = re.compile(
-    rf"""(?P<blank>{_COMMENT}|\s+) | \#(?:{_COMMENT}|{_STRING}|\\\n|[^\n])* | _Pragma\s*\(\s*{_STRING}\s*\)
-      | {_STRING} | '(?:\\.|[^'\\\n])*' | \d[\w.']* | \w+ | :: | -> | << | [<>=!]= | \.\.\. | .""",
-    re.DOTALL | re.VERBOSE,
-)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MOST_NESTING = 7  # the unrolled loops that a frame in places.hpp can count
 _SCOPES = ("namespace", "struct", "class", "union", "enum")
@@ -27,27 +19,13 @@ _LOOP_MARKS = ("pipeline", "unroll", "dataflow")
 _TOO_SMALL_FOR_A_RAM = ("", "1", "2")
 
 
-class _Token(NamedTuple):
-    text: str
-    start: int
-    end: int
-    line: int
-
-
 def plant(text: str, file: str, sources: Sources, dropped: Container[Location]) -> str:
     """`dropped` are the pragmas that the vendor's tool would ignore. What is learned goes into `sources`."""
     return _Planter(text, file, sources, dropped).planted()
 
 
-def _tokens(text: str) -> Iterator[_Token]:
-    line = 1
-    for match in _LEXEME.finditer(text):
-        word = match[0]
-        if word.startswith("_Pragma") and word.endswith(")"):
-            word = "#pragma " + word[word.index('"') + 1 : word.rindex('"')]
-        if not match["blank"] and (not word.startswith("#") or re.match(r"#\s*pragma\s+HLS\b", word, re.I)):
-            yield _Token(word, match.start(), match.end(), line)
-        line += match[0].count("\n")
+def _is_code_or_hls_pragma(token: Token) -> bool:
+    return not token.text.startswith("#") or split_pragma(token.text) is not None
 
 
 def _partners(words: list[str]) -> dict[int, int]:
@@ -74,7 +52,7 @@ class _Planter:
 
     def __init__(self, text: str, file: str, sources: Sources, dropped: Container[Location]) -> None:
         self.text, self.file, self.sources, self.dropped = text, file, sources, dropped
-        self.tokens = list(_tokens(text))
+        self.tokens = list(filter(_is_code_or_hls_pragma, lexemes(text)))
         self.words = [token.text for token in self.tokens]
         self.partners = _partners(self.words)
         self.edits: list[tuple[int, int, str]] = []

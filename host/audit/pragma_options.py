@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from convloom.host.audit.findings import Finding
-from convloom.host.audit.pragmas import BARE_VALUES, INTERFACE_MODES, Pragma
+from convloom.host.audit.pragmas import BARE_VALUES, INTERFACE_MODES, OFFSET_WORDS, Pragma
 
 
 class Value(enum.Enum):
@@ -183,7 +183,7 @@ def _check_each_option(pragma: Pragma, written: Sequence[tuple[str, str]]) -> It
 
 def _kind_of(pragma: Pragma, key: str) -> Value | tuple[str, ...]:
     if key == "offset" and pragma.options.get("mode") == "m_axi":
-        return ("slave", "direct", "off")
+        return OFFSET_WORDS
     return FORMS[pragma.name].options[key]
 
 

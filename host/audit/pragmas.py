@@ -29,7 +29,7 @@ BARE_VALUES = {
 _WORD_OPTIONS = frozenset(
     ("type", "impl", "op", "style", "mode", "direction", "dependent", "class", "compact", "storage_type")
 )
-_OFFSET_WORDS = ("slave", "direct", "off")
+OFFSET_WORDS = ("slave", "direct", "off")
 
 _PRAGMA = re.compile(r"\s*#\s*pragma\s+HLS\b\s*(\w*)(.*)", re.IGNORECASE | re.DOTALL)
 _CONTINUATION = re.compile(r"\\[ \t]*\r?\n")
@@ -71,7 +71,7 @@ def split_pragma(text: str) -> tuple[str, list[tuple[str, str]]] | None:
         if index < len(tokens) and tokens[index][0] == "=":
             end = _expression_end(tokens, index + 1)
             value = rest[tokens[index].end() : tokens[end - 1].end()].strip()
-            is_word = key in _WORD_OPTIONS or (key == "offset" and value.lower() in _OFFSET_WORDS)
+            is_word = key in _WORD_OPTIONS or (key == "offset" and value.lower() in OFFSET_WORDS)
             options.append((key, value.lower() if is_word else value))
             index = end
         elif key in BARE_VALUES.get(name, ()):

@@ -13,10 +13,7 @@ _MOST_NAMED_FIFOS = 3  # each costs a search
 
 def check_timing(timetable: Timetable, timing: Timing, conditions: Conditions) -> Iterator[Finding]:
     calm = replace(conditions, stall_share=0.0)  # stalls slow a design through no fault of its FIFOs
-    if timing.deadlock:
-        yield _deadlock(timetable, timing, calm)
-        return
-    if conditions != calm:
+    if not timing.deadlock and conditions != calm:
         timing = replay(timetable, None, calm)
     if timing.deadlock:
         yield _deadlock(timetable, timing, calm)
@@ -24,7 +21,7 @@ def check_timing(timetable: Timetable, timing: Timing, conditions: Conditions) -
         yield from _throttles(timetable, timing, calm)
 
 
-def check_regions(
+def check_region_runs(
     regions: Sequence[Timetable], timings: Sequence[Timing], conditions: Conditions
 ) -> Iterator[Finding]:
     """An engine's FIFOs are its double buffers, and their depths a trade. So only a deadlock is a fault."""

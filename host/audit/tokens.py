@@ -10,7 +10,7 @@ _STRING = r'"(?:\\.|[^"\\\n])*"?'
 _LEXEME = re.compile(
     rf"""(?P<blank>{_COMMENT}|\\[ \t]*\n|\s+)
       | (?P<directive>\#(?:{_COMMENT}|{_STRING}|\\[ \t]*\n|[^\n])*)
-      | _Pragma\s*\(\s*"(?P<operator>[^"\n]*)"\s*\)
+      | _Pragma\s*\(\s*"(?P<operator>(?:\\.|[^"\\\n])*)"\s*\)
       | (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{{0,16}})\(.*?(?:\)(?P=fence)"|\Z)
       | {_STRING} | '(?:\\.|[^'\\\n])*'? | \d[\w.']* | \w+ | :: | -> | << | [<>=!]= | \.\.\. | .""",
     re.DOTALL | re.VERBOSE,
@@ -25,6 +25,8 @@ _TRUE_IN_SYNTHESIS = {"0": False, "1": True, "__SYNTHESIS__": True, "CONVLOOM_ST
 class Token(NamedTuple):
     text: str  # a whole pragma line is one token, and the only kind to start with "#"
     line: int
+    start: int = 0  # these two in the file's text
+    end: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ def read_source(text: str, *, every_branch: bool = True) -> Source:
     """Where an `#if` cannot be decided, this reads every branch of it, or else only the first."""
     tokens, includes, macros = [], [], set()
     conditionals = [_Conditional(active=True, settled=True)]
-    for token in _lexemes(text):
+    for token in lexemes(text.replace("\r\n", "\n")):
         directive = _DIRECTIVE.match(token.text)
         keyword, rest = directive.groups() if directive else (None, "")
         if keyword in ("if", "ifdef", "ifndef", "elif", "else"):
@@ -66,16 +68,19 @@ def read_source(text: str, *, every_branch: bool = True) -> Source:
     return Source(tuple(tokens), tuple(includes), frozenset(macros))
 
 
-def _lexemes(text: str) -> Iterator[Token]:
+def lexemes(text: str) -> Iterator[Token]:
+    """Every token and directive, whichever branch of an `#if` it is in."""
     line = 1
-    for match in _LEXEME.finditer(text.replace("\r\n", "\n")):
+    for match in _LEXEME.finditer(text):
         if match["directive"]:
             joined = _CONTINUATION.sub("", match[0])
-            yield Token(_STRING_OR_COMMENT.sub(lambda found: found[1] or " ", joined).strip(), line)
+            yield Token(
+                _STRING_OR_COMMENT.sub(lambda found: found[1] or " ", joined).strip(), line, *match.span()
+            )
         elif match["operator"] is not None:
-            yield Token(f"#pragma {match['operator']}", line)
+            yield Token(f"#pragma {match['operator']}", line, *match.span())
         elif not match["blank"]:
-            yield Token(match[0], line)
+            yield Token(match[0], line, *match.span())
         line += match[0].count("\n")
 
 

@@ -21,7 +21,7 @@ from convloom.host.audit.run import run_design
 from convloom.host.audit.run_rules import check_run
 from convloom.host.audit.sources import Location
 from convloom.host.audit.timetable import Timetable, make_timetable
-from convloom.host.audit.timing_rules import check_regions, check_timing
+from convloom.host.audit.timing_rules import check_region_runs, check_timing
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def judge(recording: Recording, conditions: Conditions = NOMINAL) -> Audit:
     untimed, timetable, regions = recording.untimed, recording.timetable, recording.regions
     timings = [replay_once(region, None, conditions) for region in regions]
     if regions:
-        timing, findings = in_turn(timings), check_regions(regions, timings, conditions)
+        timing, findings = in_turn(timings), check_region_runs(regions, timings, conditions)
     elif timetable:
         timing = replay(timetable, None, conditions)
         findings = check_timing(timetable, timing, conditions)

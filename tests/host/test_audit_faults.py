@@ -375,3 +375,10 @@ def test_missing_vectors(folder):
     Path(folder.path, "hls/vectors/source.bin").unlink()
     with pytest.raises(ProjectError, match=r"source\.bin are missing"):
         folder.audit()
+
+
+def test_a_raw_string_is_not_taken_for_code(folder):
+    folder.add_stage("", before='const char* const note = R"x(a " }\n)x";')
+    report = folder.audit()
+    assert report.passed
+    assert process(report, "own").loop_entries == 1

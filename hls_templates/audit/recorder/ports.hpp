@@ -115,7 +115,7 @@ void copy_word(void* to, const void* from, int size) {
 
 void log_ports() {
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    Record("port").number("bits", 8 * ports[i].word_size).number("words", ports[i].words());
+    Record("port").number("bits", 8 * ports[i].word_size);
     ports[i].traffic.log(i);
   }
 }
