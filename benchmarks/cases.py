@@ -13,6 +13,7 @@ import numpy as np
 
 import convloom
 from benchmarks import SHARED
+from benchmarks.tables import print_headings, print_row
 from convloom.crosscheck import disagreements
 from convloom.host.audit import Conditions, judge, record
 from tests.cases import BUDGET_CASES, CASES, Case
@@ -63,12 +64,12 @@ def main() -> int:
     variants += [("SANITIZE=1", "CXXFLAGS=-O0")] if options.sanitize else []
     variants += [(f"HLS_INCLUDE={options.amd_headers.resolve()}",)] if options.amd_headers else []
 
-    print(f"| {HEADINGS} |\n|{'---|' * (HEADINGS.count('|') + 1)}")
+    print_headings(HEADINGS)
     failed = False
     for name in options.names or EVERY_CASE:
         with tempfile.TemporaryDirectory() as scratch:
             cells, problems = measure(EVERY_CASE[name], Path(scratch), variants)
-        print("|", " | ".join([name, *cells, "; ".join(problems) or "none"]), "|", flush=True)
+        print_row(name, *cells, "; ".join(problems) or "none")
         failed |= bool(problems)
     return int(failed)
 

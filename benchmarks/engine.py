@@ -16,7 +16,8 @@ import onnx
 
 import convloom
 from benchmarks import SHARED
-from benchmarks.processes import command, report
+from benchmarks.processes import command
+from benchmarks.tables import LIMIT_HEADINGS, print_headings, print_row, report
 from convloom.crosscheck import disagreements
 from convloom.network.quantized import QuantizedEltwise
 from tests.cases import CASES
@@ -25,6 +26,10 @@ from tests.engines import tiled_differences
 KV260 = {"architecture": "tiled", "clock_mhz": 250, "budget.dsp": 1150}
 PYNQ = {"architecture": "tiled", "board": "pynq-z2", "clock_mhz": 100, "budget.dsp": 220}
 SIMULATED_FRAMES = 10
+HEADINGS = (
+    "Network | Cycles | Planned | DSP | BRAM18 | URAM | LUT | LUT floor | Fabric multipliers "
+    "| DDR bytes | Saved by the sums | Problems"
+)
 
 
 class Network(NamedTuple):
@@ -59,8 +64,7 @@ def audited(label: str, network: Network, folder: Path) -> bool:
     counts = [audit.cycles_per_frame, design.plan["cycles_per_frame"], *audit.resources[:3]]
     counts += design.plan["resources"]["lut"], audit.resources.lut, audit.fabric_multipliers
     counts += audit.ddr_bytes_per_frame, round_trip_bytes(convloom.plan(project))
-    cells = label, *(f"{count:,}" for count in counts), "; ".join(problems) or "none"
-    print("|", " | ".join(cells), "|", flush=True)
+    print_row(label, *(f"{count:,}" for count in counts), "; ".join(problems) or "none")
     return not problems
 
 
@@ -101,14 +105,11 @@ def main(scratch: Path) -> int:
     parser.add_argument("--same-bits", action="store_true", help="also build each stream case both ways")
     parser.add_argument("--topologies", action="store_true", help="also plan ResNet-50 and VGG-19")
     options = parser.parse_args()
-    print(
-        "| Network | Cycles | Planned | DSP | BRAM18 | URAM | LUT | LUT floor | Fabric multipliers ", end=""
-    )
-    print(f"| DDR bytes | Saved by the sums | Problems |\n|{'---|' * 12}")
+    print_headings(HEADINGS)
     met = [
         audited(label, network, scratch / "built") for label, network in networks(options.resnet18).items()
     ]
-    print("\n| Measure | Figure | Limit |\n|---|---|---|")
+    print_headings(LIMIT_HEADINGS)
     met.append(timed(options.resnet18, scratch))
     met += [same_bits(name, scratch) for name in CASES if options.same_bits]
     met += [topology(name) for name in ("resnet50", "vgg19") if options.topologies]

@@ -1,4 +1,4 @@
-"""What one command costs (Linux), and a row that sets a figure beside its limit."""
+"""What one command costs (Linux)."""
 
 import os
 import shlex
@@ -26,10 +26,3 @@ def command(*arguments: object, cache: Path | None = None) -> tuple[float, float
         return cost(
             sys.executable, "-m", "convloom", *arguments, variables={"CONVLOOM_CACHE": str(cache or empty)}
         )
-
-
-def report(label: str, value: float, *, most: float | None = None, least: float | None = None) -> bool:
-    limit = f"at most {most:,}" if most else f"at least {least:,}" if least else ""
-    met = (most is None or value <= most) and (least is None or value >= least)
-    print(f"| {label} | {value:,.1f} | {limit}{'' if met else ': MISSED'} |", flush=True)
-    return met

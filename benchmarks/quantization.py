@@ -18,9 +18,11 @@ import onnx
 
 import convloom
 from benchmarks import SHARED
+from benchmarks.scoring import scored
+from benchmarks.tables import print_headings, print_row
 from convloom.datasets import Dataset, read_dataset
 from convloom.design import FIGURES_FILE
-from convloom.evaluation import Evaluation, compare
+from convloom.evaluation import Evaluation
 from convloom.figures import read_figures
 from convloom.network.geometry import Tensor
 from convloom.network.importer import import_model
@@ -130,8 +132,8 @@ def imported() -> Iterator[Row]:
             file = onnx.load(design.path)
             (theirs,) = run_file(file, model, samples)
             distance = max(layer_differences(file, model, samples[:SAMPLES_BY_LAYER]).values())
-        runs = (model.graph.run(model.encode(samples[rows])) for rows in model.graph.batches(len(samples)))
-        ours = np.concatenate([model.decode(codes)[model.output_names[0]] for codes in runs])
+        runs = (model.run_reference(samples[rows]) for rows in model.graph.batches(len(samples)))
+        ours = np.concatenate([outputs[model.output_names[0]] for outputs in runs])
         top1 = (theirs.argmax(axis=1) == design.data.labels).mean()
         same = (theirs.argmax(axis=1) == ours.argmax(axis=1)).mean()
         cells = [case, f"{design.cycles:,}", f"{design.top1:.1%}", f"{top1:.1%}", f"{same:.2%}"]
@@ -163,11 +165,6 @@ def methods() -> Iterator[Row]:
         yield cells, {}
 
 
-def scored(model: QuantizedModel, data: Dataset) -> Evaluation:
-    batches = (data.samples[rows] for rows in model.graph.batches(len(data)))
-    return compare(((model.run_float(x), model.run_reference(x)) for x in batches), data)
-
-
 def main() -> int:
     tables: dict[str, Callable[[], Iterator[Row]]] = {
         table.__name__: table for table in (widths, policies, imported, methods)
@@ -177,11 +174,10 @@ def main() -> int:
     warnings.filterwarnings("ignore", "accuracy")
     failed = False
     for name in sys.argv[1:] or tables:
-        headings = f"{tables[name].__doc__} | Missed"
-        print(f"\n| {headings} |\n|{'---|' * (headings.count('|') + 1)}")
+        print_headings(f"{tables[name].__doc__} | Missed")
         for cells, kept in tables[name]():
             missed = [limit for limit, is_kept in kept.items() if not is_kept]
-            print("|", " | ".join([*cells, ", ".join(missed) or "none"]), "|", flush=True)
+            print_row(*cells, ", ".join(missed) or "none")
             failed |= bool(missed)
     return int(failed)
 

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import convloom
 from benchmarks import SHARED
+from benchmarks.scoring import quantized, scored
+from benchmarks.tables import print_headings, print_row
 from convloom.datasets import read_dataset
-from convloom.evaluation import compare
-from convloom.network.importer import import_model
 from convloom.network.importer.operators import WEIGHTED
-from convloom.planner.quantization import quantize
 
 CASES = SHARED / "cases"
 # The worst output's SQNR under onnxruntime's static, per-channel, min-max quantizer, on the same data.
@@ -36,17 +35,9 @@ HEADINGS = "Case | Architecture | Cycles | DSP | BRAM18 | URAM | LUT | SQNR dB |
 
 
 def reference_db(project: convloom.Project) -> float:
-    settings = project.settings
-    assert project.calibration is not None and project.evaluation is not None
-    model = import_model(settings.model, settings.input, settings.outputs)
-    calibration, data = (
-        read_dataset(source, model.graph.input, settings.input)
-        for source in (project.calibration, project.evaluation)
-    )
-    integer = quantize(model, calibration.samples, settings)
-    batches = (data.samples[rows] for rows in integer.graph.batches(len(data)))
-    pairs = ((integer.run_float(x), integer.run_reference(x)) for x in batches)
-    return compare(pairs, data).sqnr_db
+    assert project.evaluation is not None
+    model = quantized(project)
+    return scored(model, read_dataset(project.evaluation, model.model_input, model.input)).sqnr_db
 
 
 def row(
@@ -76,12 +67,7 @@ def row(
             problems.append("no warning offers a setting")
     problems += [f"under {least_db:.1f} dB"] if decibels < least_db else []
     figures = f"{decibels:.1f}", str(PEER_DB[name]), "; ".join(problems) or "none"
-    print(
-        "|",
-        " | ".join([", ".join(f"`{each}`" for each in (name, *changes)), *cells, *figures]),
-        "|",
-        flush=True,
-    )
+    print_row(", ".join(f"`{each}`" for each in (name, *changes)), *cells, *figures)
     return not problems, offers
 
 
@@ -91,7 +77,7 @@ def main() -> int:
     parser.add_argument("--architecture", default="auto")
     parser.add_argument("--reference-only", action="store_true", help="quantize, and build nothing")
     options = parser.parse_args()
-    print(f"| {HEADINGS} |\n|{'---|' * (HEADINGS.count('|') + 1)}")
+    print_headings(HEADINGS)
     passed = []
     for name in options.names or PEER_DB:
         try:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.processes import command
+from benchmarks.tables import print_headings, print_row
 from tests.designs import samples_for
 from tests.onnx_models import Net
 
@@ -45,7 +46,7 @@ def costs(net: Net, architecture: str, folder: Path) -> list[float]:
 
 def main(*architectures: str) -> int:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    print(f"| Network | Architecture | `plan`, s | MB | `build`, s | MB |\n|{'---|' * 6}")
+    print_headings("Network | Architecture | `plan`, s | MB | `build`, s | MB")
     worst = 0.0
     for architecture in architectures or ("stream", "tiled"):
         rows = []
@@ -54,7 +55,7 @@ def main(*architectures: str) -> int:
                 rows.append(costs(resnet(*sizes), architecture, Path(folder)))
             ratios = np.divide(rows[-1], rows[0])
             cells = (f"{cost:,.0f} ({ratio:.1f}x)" for cost, ratio in zip(rows[-1], ratios, strict=True))
-            print("|", " | ".join([label, architecture, *cells]), "|", flush=True)
+            print_row(label, architecture, *cells)
             worst = max(worst, *ratios)
     return int(worst > MOST_RATIO)
 

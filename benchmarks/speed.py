@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import SHARED
-from benchmarks.processes import command, report
+from benchmarks.processes import command
+from benchmarks.tables import LIMIT_HEADINGS, print_headings, report
 from tests.designs import samples_for
 from tests.onnx_models import Net
 
@@ -41,7 +42,7 @@ def main(scratch: Path) -> int:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     resnet8 = SHARED / "cases/resnet8.yaml", *STREAM, "--set", "budget.dsp=1100"
     resnet20 = SHARED / "cases/resnet20.yaml", *STREAM, "--set", "budget.dsp=636"
-    print("| Measure | Figure | Limit |\n|---|---|---|")
+    print_headings(LIMIT_HEADINGS)
     met = [report("ResNet-8 `plan`, s", median("plan", *resnet8)[0], most=5)]
     for label, name in (("ResNet-8", "resnet8"), ("ResNet-20", "resnet20")):
         seconds, _ = median("plan", SHARED / f"cases/{name}.yaml", *STREAM)

@@ -133,7 +133,7 @@ def second_input(net, x):
 
 
 LAYERS = {
-    layer.__name__.removeprefix("_random_"): layer
+    layer.__name__: layer
     for layer in (
         *(transposed, nearest, bilinear, depth_to_space, space_to_depth, slope, table, squeeze_and_excite),
         *(broadcast, branches, matrix_product, second_input, random_concat, random_shuffle_unit),

@@ -1,0 +1,24 @@
+"""Accuracy by the integer reference alone, with no design planned or built."""
+
+import convloom
+from convloom.datasets import Dataset, read_dataset
+from convloom.evaluation import Evaluation
+from convloom.network.importer import import_model
+from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.quantization import quantize
+from convloom.running import Runner
+from convloom.workers import Workers
+
+
+def quantized(project: convloom.Project) -> QuantizedModel:
+    settings = project.settings
+    assert project.calibration is not None
+    model = import_model(settings.model, settings.input, settings.outputs)
+    return quantize(
+        model, read_dataset(project.calibration, model.graph.input, settings.input).samples, settings
+    )
+
+
+def scored(model: QuantizedModel, data: Dataset) -> Evaluation:
+    with Workers(jobs=1) as workers:
+        return Runner(model, "reference").evaluate(data, workers)
