@@ -118,7 +118,7 @@ def test_pins_are_kept_and_the_rest_is_chosen(planned):
         ({"layers.maxpool1.lanes.in": 2}, "no such setting"),
         ({"layers.add1.weight_bits": 4}, "no such setting"),
         ({"layers.conv2.tile.m": 4}, "a stream design has no such setting"),
-        ({"layers.conv2.lanes": {"window": 9, "in": 8, "out": 8, "pixels": 16}}, "more than 4,096 bits"),
+        ({"layers.gemm1.lanes.in": 512, "quantization.activation_bits": 9}, "more than 4,096 bits"),
         ({"architecture": "tiled", "layers.conv2.lanes.in": 1}, "a tiled design has no such setting"),
         ({"board": "kv26"}, "did you mean kv260"),
         ({"budget.dsp": 2000}, "has 1,248"),
