@@ -29,6 +29,7 @@ from benchmarks import SHARED
 from benchmarks.cases import EVERY_CASE
 from benchmarks.engine import networks
 from benchmarks.processes import command, cost
+from benchmarks.tables import print_headings, print_row
 from convloom.compiler import run_build
 from convloom.crosscheck import disagreements
 from convloom.datasets import read_dataset
@@ -73,14 +74,6 @@ def hardware_rows(resnet18: Path) -> Iterator[Row]:
         yield Row(f"{name}, tiled, 1,150 DSPs", convloom.load(path, overrides), limit, published)
 
 
-def show(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def heading(text: str) -> None:
-    print(f"\n| {text} |\n|{'---|' * (text.count('|') + 1)}")
-
-
 def hardware(row: Row, folder: Path) -> bool:
     build = run_build(row.project, folder, force=False)  # which fails unless it is exact and passes the audit
     audit, cycles = build.audit, build.audit.cycles_per_frame
@@ -95,7 +88,7 @@ def hardware(row: Row, folder: Path) -> bool:
         f"{result.sqnr_db:.1f} dB" if result.top1 is None else f"{result.top1:.1%} ({result.float_top1:.1%})"
     )
     goal = "; ".join([f"{row.most_cycles:,}", *problems] if row.most_cycles else problems)
-    show(row.label, *(f"{count:,}" for count in counts), accuracy, goal, row.published)
+    print_row(row.label, *(f"{count:,}" for count in counts), accuracy, goal, row.published)
     return not problems
 
 
@@ -149,7 +142,7 @@ def hls4ml(venv: Path, scratch: Path) -> tuple[dict[str, Any], float]:
 
 
 def timing(label: str, ours: float, goal: str, met: bool, peers: str) -> bool:
-    show(label, f"{ours:,.1f}", goal + ("" if met else "; MISSED"), peers)
+    print_row(label, f"{ours:,.1f}", goal + ("" if met else "; MISSED"), peers)
     return met
 
 
@@ -198,11 +191,11 @@ def main(scratch: Path) -> int:
     logging.disable(logging.WARNING)  # onnxruntime's advice
     met = []
     if options.only != "hardware":
-        heading("On one core | Convloom | Goal | Peers, in the same run")
+        print_headings("On one core | Convloom | Goal | Peers, in the same run")
         met += resnet8_simulation(options.hls4ml.absolute(), scratch)
         met += resnet18_simulation(options.resnet18, scratch / "resnet18")
     if options.only != "simulation":
-        heading(
+        print_headings(
             "KV260, 8 bits | Cycles | DSP | LUT | Fabric multipliers | Top-1 (float), or SQNR | Goal | Published"
         )
         met += [hardware(row, scratch / "built") for row in hardware_rows(options.resnet18)]

@@ -1,9 +1,11 @@
 """Seeded random graphs through the build and the audit, also with stalls and doubled pipeline depths.
 
-python -m benchmarks.random_designs [COUNT [FIRST_SEED]] [--engines | --rings]
+python -m benchmarks.random_designs [COUNT [FIRST_SEED]] [--kind KIND]
 
-With --engines they run on random tiled engines whose memories are barely large enough. With --rings, every
-convolution that can takes one tap at a time from a ring.
+stream:   convolutions, pools and sums, with random lanes, budgets and bits
+rings:    the same, but every convolution that can reads one tap at a time from a ring
+engines:  random tiled engines whose memories are barely large enough
+layers:   graphs over every kind of layer, in both architectures
 """
 
 import argparse
@@ -11,38 +13,50 @@ import functools
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from convloom import ConvloomError
 from tests.designs import check_design, check_rings, random_project
 from tests.engines import check_engine
+from tests.random_layers import layered_project
 
 
 def check_stream(seed: int, folder: Path) -> list[str]:
     return list(check_design(random_project(seed, folder), folder / "built"))
 
 
-def problems_of(check: Callable[[int, Path], list[str]], seed: int) -> list[str]:
+def check_layers(seed: int, folder: Path) -> list[str]:
+    return [
+        f"{architecture}: {problem}"
+        for architecture in ("stream", "tiled")
+        for problem in check_design(layered_project(seed, folder, architecture), folder / architecture)
+    ]
+
+
+CHECKS = {"stream": check_stream, "rings": check_rings, "engines": check_engine, "layers": check_layers}
+
+
+def problems_of(kind: str, seed: int) -> list[str]:
     # Some graphs draw two-bit weights on purpose.
     warnings.filterwarnings("ignore", "accuracy")
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            return check(seed, Path(scratch))
+            return list(CHECKS[kind](seed, Path(scratch)))
         except ConvloomError as error:
             return [str(error)]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("count", type=int, nargs="?", default=200)
     parser.add_argument("first_seed", type=int, nargs="?", default=0)
-    for flag, kind in (("--engines", check_engine), ("--rings", check_rings)):
-        parser.add_argument(flag, dest="check", action="store_const", const=kind, default=check_stream)
+    parser.add_argument("--kind", choices=CHECKS, default="stream")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.count)
-    check = functools.partial(problems_of, options.check)
+    check = functools.partial(problems_of, options.kind)
     failed = 0
     with ProcessPoolExecutor() as pool:
         for seed, problems in zip(seeds, pool.map(check, seeds), strict=True):

@@ -13,7 +13,7 @@ from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import QuantizedProduct
 from convloom.planner.memories import Memory, Place
 from convloom.planner.stream.branches import MultiplyBranches
-from convloom.planner.stream.movers import Load, Store
+from convloom.planner.stream.bus import Load, Store
 from convloom.planner.stream.pipeline import Pipeline, Process
 from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.scaling import Requantize

@@ -9,8 +9,7 @@ from convloom.network.quantized import MULTIPLIER_BITS
 from convloom.planner.stream.branches import AddBranches, MaxBranches
 from convloom.planner.stream.convolve import Convolve, ConvolveTaps
 from convloom.planner.stream.folding import Folding
-from convloom.planner.stream.movers import PickChannels
-from convloom.planner.stream.routers import TakeTurns
+from convloom.planner.stream.routers import PickChannels, TakeTurns
 from convloom.planner.stream.scaling import LookUp, Requantize
 from convloom.planner.stream.stage import Stage
 from convloom.planner.stream.window import SlideWindow

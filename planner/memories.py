@@ -34,13 +34,13 @@ class Memory(NamedTuple):
     banks: int = 1
 
 
-def bram18_blocks(words: int, bits: int, *, fifo: bool = False) -> int:
+def bram18_blocks(words: int, bits: int, *, two_ports: bool = False) -> int:
     """Blocks for one bank. The depth is rounded up to a power of two, which sets each block's width.
 
-    `fifo` is for any memory with two ports, of which Vitis HLS counts at most 18 bits to a block.
+    With two ports, as every FIFO has, Vitis HLS counts at most 18 bits to a block.
     """
     depth = max(512, 1 << (words - 1).bit_length())
-    width = {512: 18 if fifo else 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2}.get(depth, 1)
+    width = {512: 18 if two_ports else 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2}.get(depth, 1)
     return ceil_div(bits, width) * max(1, depth // 16384)
 
 
@@ -70,7 +70,7 @@ def memory_cost(memory: Memory, place: Place) -> Resources:
         case Place.REGISTERS:
             return Resources(lut=banks * multiplexer_luts(words, bits))
         case Place.BRAM:
-            return Resources(bram18=banks * bram18_blocks(words, bits, fifo=kind != "rom"), lut=control)
+            return Resources(bram18=banks * bram18_blocks(words, bits, two_ports=kind != "rom"), lut=control)
         case Place.URAM:
             return Resources(uram=banks * uram_blocks(words, bits), lut=control)
     lut_words = _SHIFT_REGISTER_WORDS if kind == "fifo" else _LUT_WORDS

@@ -14,7 +14,7 @@ from convloom.planner.stream.conv_layer import ConvLayer
 from convloom.planner.stream.ends import RingFront
 from convloom.settings import Input
 from tests.onnx_models import Net
-from tests.random_layers import layered_network, random_feeds
+from tests.random_layers import layered_network, project_of
 from tests.random_networks import random_network
 
 
@@ -154,11 +154,7 @@ def check_rings(seed, folder):
 def layered_stream_project(seed, folder):
     """A random graph over every kind of layer, on budgets that give beats from one value to several pixels."""
     net, outputs = layered_network(seed)
-    feeds = random_feeds(net)
-    dsp = [5, 16, 50][seed % 3] * len(net.nodes) + 30
-    overrides = {"board": "u250", "architecture": "stream", "budget.dsp": dsp}
-    calibration = feeds if len(feeds) > 1 else feeds[net.input]
-    return convloom.load(net.save(folder / "model.onnx", outputs), overrides | {"calibration": calibration})
+    return project_of(net, outputs, folder, "stream", "u250", [5, 16, 50][seed % 3] * len(net.nodes) + 30)
 
 
 def extreme_samples(samples):

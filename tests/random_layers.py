@@ -173,8 +173,8 @@ def layered_project(seed, folder, architecture, kinds=tuple(LAYERS), **more):
     return project_of(*layered_network(seed, kinds, **more), folder, architecture)
 
 
-def project_of(net, outputs, folder, architecture):
+def project_of(net, outputs, folder, architecture, board="zcu102", dsp=300):
     feeds = random_feeds(net)
-    overrides = {"board": "zcu102", "architecture": architecture, "budget.dsp": 300}
+    overrides = {"board": board, "architecture": architecture, "budget.dsp": dsp}
     calibration = feeds if len(feeds) > 1 else feeds[net.input]
     return convloom.load(net.save(folder / "model.onnx", outputs), overrides | {"calibration": calibration})

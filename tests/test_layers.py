@@ -1,4 +1,4 @@
-"""Every kind of layer in both architectures. benchmarks/random_layers.py runs many more graphs."""
+"""Every kind of layer in both architectures. benchmarks/random_designs.py runs many more graphs."""
 
 import re
 from html.parser import HTMLParser

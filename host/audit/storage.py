@@ -36,7 +36,7 @@ def memory_cost(memory: MemoryRecord, sources: Sources) -> Resources:
         case Place.BRAM:
             # As in a FIFO, a block with two full ports is at most 18 bits wide.
             two_ports = kind in ("ram_2p", "ram_t2p", "rom_2p") or (not kind and accesses > 1)
-            return Resources(bram18=copies * bram18_blocks(memory.words, memory.bits, fifo=two_ports))
+            return Resources(bram18=copies * bram18_blocks(memory.words, memory.bits, two_ports=two_ports))
         case Place.URAM:
             return Resources(uram=copies * uram_blocks(memory.words, memory.bits))
         case Place.LUTS:
@@ -48,7 +48,7 @@ def fifo_cost(stream: StreamRecord, sources: Sources) -> Resources:
     depth = max(1, stream.depth)
     match _place(sources, stream.storage, depth * stream.bits if depth > 2 else 0):
         case Place.BRAM:
-            return Resources(bram18=bram18_blocks(depth, stream.bits, fifo=True))
+            return Resources(bram18=bram18_blocks(depth, stream.bits, two_ports=True))
         case Place.URAM:
             return Resources(uram=uram_blocks(depth, stream.bits))
     return Resources(lut=ceil_div(depth * stream.bits, _BITS_PER_SHIFT_LUT))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 
 from convloom.planner.resources import Resources
-from convloom.planner.stream.movers import BusStage, Load, Store
+from convloom.planner.stream.bus import BusStage, Load, Store
 from convloom.planner.stream.pipeline import Pipeline, Process
 from convloom.planner.stream.stage import control_luts
 

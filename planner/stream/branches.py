@@ -1,4 +1,4 @@
-"""Stages that combine branches value by value: their sum, maximum or product."""
+"""Where the graph forks, and where branches join value by value: their sum, maximum or product."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,36 @@ from convloom.planner.memories import Memory
 from convloom.planner.resources import Resources
 from convloom.planner.stream.scaling import SCALED_BITS, clamp_luts, rounding_constants
 from convloom.planner.stream.stage import Beat, Stage, control_luts, rom
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fork(Stage):
+    kernel = "fork_beats"
+    header = "branches.hpp"
+    role = "fork"
+    many = "outputs"
+    beat: Beat
+    beats: int
+    copies: int
+
+    @property
+    def inputs(self) -> tuple[Beat, ...]:
+        return (self.beat,)
+
+    @property
+    def outputs(self) -> tuple[Beat, ...]:
+        return (self.beat,) * self.copies
+
+    @property
+    def cycles(self) -> int:
+        return self.beats
+
+    @property
+    def logic(self) -> Resources:
+        return Resources(lut=control_luts(self.beats))
+
+    def constants(self) -> dict[str, int]:
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

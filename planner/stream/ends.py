@@ -6,8 +6,8 @@ from typing import NamedTuple
 from convloom.network.geometry import Shape, Window, ceil_div
 from convloom.network.quantized import Requantizer
 from convloom.planner.lanes import divisors, lane_counts
-from convloom.planner.stream.movers import Layout, convert
 from convloom.planner.stream.options import Chain, Flow, keeps_rate, narrowest_and_direct
+from convloom.planner.stream.regroup import Layout, convert
 from convloom.planner.stream.scaling import Reorder, Requantize
 from convloom.planner.stream.stage import Beat
 from convloom.planner.stream.tap_ring import TapOrder, TapRing

@@ -4,7 +4,7 @@ from convloom.network.geometry import Shape
 from convloom.network.graph import Graph
 from convloom.planner.ports import Layout, Port
 from convloom.planner.stream.axis import AxisStage
-from convloom.planner.stream.movers import FRAME_COUNT_BITS, Load
+from convloom.planner.stream.bus import FRAME_COUNT_BITS, Load
 from convloom.planner.stream.pipeline import Pipeline
 
 

@@ -17,6 +17,7 @@ from convloom.planner.lanes import divisors
 from convloom.planner.ports import NARROWEST_BUS_BITS
 from convloom.planner.resources import Resources
 from convloom.planner.stream.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
+from convloom.planner.stream.bus import Load, MergeNv12, Store
 from convloom.planner.stream.ends import (
     Front,
     Sums,
@@ -29,7 +30,6 @@ from convloom.planner.stream.ends import (
     window_fronts,
 )
 from convloom.planner.stream.move_options import channel_picks, concats, joined, upsamplings
-from convloom.planner.stream.movers import Layout, Load, MergeNv12, Store, convert
 from convloom.planner.stream.options import (
     Chain,
     Demand,
@@ -40,6 +40,7 @@ from convloom.planner.stream.options import (
     narrowest_and_direct,
 )
 from convloom.planner.stream.pools import PoolTiles, PoolWindows, is_tiled
+from convloom.planner.stream.regroup import Layout, convert
 from convloom.planner.stream.scaling import LookUp
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from convloom.network.nodes import Channels, DepthToSpace
 from convloom.planner.lanes import divisors
 from convloom.planner.stream.ends import from_link, pixel_layout, to_link
-from convloom.planner.stream.movers import Layout, PickChannels, convert
 from convloom.planner.stream.options import Chain, Flow, Option, narrowest_and_direct
-from convloom.planner.stream.routers import ConcatPixels, DealRuns, RepeatRuns, TakeTurns
+from convloom.planner.stream.regroup import Layout, convert
+from convloom.planner.stream.routers import ConcatPixels, DealRuns, PickChannels, RepeatRuns, TakeTurns
 from convloom.planner.stream.stage import Beat, Stage
 
 

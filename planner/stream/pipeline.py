@@ -10,7 +10,8 @@ from typing import Any
 from convloom.planner.knapsack import Prices, choose
 from convloom.planner.memories import Memory, Place, placements
 from convloom.planner.resources import Resources, total
-from convloom.planner.stream.movers import BusStage, Fork, Load
+from convloom.planner.stream.branches import Fork
+from convloom.planner.stream.bus import BusStage, Load
 from convloom.planner.stream.options import Chain, Flow, Layer, Option
 from convloom.planner.stream.stage import Beat, Stage
 from convloom.planner.stream.timing import Wired, time_design

@@ -1,7 +1,8 @@
-"""Stages that change the order of values or repeat them: for Concat, pixel shuffles and broadcasts."""
+"""Stages that reorder, repeat or pick values: for Concat, pixel shuffles, broadcasts and channel slices."""
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -164,3 +165,63 @@ class RepeatRuns(Stage):
     def events(self) -> Events:
         reads = repeated(np.arange(self.run_beats), self.run_beats * self.times, self.runs)
         return Events((reads,), (np.arange(self.cycles),))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PickChannels(Stage):
+    kernel = "pick_channels"
+    header = "channels.hpp"
+    role = "pick"
+    bits: int
+    fill: int
+    in_lanes: int
+    sources: tuple[int, ...]  # for each output lane
+    segments: int
+    in_beats: int = 1
+    out_beats: int = 1
+    first_kept: int = 0
+    kept_beats: int = 1
+    pad_beats: int = 0
+
+    @property
+    def inputs(self) -> tuple[Beat, ...]:
+        return (Beat(self.bits, self.in_lanes),)
+
+    @property
+    def outputs(self) -> tuple[Beat, ...]:
+        return (Beat(self.bits, len(self.sources)),)
+
+    @property
+    def _sides(self) -> tuple[Steps, Steps]:
+        kept = max(self.first_kept, self.pad_beats)
+        reads = np.arange(self.in_beats) + kept - self.first_kept
+        writes = np.arange(self.out_beats) + kept - self.pad_beats
+        return reads, writes
+
+    @cached_property
+    def _steps(self) -> int:
+        return int(max(side[-1] for side in self._sides)) + 1
+
+    @property
+    def cycles(self) -> int:
+        return self._steps * self.segments
+
+    @property
+    def logic(self) -> Resources:
+        return Resources(
+            lut=control_luts(self._steps, self._steps, self.segments) + self.outputs[0].word_bits // 2
+        )
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        return {"sources": rom(1, len(self.sources), 16)}
+
+    def constants(self) -> dict[str, int]:
+        names = "bits", "fill", "in_lanes", "segments", "in_beats", "out_beats", "first_kept", "kept_beats"
+        return {name: getattr(self, name) for name in (*names, "pad_beats")} | {
+            "out_lanes": len(self.sources)
+        }
+
+    def events(self) -> Events:
+        reads, writes = (repeated(side, self._steps, self.segments) for side in self._sides)
+        return Events((reads,), (writes,))
