@@ -78,6 +78,9 @@ def memory_cost(memory: Memory, place: Place) -> Resources:
         # A LUT has two outputs at half its depth. No report shows shift registers paired so, hence ROMs only.
         return Resources(lut=banks * ceil_div(bits, 2) + control)
     columns = ceil_div(words, lut_words)
+    if kind == "ram" and 2 * words > lut_words:
+        # One LUT in four serves the write address (UG974), and other LUTs join the columns.
+        return Resources(lut=banks * (columns * 4 * ceil_div(bits, 3) + multiplexer_luts(columns, bits)))
     # A slice's own multiplexers join four LUTs for nothing.
     return Resources(lut=banks * (bits * columns + _select_luts(ceil_div(columns, 4), bits)) + control)
 

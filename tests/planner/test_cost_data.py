@@ -57,8 +57,8 @@ def test_an_uncertain_model_is_never_low_and_not_far_high(groups, group, most_ra
 
 
 def test_small_lut_memories_are_low_by_little(groups):
-    assert error_of(groups["LUTs: RAM"]).most_low <= 24
-    assert 1 <= error_of(groups["LUTs: RAM"]).ratio <= 1.5
+    assert error_of(groups["LUTs: RAM"]).most_low <= 20
+    assert 1 <= error_of(groups["LUTs: RAM"]).ratio <= 2
     fifos = {sample for sample in groups["LUTs: FIFO in shift registers"] if sample.shape != "100x1"}
     assert low(fifos) == set()
     assert error_of(fifos).most_high <= 8
@@ -66,6 +66,11 @@ def test_small_lut_memories_are_low_by_little(groups):
 
 def test_the_published_table_is_current(groups):
     assert table(groups) in (ROOT / "docs/cost-models.md").read_text()
+
+
+@pytest.mark.parametrize(("words", "luts"), [(32, 72), (64, 96), (65, 2 * 96 + 36), (256, 4 * 96 + 72)])
+def test_a_ram_in_luts_pays_for_its_write_address_and_for_joining_its_columns(words, luts):
+    assert placements(Memory("ram", words, 72))[Place.LUTS].lut == luts
 
 
 @pytest.mark.parametrize(("kind", "bits_per_lut"), [("rom", 64), ("ram", 64), ("fifo", 32)])
