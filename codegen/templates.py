@@ -11,7 +11,12 @@ from convloom import hls_templates
 from convloom.planner.memories import Place
 
 _TEMPLATES = Path(hls_templates.__file__).parent
-RAM_TAGS = {Place.REGISTERS: "InRegisters", Place.LUTS: "InLuts", Place.BRAM: "InBram", Place.URAM: "InUram"}
+RAM_TAGS = {
+    Place.REGISTERS: "InWideRegisters",
+    Place.LUTS: "InLuts",
+    Place.BRAM: "InBram",
+    Place.URAM: "InUram",
+}
 
 
 def camel(name: str) -> str:

@@ -81,6 +81,7 @@ tap_steps:
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
 #pragma HLS dependence variable=ring type=inter direction=RAW true distance=Config::kDistance
+#pragma HLS dependence variable=ring type=inter direction=WAR true distance=Config::kDistance
     if (lead.last()) {
       Int<Config::kBits> operands[Config::kPixels * kLanes];
 #pragma HLS array_partition variable=operands type=complete dim=1

@@ -9,6 +9,7 @@
 namespace convloom {
 
 struct InRegisters {};
+struct InWideRegisters {};  // for structs: one register for each
 struct InLuts {};
 struct InBram {};
 struct InUram {};
@@ -18,6 +19,13 @@ void place(Memory& memory, InRegisters) {
 #pragma HLS inline
 #pragma HLS array_partition variable=memory type=complete dim=0
   (void)memory;
+}
+
+template <typename Memory>
+void place(Memory& memory, InWideRegisters) {
+#pragma HLS inline
+#pragma HLS aggregate variable=memory compact=bit
+  place(memory, InRegisters());
 }
 
 template <typename Memory>

@@ -12,7 +12,8 @@ from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.planner.memories import FEWEST_RAM_WORDS, Memory, multiplexer_luts
 from convloom.planner.stream.stage import FRAME_COUNT_LUTS, Beat, Steps, counter_luts, rom
 
-_RING_DISTANCE = 8  # steps from a word's write to its first read: more than any RAM's latency
+# Steps from a word's write to its first read, and from its last read to the next write: more than any RAM's latency.
+_RING_DISTANCE = 8
 
 
 class TapOrder(NamedTuple):
@@ -111,7 +112,9 @@ class TapRing:
     @cached_property
     def _ring_words(self) -> int:
         behind = _reach(self.shape, self.order.window, self.order.pixels).behind
-        held = ceil_div(self.lead * self.shape.pixels + behind * self._position_steps, self.cycles)
+        held = ceil_div(
+            (self.lead + _RING_DISTANCE) * self.shape.pixels + behind * self._position_steps, self.cycles
+        )
         spanned = (self.order.window.rows.extent - 1) * self.shape.width + self._position_columns
         return max(max(held, spanned) * self._words, FEWEST_RAM_WORDS)
 
@@ -133,9 +136,10 @@ class TapRing:
         parts, ring, steps = self.order.lanes // self.beat.lanes, self._ring_words, self._pace[1]
         top, left = self._last_corner
         taking = parts, self._pixel_beats, self.shape.pixels, ring, self.lead + 1, *(steps,) * 2
-        walking = rows.extent, columns.extent, *self.order[3:], top + 1, left + 1, *(ring,) * 3
-        # Three terms make an address. Each pixel lane then adds its offset, wraps and checks its column.
-        addressing = (2 + 4 * pixels) * ring.bit_length()
+        folds = self.order.in_folds, self.order.out_folds, self._words - self.order.in_folds + 1
+        walking = rows.extent, columns.extent, *folds, top + 1, left + 1, *(ring,) * 3
+        # Four terms make an address. Each pixel lane then adds its offset, wraps and checks its column.
+        addressing = (2 + 4 * pixels) * ring.bit_length() + (self._words - 1).bit_length()
         edges = 3 * (top + rows.extent).bit_length() + (1 + 2 * pixels) * (left + columns.extent).bit_length()
         masks = edges + multiplexer_luts(2, pixels * self.order.lanes * self.beat.bits)
         counters = counter_luts(*taking, *walking) + FRAME_COUNT_LUTS

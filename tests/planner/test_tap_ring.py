@@ -60,15 +60,15 @@ def reads(ring):
 
 
 @given(rings())
-def test_a_word_is_stored_well_before_it_is_read_and_outlasts_its_last_read(ring):
+def test_a_word_is_stored_well_before_it_is_read_and_replaced_well_after(ring):
     stored, constants = store_steps(ring), ring.constants()
     for step, word in reads(ring):
         assert stored[word] + constants["distance"] <= step
-        assert all(stored[word + constants["depth"] :][:1] > step)
+        assert all(stored[word + constants["depth"] :][:1] >= step + constants["distance"])
 
 
 @pytest.mark.parametrize(("stride", "rows"), [(1, 2), (2, 3)])
 def test_it_holds_little_more_than_the_rows_that_a_window_spans(stride, rows):
     sweep = Sweep(outputs=32 // stride, kernel=3, stride=stride, pad=1)
     ring = ring_for(Shape(32, 32, 16), Window(sweep, sweep), 1, 16, 4, 2)
-    assert 0 < ring.memories["ring"].words - rows * 32 < 8
+    assert 0 < ring.memories["ring"].words - rows * 32 < 10
