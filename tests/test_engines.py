@@ -3,6 +3,7 @@
 import pytest
 
 import convloom
+from convloom.crosscheck import disagreements
 from tests.designs import make_csim, project_for
 from tests.engines import check_engine, every_pass, on_cramped_engine
 from tests.onnx_models import Net
@@ -27,6 +28,26 @@ def test_no_branch_goes_to_external_memory(tmp_path, join):
     assert maps["bram18"] * 18 * 1024 // 8 < 16 * 64 * 64
     written = sum(port.bytes_written for port in design.audit().ports)
     assert written == 16 * 64 * 64 * 2  # an output has 16 bits
+
+
+def differences_from_plan(net, folder, overrides, outputs=None):
+    project = project_for(net, folder, {"architecture": "tiled"} | overrides, outputs=outputs)
+    design = convloom.build(project, folder / "built")
+    return disagreements(design.audit(), design.plan)
+
+
+def test_a_pass_with_little_work_stores_while_it_loads(tmp_path):
+    net = Net((1, 16, 64, 64))
+    net.conv(net.input, 16, 1, name="light")
+    assert differences_from_plan(net, tmp_path, {"layers.light.tile.rows": 16}) == []
+
+
+def test_the_writer_holds_up_a_pass_whose_pixel_lanes_idle(tmp_path):
+    """A shuffle's positions have one pixel each, so the FIFO before a narrow bus holds few words."""
+    net = Net((1, 8, 8, 16))
+    x = net.conv(net.input, 32)
+    outputs = [net.op("DepthToSpace", x, blocksize=2), net.conv(net.conv(x, 32), 8, 1)]
+    assert differences_from_plan(net, tmp_path, {"board": "zc706"}, outputs) == []
 
 
 def test_an_array_may_rest_while_its_sums_drain(tmp_path):

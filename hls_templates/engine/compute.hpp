@@ -79,7 +79,10 @@ passes:
     PositionWalk<Config> position(pass);
     StepWalk<Config> step(pass);
     RingWalk<Config> word(pass);
-    Pace<Config> load_pace, take_pace;
+    Pace<Config> step_pace, load_pace, take_pace;
+    // The last position's sums drain after the last step. A pass without steps has no such iterations.
+    const int step_rest = pass[kSteps] == 0 ? 0 : pass[kIterations] - kParts - pass[kSteps];
+    const int take_rest = pass[kIterations] - pass[kTakes];
     Counter<Config::kSliceBeats> take_beat;
     Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
     Index<bits_for(kParts)> pause = 0;
@@ -141,15 +144,18 @@ passes:
         write_count = 1;
       }
       if (write_count != 0) write_lanes<Config>(maps, write_address, write_bank, write_count, written);
-      if (take_pace.tick(pass[kTakes], pass[kTakeRest])) {
+      if (take_pace.tick(pass[kTakes], take_rest)) {
         const bool completes = take_beat.step();
         take_weights<Config, 0>(arriving, completes, ring, take_address, weight_ports...);
         if (completes) take_address = (static_cast<int>(take_address) + 1) & kRingMask;
       }
 
-      if (pause != 0) {
+      // The steps are spread over the whole pass too. Results that came all at its start would wait for the writer,
+      // and hold up the loads meanwhile.
+      const bool steps = step_pace.tick(pass[kSteps], step_rest);
+      if (steps && pause != 0) {
         --pause;
-      } else if (blocks_left != 0) {
+      } else if (steps && blocks_left != 0) {
         const bool multiplies = pass[kMode] == kDense || pass[kMode] == kDepthwise;
         const bool skips = position.skips_top() || position.skips_bottom();
         Int<8> bytes[kChannels * kChannels];

@@ -247,7 +247,7 @@ void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origin
 }
 
 // Spreads `count` events evenly over `count` + `rest` ticks. The memory keeps up with that, so the blocking reads
-// seldom stall the array.
+// and writes seldom stall the array.
 template <typename Config>
 class Pace {
  public:

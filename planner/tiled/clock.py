@@ -37,8 +37,11 @@ class GroupClock:
         self._first_weights = self._dispatcher + BURST_CYCLES
         self._loader = self._writer = self._memory = 0.0
         self._computer = 0
-        # When each order that its queue may still hold was taken from it.
-        self._passes = deque([0.0], maxlen=COMPUTE_ORDERS // self._orders + 1)
+        # The queue holds whole passes and part of another, whose other orders follow once the oldest is being read.
+        whole, part = divmod(COMPUTE_ORDERS, self._orders)
+        self._refill_cycles = (self._orders - part) * _ORDER_CYCLES - self._orders
+        # For each order that its queue may still hold, when a later one can have taken its place.
+        self._passes = deque([0.0], maxlen=whole)
         self._loads = deque([0.0], maxlen=OTHER_ORDERS + 1)
         self._stores = deque([0.0], maxlen=OTHER_ORDERS + 1)
 
@@ -55,7 +58,7 @@ class GroupClock:
             self._dispatcher = max(self._dispatcher, start - COMPUTE_ORDERS * _ORDER_CYCLES)
             self._dispatcher += math.ceil(step.lookup_entries / ORDER_FIELDS) * _ORDER_CYCLES
             start = max(start + step.lookup_entries, self._dispatcher)
-        self._passes.append(start)
+        self._passes.append(start + self._refill_cycles)
         drain = hardware.pass_overhead - self._orders
         ends = [start + step.iterations + drain]
         if beats := len(step.takes) * hardware.slice_beats:
@@ -92,7 +95,9 @@ class GroupClock:
     def _store(self, step: Pass, traffic: Traffic, words: int, start: float, end: float) -> float:
         """When the pass ends, if it must wait for the writer."""
         assert step.work
-        pixels = min(self._hardware.array.pixels, len(step.work.region.columns))
+        # A position's mean: a stride or a shuffle leaves pixel lanes idle, and so does the end of a row.
+        columns = len(step.work.region.columns)
+        pixels = columns / math.ceil(columns / self._hardware.array.mapping(step.work.operation).pixels)
         first_result = start + (end - start) * min(1, pixels / words)
         begin = max(self._writer, self._dispatcher, first_result - BURST_CYCLES)
         self._stores.append(begin)
@@ -101,7 +106,7 @@ class GroupClock:
 
     def drain(self) -> int:
         """The cycles from the end of the last pass until every process has ended."""
-        others = len(self._hardware.numbers.fifos(self._hardware.array, self._hardware.weight_ports)) // 2
+        others = len(self._hardware.numbers.queues(self._hardware.weight_ports)) - 1
         told = self._dispatch(self._orders + others, self._passes)
         end = max(told, self._computer + self._orders, self._writer) + _HOP_CYCLES
         return math.ceil(end) - self._computer

@@ -199,16 +199,22 @@ class Numbers:
     def buffer_memory(self, array: Array, partials: bool, depth: int) -> Memory:
         return Memory("ram", depth, array.requantizers * self.kept_bits(partials))
 
+    def queues(self, ports: int) -> list[str]:
+        """The processes that take orders, as the schedule numbers them."""
+        planes = (port.name for port in self.program.frame.ports)
+        weights = (f"weights{port}" for port in range(ports))
+        return ["compute", "serialize", "write", "address", "maps", "rearrange", *planes, *weights]
+
     def fifos(self, array: Array, ports: int) -> list[Fifo]:
         """Those behind a port hold a burst's latency, or a pass's start and end."""
         frame, channels = self.program.frame, array.channels
         planes = [port.name for port in frame.ports]
         weights = [f"weights{port}" for port in range(ports)]
         word_bits, order_bits = channels * self.program.map_bits, ORDER_FIELDS * self.field_bits
-        queues = ["serialize", "write", "address", "maps", "rearrange", *planes, *weights]
+        compute, *others = (f"{queue}_orders" for queue in self.queues(ports))
         return [
-            Fifo("compute_orders", "Order<Engine>", order_bits, COMPUTE_ORDERS),
-            *(Fifo(f"{queue}_orders", "Order<Engine>", order_bits, OTHER_ORDERS) for queue in queues),
+            Fifo(compute, "Order<Engine>", order_bits, COMPUTE_ORDERS),
+            *(Fifo(name, "Order<Engine>", order_bits, OTHER_ORDERS) for name in others),
             *(
                 Fifo(f"{plane}_chunks", "FramePort::Out", frame.plane_lanes * frame.bits, 32)
                 for plane in planes

@@ -22,8 +22,7 @@ class Orders:
 
     def __init__(self, hardware: Hardware, schedule: Schedule, first_words: Mapping[Map, int]) -> None:
         self._hardware, self._first_words = hardware, first_words
-        fifos = hardware.numbers.fifos(hardware.array, hardware.weight_ports)
-        self.queues = [fifo.name.removesuffix("_orders") for fifo in fifos if fifo.name.endswith("_orders")]
+        self.queues = hardware.numbers.queues(hardware.weight_ports)
         self.largest_count = hardware.maps.depth + 1
         self._rows: list[list[int]] = []
         headers: list[int] = []
