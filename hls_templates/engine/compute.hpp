@@ -80,9 +80,6 @@ passes:
     StepWalk<Config> step(pass);
     RingWalk<Config> word(pass);
     Pace<Config> step_pace, load_pace, take_pace;
-    // The last position's sums drain after the last step. A pass without steps has no such iterations.
-    const int step_rest = pass[kSteps] == 0 ? 0 : pass[kIterations] - kParts - pass[kSteps];
-    const int take_rest = pass[kIterations] - pass[kTakes];
     Counter<Config::kSliceBeats> take_beat;
     Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
     Index<bits_for(kParts)> pause = 0;
@@ -144,7 +141,7 @@ passes:
         write_count = 1;
       }
       if (write_count != 0) write_lanes<Config>(maps, write_address, write_bank, write_count, written);
-      if (take_pace.tick(pass[kTakes], take_rest)) {
+      if (take_pace.tick(pass[kTakes], pass[kTakeRest])) {
         const bool completes = take_beat.step();
         take_weights<Config, 0>(arriving, completes, ring, take_address, weight_ports...);
         if (completes) take_address = (static_cast<int>(take_address) + 1) & kRingMask;
@@ -152,7 +149,7 @@ passes:
 
       // The steps are spread over the whole pass too. Results that came all at its start would wait for the writer,
       // and hold up the loads meanwhile.
-      const bool steps = step_pace.tick(pass[kSteps], step_rest);
+      const bool steps = step_pace.tick(pass[kSteps], pass[kStepRest]);
       if (steps && pause != 0) {
         --pause;
       } else if (steps && blocks_left != 0) {

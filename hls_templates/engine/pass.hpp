@@ -44,10 +44,10 @@ enum PassField {
   kOwnFactor, kShortcutFactor, kSumOffsetHigh, kSumOffsetLow, kSumShift, kSumLow, kSumHigh,
   // The codes may be addresses in the lookup table. If that changes, its entries follow the pass's own orders.
   kLooksUp, kLookupEntries,
-  // The iterations that the loop nest takes. The pass lasts longer if more than that must arrive.
-  kSteps,
-  // What arrives meanwhile for later passes, and the iterations in which a load could but none does.
-  kLoads, kLoadRest, kTakes, kTakeAddress,
+  // The iterations that the loop nest takes, and those in which it rests because more than that must arrive.
+  kSteps, kStepRest,
+  // What arrives meanwhile for later passes, and the iterations in which nothing does.
+  kLoads, kLoadRest, kTakes, kTakeRest, kTakeAddress,
   // For each run, its address and its last block.
   kRunFields
 };

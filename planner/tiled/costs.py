@@ -98,7 +98,7 @@ def logic_cost(numbers: Numbers, array: Array, ports: int, partials: bool) -> Re
     )
     buses = [*readers, numbers.map_bus_bits, numbers.result_bus_bits, SCHEDULE_BUS_BITS]
     counter = 1 << _COUNTER_BITS
-    compute_counters = 27 + numbers.runs + 4 * numbers.shuffles
+    compute_counters = 25 + numbers.runs + 4 * numbers.shuffles
     compute_counters += 2 * bool(numbers.shortcuts) + bool(numbers.lookup_depth)
     control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(*[counter] * compute_counters)
     return total(

@@ -81,9 +81,11 @@ class PassFields(NamedTuple):
     looks_up: int = 0
     lookup_entries: int = 0
     steps: int = 0
+    step_rest: int = 0
     loads: int = 0
     load_rest: int = 0
     takes: int = 0
+    take_rest: int = 0
     take_address: int = 0
 
 
@@ -91,12 +93,14 @@ Runs = list[tuple[int, int]]  # an address, and a number of blocks
 
 
 def pass_fields(hardware: Hardware, step: Pass) -> tuple[PassFields, Runs]:
+    beats = len(step.takes) * hardware.slice_beats
     values = {
         "iterations": step.iterations,
         "lookup_entries": step.lookup_entries,
         "loads": step.loads,
         "load_rest": step.iterations - step.writes - step.loads,
-        "takes": len(step.takes) * hardware.slice_beats,
+        "takes": beats,
+        "take_rest": step.iterations - beats,
         "take_address": step.takes.start % hardware.ring.depth,
         "weight_address": step.weights.start % hardware.ring.depth,
     }
@@ -108,7 +112,8 @@ def pass_fields(hardware: Hardware, step: Pass) -> tuple[PassFields, Runs]:
         rows, columns, _ = op.shuffle
         first += work.region.rows.start % rows * columns + work.region.columns.start % columns
     runs = work.source.addresses(range(first + work.inputs.start, first + work.inputs.stop))
-    values["steps"] = step.busy - hardware.array.parts
+    # The last position's sums drain after the last step.
+    values |= {"steps": step.busy - hardware.array.parts, "step_rest": step.iterations - step.busy}
     values |= _walk(hardware, work) | _finish(hardware, work) | _shortcut(hardware, work)
     values |= _place(hardware, "out", work.target, work.region) if work.target else {"stores": 1}
     return PassFields(**values, last_run=len(runs) - 1), runs

@@ -16,11 +16,12 @@ from convloom.planner.tiled.program import NIBBLE_BITS, NO_SHUFFLE, Combine, Mod
 
 ORDER_FIELDS = 7
 SCHEDULE_BUS_BITS = 32
-PASS_FIELDS = 73  # before the runs
+PASS_FIELDS = 75  # before the runs
 _LEAST_FIELD_BITS = 26
 # Depths of FIFOs, which let the other processes run ahead of the compute process or behind it.
 COMPUTE_ORDERS, OTHER_ORDERS, LOAD_WORDS, WEIGHT_BEATS, STORE_POSITIONS = 32, 8, 64, 32, 32
 _DEEPEST_LOOKUP_IN_LUTS = 64
+MAP_ADDRESS_BITS = 16  # of the deepest map memory
 
 
 class Fifo(NamedTuple):
@@ -211,6 +212,7 @@ class Numbers:
         planes = [port.name for port in frame.ports]
         weights = [f"weights{port}" for port in range(ports)]
         word_bits, order_bits = channels * self.program.map_bits, ORDER_FIELDS * self.field_bits
+        load_bits = word_bits + max(1, (array.banks - 1).bit_length()) + MAP_ADDRESS_BITS
         compute, *others = (f"{queue}_orders" for queue in self.queues(ports))
         return [
             Fifo(compute, "Order<Engine>", order_bits, COMPUTE_ORDERS),
@@ -221,7 +223,7 @@ class Numbers:
             ),
             Fifo("frame_words", "Engine::MapWord", word_bits, 2),
             Fifo("map_words", "Engine::MapWord", word_bits, 2),
-            Fifo("loads", "Load<Engine>", word_bits + 24, LOAD_WORDS),
+            Fifo("loads", "Load<Engine>", load_bits, LOAD_WORDS),
             *(
                 Fifo(f"{name}_beats", "Engine::WeightBeat", self.weight_bus_bits(ports), WEIGHT_BEATS)
                 for name in weights

@@ -23,7 +23,7 @@ from convloom.planner.tiled.costs import dsp_count, logic_cost
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware import Hardware, Store
 from convloom.planner.tiled.lowering import lower
-from convloom.planner.tiled.numbers import Numbers
+from convloom.planner.tiled.numbers import MAP_ADDRESS_BITS, Numbers
 from convloom.planner.tiled.program import NIBBLE_BITS
 from convloom.planner.tiled.residency import Pins, Planner, Residency
 from convloom.planner.tiled.score import Scores
@@ -33,7 +33,7 @@ _MOST_PIXELS = 16
 _PARTS = 1, 2, 4, 8
 _WEIGHT_PORTS = 1, 2, 4
 _RING_DEPTHS = tuple(1 << power for power in range(6, 15))
-_MAP_DEPTHS = (*(1 << power for power in range(6, 14)), 12288, 16384, 24576, 32768, 65536)
+_MAP_DEPTHS = (*(1 << power for power in range(6, 14)), 12288, 16384, 24576, 32768, 1 << MAP_ADDRESS_BITS)
 _BUFFER_DEPTHS = 16, 64, 128, 256, 512, 1024
 _DEEPEST_IN_LUTS = 256
 _WORTH = 0.004  # a larger engine must be faster by this share
