@@ -43,7 +43,7 @@ void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<
   place(lookups, typename Config::LookupPlace());
 
   Array<typename Config::WeightSlice, Config::kWeightPorts> arriving;
-  place(arriving, InRegisters());
+  place(arriving, InWideRegisters());
   Array<Sum, kPixels, kChannels> sums;
   place(sums, InRegisters());
   Array<Sum, kPixels, kParts, kPartChannels> held;  // the last position's, while the next one's grow
@@ -52,8 +52,8 @@ void compute(Stream<Order<Config>>& orders, Stream<Load<Config>>& loads, Stream<
   place(shortcuts, InRegisters());
   place(held_shortcuts, InRegisters());
   Array<TableEntry<Config>, kParts, kPartChannels> table, held_table;
-  place(table, InRegisters());
-  place(held_table, InRegisters());
+  place(table, InWideRegisters());
+  place(held_table, InWideRegisters());
   Array<Int<Config::kCodeBits>, kPixels, kChannels> codes;
   place(codes, InRegisters());
 
