@@ -85,9 +85,25 @@ void read_frame(const Word<Port::kBusBits>* memory, int base, Stream<Order<Confi
 }
 
 template <typename Port, typename Config>
-void read_buffer(const Word<Port::kBusBits>* memory, Stream<Order<Config>>& orders, Stream<typename Port::Out>& out) {
+void read_maps(const Word<Port::kBusBits>* memory, Stream<Order<Config>>& orders, Stream<typename Port::Out>& out) {
 #pragma HLS inline off
   read_boxes<Config, Port>(memory, 0, orders, out);
+}
+
+// Weights lie in the order of their use, so an order is one burst and ends before kLines.
+template <typename Port, typename Config>
+void read_weights(const Word<Port::kBusBits>* memory, Stream<Order<Config, kLines>>& orders,
+                  Stream<typename Port::Out>& out) {
+#pragma HLS inline off
+weight_orders:
+  for (bool more = true; more;) {
+#pragma HLS pipeline off
+#pragma HLS loop_flatten off
+#pragma HLS loop_tripcount min=1 max=2
+    const Order<Config, kLines> burst = pop(orders);
+    more = field(burst, kBurstWords) != 0;
+    read_burst<Config, Port>(memory, field(burst, kFirstWord), field(burst, kBurstWords), out);
+  }
 }
 
 // A map word may take several words of the bus.

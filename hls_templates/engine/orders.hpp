@@ -11,14 +11,15 @@ namespace convloom {
 
 constexpr int kOrderFields = 7;
 
-template <typename Config>
-using Order = Beat<Config::kFieldBits, kOrderFields>;
+// A process that needs only the first few fields has a narrower queue.
+template <typename Config, int Fields = kOrderFields>
+using Order = Beat<Config::kFieldBits, Fields>;
 
 template <typename Config>
 using Count = Index<Config::kFieldBits - 1>;
 
-template <int Bits>
-int field(const Beat<Bits, kOrderFields>& order, int index) {
+template <int Bits, int Fields>
+int field(const Beat<Bits, Fields>& order, int index) {
 #pragma HLS inline
   return static_cast<int>(order.lane[index]);
 }
@@ -64,10 +65,15 @@ void route(int, const T&) {
 #pragma HLS inline
 }
 
-template <typename T, typename... Queues>
-void route(int target, const T& order, Stream<T>& queue, Queues&... later) {
+template <int Bits, int Fields, typename... Queues>
+void route(int target, const Beat<Bits, kOrderFields>& order, Stream<Beat<Bits, Fields>>& queue, Queues&... later) {
 #pragma HLS inline
-  if (target == 0) push(queue, order);
+  Beat<Bits, Fields> needed;
+  for (int lane = 0; lane < Fields; ++lane) {
+#pragma HLS unroll
+    needed.lane[lane] = order.lane[lane];
+  }
+  if (target == 0) push(queue, needed);
   route(target - 1, order, later...);
 }
 

@@ -13,7 +13,7 @@
 
 namespace convloom {
 
-enum RearrangeField { kRearrangeCycles };
+enum RearrangeField { kRearrangeCycles, kRearrangeFields };
 
 template <typename Frame>
 typename Frame::Chunk next_chunk(Stream<typename Frame::Chunk>& pixels) {
@@ -65,7 +65,8 @@ Int<Frame::kBits> pad_value(int lane) {
 }
 
 template <typename Frame, typename Config, typename... Planes>
-void rearrange(Stream<Order<Config>>& orders, Stream<typename Config::MapWord>& out, Planes&... planes) {
+void rearrange(Stream<Order<Config, kRearrangeFields>>& orders, Stream<typename Config::MapWord>& out,
+               Planes&... planes) {
 #pragma HLS inline off
   constexpr int kStepLanes = Frame::kStride * Frame::kPixelValues;
   constexpr int kChunkLanes = Frame::kChunkPixels * Frame::kPixelValues;

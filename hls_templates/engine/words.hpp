@@ -57,11 +57,11 @@ address_orders:
   }
 }
 
-enum StoreField { kStoreWords, kLastStoreColumn, kLastStoreLane };
+enum StoreField { kStoreWords, kLastStoreColumn, kLastStoreLane, kStoreFields };
 
 // Takes a position's pixels apart, and drops the lanes beyond the end of a row.
 template <typename Config>
-void serialize(Stream<Order<Config>>& orders, Stream<typename Config::Position>& in,
+void serialize(Stream<Order<Config, kStoreFields>>& orders, Stream<typename Config::Position>& in,
                Stream<typename Config::Codes>& out) {
 #pragma HLS inline off
   constexpr int kLanes = Config::kPixels * Config::kChannels;
@@ -71,7 +71,7 @@ serialize_orders:
   for (bool more = true; more;) {
 #pragma HLS pipeline off
 #pragma HLS loop_tripcount min=1 max=Config::kMostPasses
-    const Order<Config> order = pop(orders);
+    const Order<Config, kStoreFields> order = pop(orders);
     more = field(order, kStoreWords) != 0;
     Turn<Config::kCountBits> column;
     Counter<Config::kPixels> pixel;

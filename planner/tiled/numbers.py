@@ -200,23 +200,26 @@ class Numbers:
     def buffer_memory(self, array: Array, partials: bool, depth: int) -> Memory:
         return Memory("ram", depth, array.requantizers * self.kept_bits(partials))
 
-    def queues(self, ports: int) -> list[str]:
-        """The processes that take orders, as the schedule numbers them."""
+    def queues(self, ports: int) -> dict[str, int]:
+        """The processes that take orders, as the schedule numbers them, and how many fields each one gets."""
         planes = (port.name for port in self.program.frame.ports)
-        weights = (f"weights{port}" for port in range(ports))
-        return ["compute", "serialize", "write", "address", "maps", "rearrange", *planes, *weights]
+        names = "compute", "serialize", "write", "address", "maps", "rearrange", *planes
+        weights = {f"weights{port}": 2 for port in range(ports)}
+        return dict.fromkeys(names, ORDER_FIELDS) | {"serialize": 3, "rearrange": 1} | weights
+
+    def _queue(self, name: str, fields: int) -> Fifo:
+        depth = COMPUTE_ORDERS if name == "compute" else OTHER_ORDERS
+        return Fifo(f"{name}_orders", f"Order<Engine, {fields}>", fields * self.field_bits, depth)
 
     def fifos(self, array: Array, ports: int) -> list[Fifo]:
         """Those behind a port hold a burst's latency, or a pass's start and end."""
         frame, channels = self.program.frame, array.channels
         planes = [port.name for port in frame.ports]
         weights = [f"weights{port}" for port in range(ports)]
-        word_bits, order_bits = channels * self.program.map_bits, ORDER_FIELDS * self.field_bits
+        word_bits = channels * self.program.map_bits
         load_bits = word_bits + max(1, (array.banks - 1).bit_length()) + MAP_ADDRESS_BITS
-        compute, *others = (f"{queue}_orders" for queue in self.queues(ports))
         return [
-            Fifo(compute, "Order<Engine>", order_bits, COMPUTE_ORDERS),
-            *(Fifo(name, "Order<Engine>", order_bits, OTHER_ORDERS) for name in others),
+            *(self._queue(name, fields) for name, fields in self.queues(ports).items()),
             *(
                 Fifo(f"{plane}_chunks", "FramePort::Out", frame.plane_lanes * frame.bits, 32)
                 for plane in planes

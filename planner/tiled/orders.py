@@ -22,7 +22,8 @@ class Orders:
 
     def __init__(self, hardware: Hardware, schedule: Schedule, first_words: Mapping[Map, int]) -> None:
         self._hardware, self._first_words = hardware, first_words
-        self.queues = hardware.numbers.queues(hardware.weight_ports)
+        self._fields = hardware.numbers.queues(hardware.weight_ports)
+        self.queues = list(self._fields)
         self.largest_count = hardware.maps.depth + 1
         self._rows: list[list[int]] = []
         headers: list[int] = []
@@ -53,12 +54,13 @@ class Orders:
         self.words = np.concatenate([headers, rows.ravel()]).astype("<i4")
 
     def _order(self, queue: str, *fields: int) -> None:
+        assert len(fields) <= self._fields[queue]
         self._rows.append([self.queues.index(queue), *fields, *[0] * (ORDER_FIELDS - len(fields))])
 
     def _weights(self, first: int, end: int) -> None:
         beats = self._hardware.slice_beats
         for port in range(self._hardware.weight_ports * (end > first)):
-            self._order(f"weights{port}", (end - first) * beats, first * beats, 1, 0, 1, 0)
+            self._order(f"weights{port}", (end - first) * beats, first * beats)
 
     def _pass(self, step: Pass) -> None:
         fields, runs = pass_fields(self._hardware, step)
