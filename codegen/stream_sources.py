@@ -11,13 +11,13 @@ from convloom.codegen.tables import Table, tables
 from convloom.codegen.templates import RAM_TAGS, camel, render_tree
 from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import QuantizedProduct
-from convloom.planner.memories import Memory, Place
+from convloom.planner.memories import Memory, Place, scalar_bits
 from convloom.planner.stream.branches import MultiplyBranches
 from convloom.planner.stream.bus import Load, Store
 from convloom.planner.stream.pipeline import Pipeline, Process
 from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.scaling import Requantize
-from convloom.planner.stream.stage import Beat, scalar_bits
+from convloom.planner.stream.stage import Beat
 
 _MOST_INLINE_VALUES = 16
 _VALUES_PER_LINE = 24

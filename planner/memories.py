@@ -34,6 +34,11 @@ class Memory(NamedTuple):
     banks: int = 1
 
 
+def scalar_bits(bits: int) -> int:
+    """The native word that holds a value, in a ROM or on the bus."""
+    return max(8, 1 << (bits - 1).bit_length())
+
+
 def bram18_blocks(words: int, bits: int, *, two_ports: bool = False) -> int:
     """Blocks for one bank. The depth is rounded up to a power of two, which sets each block's width.
 

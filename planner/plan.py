@@ -12,7 +12,7 @@ from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.boards import Board
 from convloom.planner.lanes import Lanes
-from convloom.planner.ports import Port
+from convloom.planner.ports import FRAME_COUNT_BITS, Port
 from convloom.planner.resources import Resources
 
 PLAN_FORMAT = 1
@@ -102,9 +102,10 @@ class Plan(ABC):
         """The top function's arguments, in order."""
 
     @property
-    @abstractmethod
     def most_frames(self) -> int:
-        """In one call."""
+        """In one call: the frame count and each port's word count have fixed widths."""
+        words = max(port.size_bytes * 8 // port.bus_bits for port in self.ports if port.layouts)
+        return min((1 << FRAME_COUNT_BITS - 1) - 1, ((1 << 31) - 1) // words)
 
     @property
     @abstractmethod

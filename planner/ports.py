@@ -8,6 +8,7 @@ from convloom.network.geometry import Shape
 Role = Literal["input", "output", "constant", "scratch"]
 
 NARROWEST_BUS_BITS = 32
+FRAME_COUNT_BITS = 16  # with a sign
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-// The processes at the memory ports. An order is a box of bursts: planes of lines of consecutive words.
+// The processes at the memory ports. An order for maps or frames is a box of bursts: planes of lines of words.
 // Within a burst the accesses are consecutive and unconditional. No nest is flattened: the tool would multiply
 // its bounds on DSPs, and lose the bursts.
 // Cycles: one for each word, after the memory's latency for each burst.
@@ -102,7 +102,7 @@ weight_orders:
 #pragma HLS loop_tripcount min=1 max=2
     const Order<Config, kLines> burst = pop(orders);
     more = field(burst, kBurstWords) != 0;
-    read_burst<Config, Port>(memory, field(burst, kFirstWord), field(burst, kBurstWords), out);
+    if (more) read_burst<Config, Port>(memory, field(burst, kFirstWord), field(burst, kBurstWords), out);
   }
 }
 

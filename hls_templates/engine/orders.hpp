@@ -43,9 +43,9 @@ class Turn {
     return step_unless(value() == (last & ((1 << Bits) - 1)));
   }
 
-  bool step_unless(bool wraps) {
+  bool step_unless(bool wraps, int stride = 1) {
 #pragma HLS inline
-    value_ = wraps ? 0 : value() + 1;
+    value_ = wraps ? 0 : value() + stride;
     return wraps;
   }
 

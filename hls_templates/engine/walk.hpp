@@ -6,28 +6,6 @@
 
 namespace convloom {
 
-// An offset that grows in steps and goes back to 0.
-template <int Bits>
-class Offset {
- public:
-  Offset() : value_(0) {
-#pragma HLS inline
-  }
-
-  int value() const {
-#pragma HLS inline
-    return value_;
-  }
-
-  void step_unless(bool wraps, int step) {
-#pragma HLS inline
-    value_ = wraps ? 0 : value() + step;
-  }
-
- private:
-  Index<Bits> value_;
-};
-
 // The steps of one position: run, input block, kernel row, kernel column.
 template <typename Config>
 class StepWalk {
@@ -98,7 +76,7 @@ class StepWalk {
   Turn<Config::kCountBits> column_, row_, block_;
   Turn<bits_for(Config::kRuns - 1)> run_;
   ColumnCounter<Config> column_offset_;
-  Offset<Config::kCountBits> row_offset_, block_offset_;
+  Turn<Config::kCountBits> row_offset_, block_offset_;
 };
 
 // One axis of a pixel shuffle. An engine without shuffles has no such counter.
@@ -125,7 +103,7 @@ class Phase {
   }
 
  private:
-  Offset<Config::kCountBits> phase_, offset_;
+  Turn<Config::kCountBits> phase_, offset_;
 };
 
 // The positions of a pass: output block, row, position in the row.
@@ -216,7 +194,7 @@ class PositionWalk {
   Turn<Config::kCountBits> position_, row_;
   Phase<Config> row_phase_, column_phase_;
   ColumnCounter<Config> in_column_, out_column_;
-  Offset<Config::kCountBits> in_row_, out_row_, in_block_, out_block_, shortcut_row_, shortcut_block_;
+  Turn<Config::kCountBits> in_row_, out_row_, in_block_, out_block_, shortcut_row_, shortcut_block_;
 };
 
 // One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.

@@ -126,7 +126,7 @@ def _check_claims(run: Run, memory: MemoryRecord, name: str) -> Iterator[Finding
                 fact = f"{fact}, {nearest} iteration(s) apart"
                 remedy = (
                     f"write `#pragma HLS dependence variable={options['variable']} type=inter "
-                    f"direction={direction.upper()} dependent=true distance={nearest}`"
+                    f"direction={direction.upper()} true distance={nearest}`"
                 )
             if broken:
                 belief = "no dependence" if denied else f"a distance of {claimed}"

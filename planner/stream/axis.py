@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, fields, replace
 
+from convloom.planner.control import control_luts
 from convloom.planner.resources import Resources
 from convloom.planner.stream.bus import BusStage, Load, Store
 from convloom.planner.stream.pipeline import Pipeline, Process
-from convloom.planner.stream.stage import control_luts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,10 +9,12 @@ from convloom.network.quantized import (
     QuantizedMaximum,
     QuantizedProduct,
 )
+from convloom.planner.control import control_luts
 from convloom.planner.memories import Memory
+from convloom.planner.multipliers import SCALED_BITS
 from convloom.planner.resources import Resources
-from convloom.planner.stream.scaling import SCALED_BITS, clamp_luts, rounding_constants
-from convloom.planner.stream.stage import Beat, Stage, control_luts, rom
+from convloom.planner.stream.scaling import clamp_luts, rounding_constants
+from convloom.planner.stream.stage import Beat, Stage, rom
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from convloom.network.geometry import Shape, ceil_div
-from convloom.planner.memories import Memory, adapter_cost, multiplexer_luts
+from convloom.planner.control import control_luts
+from convloom.planner.memories import Memory, adapter_cost, multiplexer_luts, scalar_bits
 from convloom.planner.multipliers import fabric_multiplier_luts
+from convloom.planner.ports import FRAME_COUNT_BITS
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import Beat, Events, Stage, control_luts, scalar_bits
-
-FRAME_COUNT_BITS = 16
+from convloom.planner.stream.stage import Beat, Events, Stage
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

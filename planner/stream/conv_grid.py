@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from convloom.errors import ProjectError
 from convloom.network.geometry import Window
 from convloom.network.quantized import QuantizedConv
+from convloom.planner.control import control_luts
 from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.memories import WIDEST_WORD_BITS, Place, placements
 from convloom.planner.multipliers import LUTS_PER_PACKED_DSP
 from convloom.planner.stream.folding import packings
-from convloom.planner.stream.stage import control_luts, packed_rom
+from convloom.planner.stream.stage import packed_rom
 from convloom.settings import LanePins
 
 Counts = NDArray[np.int64]
@@ -58,8 +59,9 @@ class LaneGrid:
         self, node: QuantizedConv, window: Window, choices: list[list[int]], operand_bits: int
     ) -> None:
         lanes = np.stack(np.meshgrid(*choices), axis=-1).reshape(-1, 4)
+        word_taps = np.where(lanes[:, 0] > 1, window.taps, 1)  # a ring's word holds one
         widest = np.maximum(
-            lanes[:, 2] * lanes[:, 3] * node.sum_bits, lanes[:, 1] * window.taps * node.input_bits
+            lanes[:, 2] * lanes[:, 3] * node.sum_bits, lanes[:, 1] * word_taps * node.input_bits
         )
         lanes = lanes[widest <= WIDEST_WORD_BITS]
         taps, inputs, outputs, pixels = lanes.T

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from convloom.network.geometry import ceil_div
+from convloom.planner.control import control_luts
 from convloom.planner.memories import Memory, multiplexer_luts
 from convloom.planner.resources import Resources
 from convloom.planner.stream.folding import Folding
-from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, Steps, control_luts, repeated
+from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, Steps, repeated
 from convloom.planner.stream.tap_ring import TapRing
 from convloom.planner.stream.window import WindowBeat
 

@@ -4,7 +4,7 @@ from convloom.network.geometry import Shape
 from convloom.network.graph import Graph
 from convloom.planner.ports import Layout, Port
 from convloom.planner.stream.axis import AxisStage
-from convloom.planner.stream.bus import FRAME_COUNT_BITS, Load
+from convloom.planner.stream.bus import Load
 from convloom.planner.stream.pipeline import Pipeline
 
 
@@ -27,8 +27,3 @@ def stream_ports(pipeline: Pipeline, graph: Graph) -> tuple[Port, ...]:
         )
         for stage, shape in zip(pipeline.ports, shapes, strict=True)
     )
-
-
-def most_stream_frames(pipeline: Pipeline) -> int:
-    """In one call: the frame count and each port's word count have fixed widths."""
-    return min((1 << FRAME_COUNT_BITS - 1) - 1, *(((1 << 31) - 1) // port.cycles for port in pipeline.ports))

@@ -14,6 +14,7 @@ from convloom.network.quantized import (
     QuantizedProduct,
 )
 from convloom.planner.lanes import divisors
+from convloom.planner.memories import scalar_bits
 from convloom.planner.ports import NARROWEST_BUS_BITS
 from convloom.planner.resources import Resources
 from convloom.planner.stream.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
@@ -69,7 +70,7 @@ class InputLayer(ListedLayer):
         flow = demand.flows[self._tensor]
         shape = flow.shape
         values = shape.pixels if self._nv12 else shape.size
-        for bus_bits in _bus_widths(values * max(flow.bits, 8), self._bus_bits, demand.cycles):
+        for bus_bits in _bus_widths(values * scalar_bits(flow.bits), self._bus_bits, demand.cycles):
             if not self._nv12:
                 yield Option((self._load("source", values, flow.bits, bus_bits, flow.lanes),))
                 continue
@@ -96,7 +97,7 @@ class OutputLayer(ListedLayer):
 
     def _list(self, demand: Demand) -> Iterator[Option]:
         flow = demand.flows[self.inputs[0]]
-        for bus_bits in _bus_widths(flow.shape.size * flow.bits, self._bus_bits, demand.cycles):
+        for bus_bits in _bus_widths(flow.shape.size * scalar_bits(flow.bits), self._bus_bits, demand.cycles):
             store = Store(port=self._port, values=flow.shape.size, bits=flow.bits, bus_bits=bus_bits)
             converter = from_link(flow, Layout(store.beat.lanes, flow.shape.size))
             assert converter is not None  # a dense beat divides the frame

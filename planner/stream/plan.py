@@ -9,7 +9,7 @@ from convloom.planner.plan import LayerPlan, Plan
 from convloom.planner.ports import Port
 from convloom.planner.resources import Resources, total
 from convloom.planner.stream.convolve import ConvStage
-from convloom.planner.stream.interface import most_stream_frames, stream_ports
+from convloom.planner.stream.interface import stream_ports
 from convloom.planner.stream.pipeline import Pipeline
 
 
@@ -21,10 +21,6 @@ class StreamPlan(Plan):
     @cached_property
     def ports(self) -> tuple[Port, ...]:
         return stream_ports(self.pipeline, self.model.graph)
-
-    @property
-    def most_frames(self) -> int:
-        return most_stream_frames(self.pipeline)
 
     @property
     def ddr_bytes_per_frame(self) -> int:

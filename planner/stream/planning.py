@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from convloom.errors import FitError
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.boards import Board
-from convloom.planner.memories import most_rom_bits
+from convloom.planner.memories import most_rom_bits, scalar_bits
 from convloom.planner.request import Request
 from convloom.planner.resources import Resources
 from convloom.planner.serial_fallback import serial_fallback
@@ -15,8 +15,7 @@ from convloom.planner.stream.diagnosis import diagnose
 from convloom.planner.stream.fabric import is_narrow, with_lut_multipliers
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.plan import StreamPlan
-from convloom.planner.stream.search import ANY_RATE, Search
-from convloom.planner.stream.stage import scalar_bits
+from convloom.planner.stream.search import ANY_RATE, Search, weight_rom_bits
 from convloom.settings import LanePins
 
 
@@ -28,9 +27,7 @@ class StreamPlanner:
     @property
     def weights_fit(self) -> bool:
         """Whether the budget could hold them if it held nothing else."""
-        layers = (node for node in self._request.model.graph.nodes if isinstance(node, QuantizedConv))
-        weight_bits = sum(node.weights.size * node.weight_bits for node in layers)
-        return weight_bits <= most_rom_bits(self._request.budget)
+        return weight_rom_bits(self._request.model) <= most_rom_bits(self._request.budget)
 
     def _searches(self, board: Board, budget: Resources, pins: Mapping[str, LanePins]) -> Iterator[Search]:
         model = self._request.model

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from convloom.network.geometry import Shape, Window, ceil_div
+from convloom.planner.control import control_luts
 from convloom.planner.memories import Memory
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, control_luts
+from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage
 from convloom.planner.stream.window import WindowBeat
 
 

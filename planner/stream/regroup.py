@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from convloom.network.geometry import ceil_div
+from convloom.planner.control import control_luts
 from convloom.planner.memories import multiplexer_luts
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import Beat, Events, Stage, control_luts, repeated
+from convloom.planner.stream.stage import Beat, Events, Stage, repeated
 
 
 class Layout(NamedTuple):

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from convloom.planner.control import control_luts
 from convloom.planner.memories import Memory, multiplexer_luts
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import Beat, Events, Stage, Steps, control_luts, repeated, rom
+from convloom.planner.stream.stage import Beat, Events, Stage, Steps, repeated, rom
 
 
 def _turns(lengths: tuple[int, ...], rounds: int) -> tuple[Steps, ...]:

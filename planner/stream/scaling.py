@@ -8,11 +8,12 @@ import numpy as np
 
 from convloom.network.geometry import Shape, ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, Integers, Lookup, Requantizer, Rounding
-from convloom.planner.memories import Memory, multiplexer_luts
+from convloom.planner.control import control_luts
+from convloom.planner.memories import Memory, multiplexer_luts, scalar_bits
+from convloom.planner.multipliers import SCALED_BITS
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import Beat, Events, Stage, Steps, control_luts, repeated, rom, scalar_bits
+from convloom.planner.stream.stage import Beat, Events, Stage, Steps, repeated, rom
 
-SCALED_BITS = 48
 ZONE_BITS = 32
 
 

@@ -66,6 +66,11 @@ class _Front(NamedTuple):
     offers: list[tuple[Resources, Option]]
 
 
+def weight_rom_bits(model: QuantizedModel) -> int:
+    layers = (node for node in model.graph.nodes if isinstance(node, QuantizedConv))
+    return sum(node.weights.size * node.weight_bits for node in layers)
+
+
 class Search:
     def __init__(self, model: QuantizedModel, board: Board, pins: Mapping[str, LanePins]) -> None:
         graph = model.graph
@@ -83,9 +88,7 @@ class Search:
                 self.layers.append(NodeLayer(node))
         for index, port in enumerate(graph.outputs):
             self.layers.append(OutputLayer(port.tensor, port.tensor, f"result{index}", board.bus_bits))
-        self.weight_rom_bits = sum(
-            node.weights.size * node.weight_bits for node in graph.nodes if isinstance(node, QuantizedConv)
-        )
+        self.weight_rom_bits = weight_rom_bits(model)
         self._fronts: dict[Layer, list[_Front]] = {layer: [] for layer in self.layers}
         self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
         self._tensors = {

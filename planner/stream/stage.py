@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convloom.network.geometry import ceil_div
-from convloom.planner.memories import WIDEST_WORD_BITS, Memory
+from convloom.planner.memories import WIDEST_WORD_BITS, Memory, scalar_bits
 from convloom.planner.resources import Resources
 
 Steps = NDArray[np.int64]
 
-_PROCESS_LUTS = 120  # a loop's control, its frame count and its start token
-FRAME_COUNT_LUTS = 40  # a second one, for an input that runs ahead
 NO_RAM = Memory("ram", words=1, bits=0)  # where this configuration of a kernel does without one
 
 
@@ -85,21 +83,6 @@ class Stage(ABC):
     def events(self) -> Events:
         every = np.arange(self.cycles)
         return Events((every,) * len(self.inputs), (every,) * len(self.outputs))
-
-
-def counter_luts(*counts: int) -> int:
-    """Each has an adder and a comparison."""
-    return 2 * sum((count - 1).bit_length() for count in counts)
-
-
-def control_luts(*counts: int) -> int:
-    """A process with counters of these lengths."""
-    return _PROCESS_LUTS + counter_luts(*counts)
-
-
-def scalar_bits(bits: int) -> int:
-    """The native word that holds a value, in a ROM or on the bus."""
-    return max(8, 1 << (bits - 1).bit_length())
 
 
 def rom(rows: int, lanes: int, bits: int) -> Memory:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
+from convloom.planner.control import FRAME_COUNT_LUTS, counter_luts
 from convloom.planner.memories import FEWEST_RAM_WORDS, Memory, multiplexer_luts
-from convloom.planner.stream.stage import FRAME_COUNT_LUTS, Beat, Steps, counter_luts, rom
+from convloom.planner.stream.stage import Beat, Steps, rom
 
 # Steps from a word's write to its first read, and from its last read to the next write: more than any RAM's latency.
 _RING_DISTANCE = 8

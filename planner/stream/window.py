@@ -8,18 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from convloom.network.geometry import Shape, Window, ceil_div
+from convloom.planner.control import FRAME_COUNT_LUTS, control_luts
 from convloom.planner.memories import Memory
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import (
-    FRAME_COUNT_LUTS,
-    NO_RAM,
-    Beat,
-    Events,
-    Stage,
-    Steps,
-    control_luts,
-    rom,
-)
+from convloom.planner.stream.stage import NO_RAM, Beat, Events, Stage, Steps, rom
 
 
 class WindowBeat(NamedTuple):

@@ -2,11 +2,10 @@
 
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS
+from convloom.planner.control import control_luts
 from convloom.planner.memories import Memory, adapter_cost, memory_cost, multiplexer_luts
-from convloom.planner.multipliers import LUTS_PER_PACKED_DSP, fabric_multiplier_luts
+from convloom.planner.multipliers import LUTS_PER_PACKED_DSP, SCALED_BITS, fabric_multiplier_luts
 from convloom.planner.resources import Resources, total
-from convloom.planner.stream.scaling import SCALED_BITS
-from convloom.planner.stream.stage import control_luts
 from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.numbers import SCHEDULE_BUS_BITS, Numbers
 from convloom.planner.tiled.program import Combine, Mode
@@ -98,9 +97,11 @@ def logic_cost(numbers: Numbers, array: Array, ports: int, partials: bool) -> Re
     )
     buses = [*readers, numbers.map_bus_bits, numbers.result_bus_bits, SCHEDULE_BUS_BITS]
     counter = 1 << _COUNTER_BITS
-    compute_counters = 25 + numbers.runs + 4 * numbers.shuffles
+    compute_counters = 22 + numbers.runs + 4 * numbers.shuffles
     compute_counters += 2 * bool(numbers.shortcuts) + bool(numbers.lookup_depth)
     control = (len(readers) + 5) * control_luts(*[counter] * 4) + control_luts(*[counter] * compute_counters)
+    # Steps, loads and weights each have a pace: a comparison, two adders and a choice between them.
+    control += 3 * (3 * numbers.field_bits + multiplexer_luts(2, numbers.field_bits))
     return total(
         [
             _array_cost(numbers, array),

@@ -128,7 +128,7 @@ class Engine:
                 name="results",
                 role="output",
                 bus_bits=numbers.result_bus_bits,
-                size_bytes=self._results[1] * hardware.result_word_bytes,
+                size_bytes=self._results[1] * hardware.store_bytes(to_results=True),
                 writes=True,
                 layouts=tuple(map(self._layout, hardware.program.results)),
             ),

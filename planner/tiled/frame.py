@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from convloom.network.geometry import Shape, Sweep, ceil_div
-from convloom.planner.memories import WIDEST_WORD_BITS, multiplexer_luts
+from convloom.planner.memories import WIDEST_WORD_BITS, multiplexer_luts, scalar_bits
 from convloom.planner.ports import NARROWEST_BUS_BITS, Layout, Port
-from convloom.planner.stream.stage import scalar_bits
 
 MOST_RAW_CHANNELS = 4  # the host pads a wider pixel to whole blocks
 BURST_CYCLES = 68  # the memory's latency of 64, and a loop's start and end

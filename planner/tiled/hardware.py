@@ -79,6 +79,12 @@ class Hardware:
     def map_word_bytes(self) -> int:
         return self.numbers.map_bus_bits // 8
 
-    @property
-    def result_word_bytes(self) -> int:
-        return self.array.channels * self.numbers.result_value_bits // 8
+    def store_beats(self, to_results: bool) -> int:
+        """Bus words for one word of a map."""
+        return self.numbers.result_beats if to_results else 1
+
+    def store_bytes(self, to_results: bool) -> int:
+        """For one word of a map."""
+        return (
+            self.array.channels * self.numbers.result_value_bits // 8 if to_results else self.map_word_bytes
+        )

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, signed_bits
 from convloom.planner.boards import Board
-from convloom.planner.memories import Memory, Place, memory_cost
+from convloom.planner.memories import Memory, Place, memory_cost, scalar_bits
 from convloom.planner.packing import output_packing
 from convloom.planner.resources import Resources
-from convloom.planner.stream.stage import scalar_bits
 from convloom.planner.tiled.array import Array
 from convloom.planner.tiled.program import NIBBLE_BITS, NO_SHUFFLE, Combine, Mode, Program, Shortcut
 

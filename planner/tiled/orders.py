@@ -78,7 +78,7 @@ class Orders:
                 "serialize", store.region.words, len(store.region.columns) - 1, fields.pixel_lanes - 1
             )
             to_results = store.map in self._hardware.program.result_maps
-            beats = self._hardware.numbers.result_beats if to_results else 1
+            beats = self._hardware.store_beats(to_results)
             self._order("write", *self._box(store, beats), to_results)
 
     def _columns(self, transfer: Transfer) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from convloom.network.geometry import Sweep, ceil_div
 from convloom.planner.tiled.frame import BURST_CYCLES
 from convloom.planner.tiled.hardware import Hardware
-from convloom.planner.tiled.program import Map, Operation, Source
+from convloom.planner.tiled.program import Map, Mode, Operation, Source
 from convloom.planner.tiled.residency import BufferKey, Residency, Segment
 from convloom.planner.tiled.schedule import (
     Chunk,
@@ -158,7 +158,7 @@ class _Lister:
         starts: Iterable[int] = ()
         if op.bundle_outputs > 1:
             starts = range(0, op.output.blocks, op.bundle_outputs)
-        elif op.mode != op.mode.DENSE and op.shuffle.repeats:
+        elif op.mode != Mode.DENSE and op.shuffle.repeats:
             starts = (blocks.start for blocks, _ in source.runs)
         most = (
             self._hardware.chunk_words // max(self._array.block_words(op, inputs), 1)

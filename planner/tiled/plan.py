@@ -10,9 +10,6 @@ from convloom.planner.ports import Port
 from convloom.planner.resources import Resources
 from convloom.planner.tiled.engine import Engine
 
-_MOST_FRAMES = (1 << 15) - 1
-_MOST_WORDS = (1 << 31) - 1  # behind a port
-
 
 class Roofline(NamedTuple):
     memory_wall_bytes_per_second: float  # MB
@@ -29,11 +26,6 @@ class TiledPlan(Plan):
     @property
     def ports(self) -> tuple[Port, ...]:
         return self.engine.ports
-
-    @property
-    def most_frames(self) -> int:
-        words = max(port.size_bytes * 8 // port.bus_bits for port in self.ports if port.layouts)
-        return min(_MOST_FRAMES, _MOST_WORDS // words)
 
     @property
     def ddr_bytes_per_frame(self) -> int:

@@ -129,11 +129,8 @@ class _Estimate:
             bursts = output.blocks * np.where(columns.tiles == 1, rows.tiles, output.height * columns.tiles)
             if root.branches > 1:
                 bursts = np.maximum(bursts, cost.passes // root.branches)
-            beats = hardware.numbers.result_beats if to_results else 1
-            cost.store_cycles = output.words * beats + bursts * BURST_CYCLES
-            cost.map_bytes += output.words * (
-                hardware.result_word_bytes if to_results else hardware.map_word_bytes
-            )
+            cost.store_cycles = output.words * hardware.store_beats(to_results) + bursts * BURST_CYCLES
+            cost.map_bytes += output.words * hardware.store_bytes(to_results)
         # The engine holds one lookup table at a time, and a segment's operations take turns.
         cost.possible &= sum(op.lookup is not None for op in cost.tiles) <= 1
         if Home.DDR in self._loaded:

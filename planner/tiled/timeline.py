@@ -13,12 +13,11 @@ _PREFETCH_SHARE = 0.9
 
 
 def store_bytes(hardware: Hardware, store: Transfer) -> int:
-    to_results = store.map in hardware.program.result_maps
-    return store.region.words * (hardware.result_word_bytes if to_results else hardware.map_word_bytes)
+    return store.region.words * hardware.store_bytes(store.map in hardware.program.result_maps)
 
 
 def _store_cycles(hardware: Hardware, store: Transfer) -> int:
-    beats = hardware.numbers.result_beats if store.map in hardware.program.result_maps else 1
+    beats = hardware.store_beats(store.map in hardware.program.result_maps)
     return store.region.words * beats + math.prod(store.bursts) * BURST_CYCLES
 
 

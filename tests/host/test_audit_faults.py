@@ -121,7 +121,7 @@ def test_false_dependence_claim(folder, claim):
     place = folder.edit("kernels/window.hpp", "true distance=kLineDepth", claim)
     report = folder.audit()
     assert found(report) == [("dependence", place)]
-    pragma = re.fullmatch("write `(.* distance=16)`", report.findings[0].remedy)[1]
+    pragma = re.fullmatch("write `(.*RAW true distance=16)`", report.findings[0].remedy)[1]
     folder.edit("kernels/window.hpp", f"#pragma .* {re.escape(claim)}", pragma)
     assert folder.audit().passed
 

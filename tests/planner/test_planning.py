@@ -85,6 +85,23 @@ def test_narrow_weights_take_less_memory(planned):
         assert rom.bits == 72 * bits
 
 
+@pytest.mark.parametrize("bits", [4, 8, 9])
+def test_a_narrow_port_is_at_most_half_busy_at_any_width_of_its_values(planned, bits):
+    net = Net((1, 8, 16, 16))
+    net.conv(net.input, 16, 1)
+    pins = {"activation_bits": bits, "lanes": {"in": 4, "out": 8, "pixels": 1}}
+    plan = planned({"layers.conv1": pins, "quantization.activation_bits": bits}, net)
+    for port in plan.pipeline.ports:
+        assert port.bus_bits == plan.board.bus_bits or 2 * port.cycles <= plan.cycles_per_frame
+
+
+def test_a_ring_takes_more_input_lanes_than_a_window_could_hold(planned):
+    net = Net((1, 64, 4, 4))
+    net.conv(net.input, 2)
+    plan = planned({"layers.conv1.lanes": {"window": 1, "in": 64, "out": 2, "pixels": 1}}, net)
+    assert "convolve_taps" in [process.stage.kernel for process in plan.pipeline.processes]
+
+
 def test_four_narrow_products_share_a_dsp(planned):
     pins = {"layers.conv2.lanes": {"window": 9, "in": 2, "out": 4, "pixels": 2}}
     for bits, dsps in ((8, 72), (4, 36)):
