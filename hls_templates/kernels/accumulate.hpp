@@ -11,7 +11,7 @@ namespace convloom {
 
 // Returns the sums so far, which start afresh if the step `opens` them.
 template <typename Config, typename Sums>
-typename Config::Out accumulate(int weight_row, const typename Products<Config>::Operands& operands, bool opens,
+typename Config::Out accumulate(int weight_row, const typename Products<Config>::Inputs& operands, bool opens,
                                 Sums& sums) {
 #pragma HLS inline
   constexpr int kSums = Config::kPixels * Products<Config>::kPixelSums;

@@ -17,7 +17,7 @@
 namespace convloom {
 
 template <typename Config, typename Ring>
-void read_taps(const Ring& ring, const TapWalk<Config>& walk, typename Products<Config>::Operands& operands) {
+void read_taps(const Ring& ring, const TapWalk<Config>& walk, typename Products<Config>::Inputs& operands) {
 #pragma HLS inline
   constexpr int kLanes = Config::kGroupLanes * Config::kInLanes;
   Beat<Config::kBits, kLanes> padding;

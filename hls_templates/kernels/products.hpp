@@ -20,8 +20,10 @@ struct Products {
   static constexpr int kGroups = Config::kGroupLanes, kOuts = Config::kOutLanes;
   static constexpr int kPixelOperands = kGroups * kLength, kPixelSums = kGroups * kOuts;
   static constexpr int kWeights = kPixelSums * kLength;
+  static constexpr int kOperands = Config::kPixels * kPixelOperands;
+  using Inputs = Int<kBits>[kOperands];
   using Weights = Operand<kWeightBits>[kWeights];
-  using Operands = Int<kBits>[Config::kPixels * kPixelOperands];
+  using Operands = Operand<kBits>[kOperands];
   using Sums = Int<Config::kSumBits>[Config::kPixels * kPixelSums];
 
   template <int Bits, int Count>
@@ -30,6 +32,16 @@ struct Products {
     for (int i = 0; i < Count; ++i) {
 #pragma HLS unroll
       values[i] = 0;
+    }
+  }
+
+  // Wires in hardware. C simulation widens each value here, once for all its products.
+  template <int Bits, int Count>
+  static void widen(const Int<Bits> (&values)[Count], Operand<Bits> (&operands)[Count]) {
+#pragma HLS inline
+    for (int i = 0; i < Count; ++i) {
+#pragma HLS unroll
+      operands[i] = values[i];
     }
   }
 
@@ -186,14 +198,14 @@ struct Products {
   }
 
   // The first kPairedPixels pixels go in pairs.
-  static void multiply(const Int<kWeightBits> (&row)[kWeights], const Operands& operands, Sums& sums) {
+  static void multiply(const Int<kWeightBits> (&row)[kWeights], const Inputs& inputs, Sums& sums) {
 #pragma HLS inline
     Operand<kWeightBits> weights[kWeights];
 #pragma HLS array_partition variable=weights type=complete dim=1
-    for (int i = 0; i < kWeights; ++i) {
-#pragma HLS unroll
-      weights[i] = row[i];
-    }
+    widen<kWeightBits>(row, weights);
+    Operand<kBits> operands[kOperands];
+#pragma HLS array_partition variable=operands type=complete dim=1
+    widen<kBits>(inputs, operands);
     Pairs pairs;
 #pragma HLS array_partition variable=pairs type=complete dim=1
     if (Config::kPairedPixels < Config::kPixels) pack_outputs(weights, pairs);
