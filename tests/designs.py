@@ -96,6 +96,11 @@ def _random_lanes(random, node):
     return {key: int(count) for key, count in lanes.items() if random.random() < 0.8}
 
 
+def _random_pins(random, graph, **fixed):
+    convs = [node for node in graph.nodes if isinstance(node, Conv)]
+    return {node.name: {"lanes": _random_lanes(random, node) | fixed} for node in convs}
+
+
 def random_project(seed, folder):
     """A random graph on a random board: by turns with pinned lanes, on a tight budget, and as fast as can be."""
     random = np.random.default_rng(seed)
@@ -104,8 +109,7 @@ def random_project(seed, folder):
     graph = import_model(folder / "model.onnx", Input(), None).graph
     overrides = {"board": str(random.choice(["vc707", "zcu102", "u250"])), "layers": {}}
     if seed % 3 == 0:
-        convs = [node for node in graph.nodes if isinstance(node, Conv)]
-        overrides["layers"] = {node.name: {"lanes": _random_lanes(random, node)} for node in convs}
+        overrides["layers"] = _random_pins(random, graph)
     elif seed % 3 == 1:
         overrides["budget.dsp"] = int(random.integers(4, 12)) * len(graph.nodes)
     else:
@@ -127,8 +131,7 @@ def narrow_project(seed, folder):
         "budget": {"dsp": 8 * len(graph.nodes), "lut": 5000 + 2500 * len(graph.nodes)},
     }
     if seed % 2:
-        convs = [node for node in graph.nodes if isinstance(node, Conv)]
-        overrides["layers"] = {node.name: {"lanes": _random_lanes(random, node)} for node in convs}
+        overrides["layers"] = _random_pins(random, graph)
         del overrides["budget"]
     return project_for(net, folder, overrides)
 
@@ -138,8 +141,7 @@ def check_rings(seed, folder):
     random = np.random.default_rng([seed, 3])
     net = random_network(seed)
     graph = import_model(net.save(folder / "model.onnx"), Input(), None).graph
-    convs = [node for node in graph.nodes if isinstance(node, Conv)]
-    layers = {node.name: {"lanes": _random_lanes(random, node) | {"window": 1}} for node in convs}
+    layers = _random_pins(random, graph, window=1)
     project = project_for(net, folder, {"board": "u250", "layers": layers})
     every_front = ConvLayer._fronts
 

@@ -1,7 +1,8 @@
 """The chains that lead from a link to a layer's core, and from its sums back to a link."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from convloom.network.geometry import Shape, Window, ceil_div
 from convloom.network.quantized import Requantizer
@@ -49,6 +50,28 @@ class Front(NamedTuple):
     beat: WindowBeat
 
 
+class RingFront(NamedTuple):
+    stages: Chain
+    ring: TapRing
+
+
+AnyFront = TypeVar("AnyFront", Front, RingFront)
+
+
+def _in_time(
+    widths: Iterable[int], flow: Flow, cycles: int, front_for: Callable[[int], AnyFront | None]
+) -> list[AnyFront]:
+    """The narrowest front that keeps the rate, and the one that needs no converter."""
+
+    def build(lanes: int) -> AnyFront | None:
+        if flow.shape.size > lanes * cycles:
+            return None
+        front = front_for(lanes)
+        return front if front and keeps_rate(front.stages, cycles) else None
+
+    return narrowest_and_direct(widths, flow.lanes, build)
+
+
 def window_fronts(flow: Flow, need: WindowNeed, cycles: int) -> list[Front]:
     """Chains from a link to window beats."""
     shape, across = flow.shape, need.window.columns
@@ -57,14 +80,7 @@ def window_fronts(flow: Flow, need: WindowNeed, cycles: int) -> list[Front]:
         count for count in divisors(shape.width)[1:] if step % count == 0 or need.pixels >= across.outputs
     ]
     widths = beat_widths(shape, need.slice_lanes) + [count * shape.channels for count in several]
-
-    def build(lanes: int) -> Front | None:
-        if shape.size > lanes * cycles:
-            return None
-        front = _window_front(flow, need, lanes)
-        return front if front and keeps_rate(front.stages, cycles) else None
-
-    return narrowest_and_direct(widths, flow.lanes, build)
+    return _in_time(widths, flow, cycles, lambda lanes: _window_front(flow, need, lanes))
 
 
 @functools.lru_cache(maxsize=_CACHED_CHAINS)
@@ -81,21 +97,9 @@ def _window_front(flow: Flow, need: WindowNeed, lanes: int) -> Front | None:
     return Front((*converter, window), beat)
 
 
-class RingFront(NamedTuple):
-    stages: Chain
-    ring: TapRing
-
-
 def ring_fronts(flow: Flow, order: TapOrder, fill: tuple[int, ...], cycles: int) -> list[RingFront]:
     """Chains from a link to a convolution's own ring."""
-
-    def build(lanes: int) -> RingFront | None:
-        if flow.shape.size > lanes * cycles:
-            return None
-        front = _ring_front(flow, order, fill, lanes)
-        return front if front and keeps_rate(front.stages, cycles) else None
-
-    return narrowest_and_direct(divisors(order.lanes), flow.lanes, build)
+    return _in_time(divisors(order.lanes), flow, cycles, lambda lanes: _ring_front(flow, order, fill, lanes))
 
 
 @functools.lru_cache(maxsize=_CACHED_CHAINS)
