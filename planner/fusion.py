@@ -69,7 +69,7 @@ class _Fusion:
             self._keep(node)
         elif isinstance(node, Conv):
             self.nodes.append(self._into_conv(node, affine))
-        elif isinstance(node, Scale):
+        elif isinstance(node, Scale) and node.offset.ndim == 1:
             self._into_scale(node, affine)
         elif isinstance(node, FakeQuantize) and self.settings.pixels and _keeps_bytes(affine, node.spec):
             self.pending[node.name] = affine

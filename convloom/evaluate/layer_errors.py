@@ -17,6 +17,7 @@ from convloom.network.nodes import UNBOUNDED, Clipped, Conv, Move, Node
 from convloom.network.quantized import QuantizedConv, code_range
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
+from convloom.planner.quantization.wide_paths import with_narrow_copies
 
 _MAX_VALUES = 1 << 26  # in all tensors of all the samples that are traced
 _PIECE_VALUES = 1 << 18  # that are compared at once, in float64
@@ -58,7 +59,7 @@ def layer_errors(graph: Graph | None, model: QuantizedModel, data: Samples, max_
     values = sum(shape.size for shape in model.graph.shapes.values())
     samples = data.subset(min(max(_MAX_VALUES // values, 1), max_samples), MAX_LOADED_BYTES).load().samples
     with warnings.catch_warnings(action="ignore"):  # planning has given fusion's warnings
-        fused = graph and fuse_preprocessing(graph, model.input)
+        fused = graph and with_narrow_copies(fuse_preprocessing(graph, model.input))
     sums = _sums(fused, model, samples)
     nodes = {node.name: node for node in model.graph.nodes}
     layers = tuple(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convloom.network.geometry import Tensor
-from convloom.network.nodes import AveragePool, Move, Node, Windowed
+from convloom.network.nodes import AveragePool, Conv, Move, Node, Paired, Scale, Windowed
 from convloom.network.quantized import QuantizedAveragePool, QuantizedConv
 
 _BAND_VALUES = 1 << 22  # that a band makes, or that its windows hold
@@ -17,13 +17,15 @@ def evaluate(node: Node, *inputs: Tensor) -> Tensor:
     height, width, channels = node.shape
     window_values = node.window.taps * node.input_shape.channels if isinstance(node, Windowed) else 0
     step = max(1, _BAND_VALUES // (width * max(channels, window_values)))
-    if step >= height or isinstance(node, Move):
+    if step >= height or isinstance(node, Move | Paired):
         return node.reference(*inputs)
     result = None
     for first in range(0, height, step):
         rows = slice(first, min(first + step, height))
         if isinstance(node, Windowed):
             band = _band(node, rows, inputs[0])
+        elif isinstance(node, Scale) and node.offset.ndim > 1:
+            band = replace(node, offset=node.offset[rows]).reference(inputs[0][:, rows])
         else:
             band = node.reference(*(batch[:, rows] for batch in inputs))
         if result is None:
@@ -48,4 +50,6 @@ def _band(node: Windowed, rows: slice, batch: Tensor) -> Tensor:
         node = replace(node, requantizer=replace(node.requantizer, **tables))
     elif isinstance(node, AveragePool) and len(node.divisors) > 1:
         node = replace(node, divisors=node.divisors[rows])
+    elif isinstance(node, Conv) and node.bias.ndim > 1 and len(node.bias) > 1:
+        node = replace(node, bias=node.bias[rows])
     return node.reference(batch[:, first : first + down.span])

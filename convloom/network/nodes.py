@@ -16,6 +16,7 @@ Reals = NDArray[np.float64]
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
 Operation = Literal["sum", "product", "maximum"]
+Reduction = Literal["sum", "maximum", "squares"]  # the last is their sum
 COMBINE: dict[Operation, np.ufunc] = {"sum": np.add, "product": np.multiply, "maximum": np.maximum}
 
 
@@ -25,7 +26,7 @@ class Node(ABC):
 
     name: str  # as in the ONNX file, so that pins, reports and errors point back to it
     inputs: tuple[str, ...]
-    input_shape: Shape  # of every input, but for the channels of a Concat's later ones
+    input_shape: Shape  # of every input, but for the later ones of a Concat or a product of matrices
 
     @property
     def shape(self) -> Shape:
@@ -55,6 +56,65 @@ class Windowed(Node):
     @property
     def shape(self) -> Shape:
         return self.window.output(self.input_shape.channels)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Grouped(Node):
+    """A node that takes its channels as `groups` equal runs, such as attention's heads."""
+
+    groups: int = 1
+
+    def _by_group(self, batch: Tensor) -> Tensor:
+        """Sample, row, column, group, channel."""
+        return batch.reshape(*batch.shape[:3], self.groups, -1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reducing(Grouped):
+    """A node that makes one value of each group of a pixel's channels."""
+
+    operation: Reduction
+
+    @property
+    def shape(self) -> Shape:
+        return self.input_shape._replace(channels=self.groups)
+
+    @property
+    def length(self) -> int:
+        """The channels of a group."""
+        return self.input_shape.channels // self.groups
+
+    def _reduced(self, batch: Tensor) -> Tensor:
+        values = self._by_group(np.square(batch) if self.operation == "squares" else batch)
+        return np.asarray(values.max(axis=4) if self.operation == "maximum" else values.sum(axis=4))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Paired(Grouped):
+    """A product of matrices for each group, in which the second input stands in for a dense layer's weights.
+
+    It has one row, or one for each row of the first. The sum runs over the first input's channels.
+    """
+
+    right_shape: Shape
+    # Whether it runs over the second's channels too, whose columns then become channels, as for attention's keys.
+    # Otherwise it runs over the second's columns, as for attention's values.
+    sums_channels: bool
+
+    @property
+    def shape(self) -> Shape:
+        _, width, channels = self.right_shape
+        return self.input_shape._replace(channels=self.groups * width if self.sums_channels else channels)
+
+    @property
+    def length(self) -> int:
+        """The products in a sum."""
+        return self.input_shape.channels // self.groups
+
+    def _multiplied(self, left: Tensor, right: Tensor) -> Tensor:
+        left, right = (self._by_group(batch).swapaxes(2, 3) for batch in (left, right))
+        products = left @ (right.mT if self.sums_channels else right)
+        return np.asarray(products.swapaxes(2, 3).reshape(*products.shape[:2], *self.shape[1:]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -156,7 +216,7 @@ class Scale(Sloped):
     """gain * x + offset for each channel: a BatchNorm, Mul or Add that no convolution absorbed."""
 
     gain: Reals
-    offset: Reals
+    offset: Reals  # may also vary by pixel, as a position embedding does: then rows x columns x channels
 
     def reference(self, *inputs: Tensor) -> Tensor:
         (batch,) = inputs
@@ -169,7 +229,6 @@ class Eltwise(Clipped):
 
     operation: Operation = "sum"
     gains: tuple[float, ...] | None = None  # of the branches of a sum, where they are not all 1
-    bits: int | None = None  # of its codes, where it is a step inside one ONNX node and needs more than usual
 
     @property
     def factors(self) -> tuple[float, ...]:
@@ -204,6 +263,26 @@ class AveragePool(Windowed, Clipped):
     def reference(self, *inputs: Tensor) -> Tensor:
         sums = functools.reduce(np.add, self.window.views(inputs[0], 0))
         return self._clipped(sums / self.divisors[..., None].astype(sums.dtype) + self.offset)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ChannelReduction(Reducing, Clipped):
+    """Times a positive gain. Only a Pointwise reads a sum of squares."""
+
+    gain: float = 1.0
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return self._clipped(self._reduced(inputs[0]) * self.gain)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MatrixProduct(Paired, Clipped):
+    """Times a positive gain."""
+
+    gain: float = 1.0
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return self._clipped(self._multiplied(*inputs) * self.gain)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -242,6 +321,34 @@ class Channels(Move):
         picked = inputs[0][..., sources]
         picked[..., sources < 0] = self.fill
         return picked
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pixels(Move):
+    """Any choice of rows and columns, as for a padding that reflects the map or repeats its edge."""
+
+    rows: tuple[int, ...]  # for each output row its input row
+    columns: tuple[int, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(len(self.rows), len(self.columns), self.input_shape.channels)
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return inputs[0].take(self.rows, axis=1).take(self.columns, axis=2)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Transpose(Grouped, Move):
+    """In each row and group, columns become channels and channels columns."""
+
+    @property
+    def shape(self) -> Shape:
+        height, width, channels = self.input_shape
+        return Shape(height, channels // self.groups, self.groups * width)
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return self._by_group(inputs[0]).swapaxes(2, 4).reshape(len(inputs[0]), *self.shape)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

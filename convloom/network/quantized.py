@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convloom.network.geometry import Shape, Tensor
-from convloom.network.nodes import IntegerNode, Reals, Windowed, convolve
+from convloom.network.nodes import IntegerNode, Paired, Reals, Reducing, Windowed, convolve
 
 Integers = NDArray[np.int64]
 Shift = TypeVar("Shift", int, Integers)
@@ -20,6 +20,8 @@ MULTIPLIER_BITS = 16  # unsigned, so that a table of them is a ROM of native wor
 PRODUCT_BITS = 16  # signed: a product of branches, from its multiplier to the last branch but one
 LOOKUP_BITS = 10  # of a table's address: 1,024 codes of any width are one BRAM18
 RAMP_FRACTION_BITS = 3  # by which a ramp's table is finer than its input
+OCTAVE_BITS = 6  # of a logarithmic code: its steps from one power of two to the next
+LOGARITHM_SHIFT = 15  # about a multiplier's, so that a logarithm asks no more of an engine's shifter
 MAX_TIE_BITS = 15
 MAX_THRESHOLDS = 15  # that a sum is compared with: 4-bit codes
 _FLOAT32_BITS = 25  # float32 holds every signed integer of this width
@@ -34,6 +36,18 @@ def code_range(bits: int) -> tuple[int, int]:
     return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
 
 
+def logarithm(counts: Integers) -> Integers:
+    """A count's exponent above its leading bits, as in a float. Small counts stay as they are; negative ones give 0."""
+    counts = np.maximum(counts, 0)
+    exponents = np.maximum(np.frexp(counts)[1] - 1 - OCTAVE_BITS, 0)
+    return np.asarray((exponents << OCTAVE_BITS) + (counts >> exponents))
+
+
+def _middle_count(logarithms: Tensor) -> Tensor:
+    exponents = np.maximum(logarithms // 2**OCTAVE_BITS - 1, 0)
+    return np.asarray((logarithms - exponents * 2**OCTAVE_BITS + 0.5) * 2.0**exponents - 0.5)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Encoding:
     """real = scale * (code - zero), with signed codes."""
@@ -45,6 +59,8 @@ class Encoding:
     own_limits: tuple[int, int] | None = None
     # A zero point that the model adds before it rounds, as QONNX does. An odd one sends ties to odd steps.
     added_zero: int = 0
+    # Whether code - zero is the `logarithm` of the steps. Only a table reads such codes.
+    is_logarithmic: bool = False
 
     @property
     def is_imported(self) -> bool:
@@ -58,11 +74,14 @@ class Encoding:
         real: type = np.float32 if self.is_imported else np.float64
         with np.errstate(over="ignore"):
             steps = np.asarray(values, real) / real(self.scale)
+        if self.is_logarithmic:
+            steps = logarithm(np.rint(np.clip(steps, 0, 2.0**52)).astype(np.int64))
         codes = np.rint(steps + self.added_zero) + (self.zero - self.added_zero)
         return np.asarray(np.clip(codes, *self.limits), np.int32)
 
     def decode(self, codes: Tensor) -> NDArray[np.float32]:
-        return np.asarray((codes - self.zero) * self.scale, np.float32)
+        steps = _middle_count(codes - self.zero) if self.is_logarithmic else codes - self.zero
+        return np.asarray(steps * self.scale, np.float32)
 
 
 def rounding_half(shift: Shift, tie_bits: int) -> Shift:
@@ -219,6 +238,47 @@ class QuantizedAveragePool(Windowed, IntegerNode):
     def reference(self, *inputs: Tensor) -> Tensor:
         views = self.window.views(inputs[0].astype(np.int64), self.fill)
         return self.requantizer(functools.reduce(np.add, views))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedReduction(Reducing, IntegerNode):
+    input_bits: int
+    zero: int  # the input's
+    multiplier: int  # of MULTIPLIER_BITS; 1 for squares and before a logarithm
+    is_logarithmic: bool  # whether the rounding gets the total's logarithm, shifted up by LOGARITHM_SHIFT
+    rounding: Rounding
+
+    @property
+    def total_bits(self) -> int:
+        """Holds any part of a group's total, with its multiplier."""
+        reach = max(abs(code - self.zero) for code in code_range(self.input_bits))
+        reach *= reach if self.operation == "squares" else self.multiplier
+        return signed_bits(0, reach * (1 if self.operation == "maximum" else self.length))
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        totals = self._reduced(inputs[0].astype(np.int64) - self.zero) * self.multiplier
+        return self.rounding(logarithm(totals) << LOGARITHM_SHIFT if self.is_logarithmic else totals)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedMatrixProduct(Paired, IntegerNode):
+    """Both zero points are 0. The second input has at most 8 bits; -128 counts as -127, since weights end there."""
+
+    input_bits: int  # of the first
+    requantizer: Requantizer  # with one bias and one multiplier
+
+    @property
+    def sum_bits(self) -> int:
+        return product_sum_bits(self.length, self.input_bits)
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        exact: type = np.float32 if self.sum_bits <= _FLOAT32_BITS else np.float64
+        left, right = (codes.astype(exact) for codes in inputs)
+        return self.requantizer(self._multiplied(left, np.maximum(right, -code_range(8)[1])))
+
+
+def product_sum_bits(length: int, input_bits: int) -> int:
+    return signed_bits(0, length * code_range(8)[1] << input_bits - 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -17,7 +17,7 @@ from convloom.network.detection.head import Grid, Head
 from convloom.network.graph import Graph, Port
 from convloom.network.quantized_model import QuantizedModel
 
-GRAPH_FORMAT = 2  # the fields that format 1 lacks have defaults, which give its results
+GRAPH_FORMAT = 3  # the fields that earlier formats lack have defaults, which give their results
 
 # The names of these classes and of their fields are the stored format.
 STORED: dict[str, type] = {

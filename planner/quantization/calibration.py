@@ -45,6 +45,12 @@ class Statistics:
     def high(self) -> float:
         return float(self.channel_highs.max())
 
+    @property
+    def least_positive(self) -> float:
+        """Within a few per cent. Zero if there is none."""
+        (bins,) = np.nonzero(self.counts[1 : len(self.counts) // 2])
+        return float(_middles(bins[:1] + 1).sum())
+
     def add(self, batch: NDArray[np.float32], half: int) -> None:
         rows = np.ascontiguousarray(batch).reshape(-1, batch.shape[3])
         self.channel_sums += rows.sum(axis=0, dtype=np.float64)
@@ -61,6 +67,10 @@ class Statistics:
             self.counts += np.bincount(bins, minlength=len(self.counts))
 
 
+def _middles(bins: NDArray[np.intp]) -> Reals:
+    return ((bins.astype(np.uint32) << 1 | 1) << (31 - _BIN_BITS)).view(np.float32).astype(np.float64)
+
+
 def min_error_range(
     tensors: Sequence[Statistics], bits: int, steps: Reals | None = None
 ) -> tuple[float, float]:
@@ -71,8 +81,7 @@ def min_error_range(
     lowest, highest = min(each.low for each in tensors), max(each.high for each in tensors)
     all_counts = np.sum([each.counts for each in tensors], axis=0)
     (bins,) = np.nonzero(all_counts)
-    middles = ((bins.astype(np.uint32) << 1 | 1) << (31 - _BIN_BITS)).view(np.float32)
-    values = np.clip(middles.astype(np.float64), lowest, highest)
+    values = np.clip(_middles(bins), lowest, highest)
     counts = np.where(np.abs(values) > 1e-30, all_counts[bins], 0)  # zero has a code of its own
     lows, levels = lowest * _CANDIDATE_SHARES[:, None], (1 << bits) - 1
     highs = highest * _CANDIDATE_SHARES[None] if steps is None else lows + steps * levels

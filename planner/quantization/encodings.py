@@ -8,14 +8,28 @@ import numpy as np
 from convloom.config.settings import LayerPins, Settings
 from convloom.network.graph import Graph
 from convloom.network.names import Names
-from convloom.network.nodes import Channels, Clipped, Concat, Eltwise, Node, Pointwise, Resample
-from convloom.network.quantized import LOOKUP_BITS, Encoding, code_range
+from convloom.network.nodes import (
+    ChannelReduction,
+    Channels,
+    Clipped,
+    Concat,
+    Eltwise,
+    MatrixProduct,
+    Node,
+    Pointwise,
+    Resample,
+)
+from convloom.network.quantized import LOOKUP_BITS, Encoding, code_range, logarithm
 from convloom.network.quantized_model import PIXEL_ENCODING
 from convloom.planner.quantization import ramps
 from convloom.planner.quantization.calibration import Statistics, min_error_range
+from convloom.planner.quantization.rules.attention import total_step
+from convloom.planner.quantization.wide_paths import WIDE_BITS, wide_tensors
 
 LAST_LAYER_BITS = 16  # 8-bit logits tie
 _LAST_LAYER_HEADROOM = 2.0  # one of those bits is kept for values beyond the calibration data's
+_TOTAL_HEADROOM = 4.0  # of a logarithm's codes, to each side of the calibration data's totals
+_FACTOR_BITS = 8  # the most of a product's right factor, which takes the place of weights
 
 
 class _TiedSets:
@@ -47,9 +61,9 @@ def find_tied_sets(graph: Graph) -> list[list[str]]:
 
 def demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
     """The tensors whose width is not the quantizer's to choose."""
+    wide = dict.fromkeys(wide_tensors(graph), WIDE_BITS)
     pins = {
-        node.name: settings.layers.get(node.name, LayerPins()).activation_bits
-        or (node.bits if isinstance(node, Eltwise) else None)
+        node.name: settings.layers.get(node.name, LayerPins()).activation_bits or wide.get(node.name)
         for node in graph.nodes
         if isinstance(node, Clipped)
     }
@@ -60,9 +74,9 @@ def demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
 
 
 def with_rescaling(graph: Graph, settings: Settings) -> Graph:
-    """An equal graph, with a copy before each input of a Concat that cannot share the others' encoding.
+    """An equal graph, with a copy before each input whose encoding does not suit a Concat or a product of matrices.
 
-    Those are the camera's own bytes, and layers that are pinned to different widths.
+    Those are the camera's own bytes, and layers that are pinned to other widths.
     """
     demanded = demanded_bits(graph, settings)
     so_far, names = _TiedSets(graph), Names(graph.shapes)
@@ -74,17 +88,25 @@ def with_rescaling(graph: Graph, settings: Settings) -> Graph:
     def bits(tensor: str) -> int:
         return max(demanded.get(member, 0) for member in so_far.of[tensor])
 
+    def copy(tensor: str, reader: Node) -> str:
+        name = names.claim(f"{reader.name}/rescale")
+        nodes.append(Eltwise(name=name, inputs=(tensor,), input_shape=graph.shapes[tensor]))
+        so_far.add(nodes[-1])
+        return name
+
     for node in graph.nodes:
+        unsuited = []
         if isinstance(node, Concat) and not all(map(is_camera, node.inputs)):
             max_bits = max(bits(tensor) for tensor in node.inputs if not is_camera(tensor))
-            copies = {}
-            for tensor in dict.fromkeys(node.inputs):
-                if is_camera(tensor) or bits(tensor) not in (0, max_bits):
-                    copies[tensor] = names.claim(f"{node.name}/rescale")
-                    nodes.append(
-                        Eltwise(name=copies[tensor], inputs=(tensor,), input_shape=graph.shapes[tensor])
-                    )
-                    so_far.add(nodes[-1])
+            unsuited = [
+                tensor for tensor in node.inputs if is_camera(tensor) or bits(tensor) not in (0, max_bits)
+            ]
+        elif isinstance(node, MatrixProduct):
+            unsuited = [
+                *filter(is_camera, node.inputs),
+                *node.inputs[1:] * (bits(node.inputs[1]) > _FACTOR_BITS),
+            ]
+        if copies := {tensor: copy(tensor, node) for tensor in dict.fromkeys(unsuited)}:
             node = replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs))
         nodes.append(node)
         so_far.add(node)
@@ -95,7 +117,7 @@ def choose_encodings(
     graph: Graph, statistics: Mapping[str, Statistics], settings: Settings
 ) -> dict[str, Encoding]:
     """For a graph from `with_rescaling`. The statistics are those of the input and of the computing nodes."""
-    demanded = demanded_bits(graph, settings)
+    demanded, wide = demanded_bits(graph, settings), wide_tensors(graph)
     makers = {node.name: node for node in graph.nodes}
     encodings: dict[str, Encoding] = {}
     for tied in find_tied_sets(graph):
@@ -105,8 +127,21 @@ def choose_encodings(
         pinned = max(demanded.get(tensor, 0) for tensor in tied)
         has_input = graph.input.tensor in tied
         readers = [node for tensor in tied for node in graph.readers[tensor] if isinstance(node, Clipped)]
+        products = [reader for reader in readers if isinstance(reader, MatrixProduct)]
         if has_input and settings.input.pixels:
             encoding = PIXEL_ENCODING
+        elif isinstance(maker := makers.get(tied[0]), ChannelReduction) and _takes_logarithm(
+            graph, maker, seen[0]
+        ):
+            step = total_step(maker, encodings[maker.inputs[0]])
+            encoding = logarithmic(step, seen[0].least_positive, seen[0].high)
+        elif products:
+            bits = pinned or settings.quantization.activation_bits
+            bits = min(bits, _FACTOR_BITS) if any(node.inputs[1] in tied for node in products) else bits
+            reach = max(map(abs, [*min_error_range(seen, bits), *fills]))
+            encoding = Encoding(scale=(reach or 1.0) / code_range(bits)[1], zero=0, bits=bits)
+        elif pinned == WIDE_BITS and not wide.isdisjoint(tied):
+            encoding = _with_headroom(members, seen, fills)
         elif any(map(ramps.is_ramp, readers)):
             encoding = ramps.input_encoding(seen[0], pinned)
         elif has_input or readers or 0 < pinned < LAST_LAYER_BITS:
@@ -115,13 +150,32 @@ def choose_encodings(
                 bits = LOOKUP_BITS  # no multiplier meets these codes, so each may have an entry of its own
             encoding = covering([*min_error_range(seen, bits), *fills], bits)
         else:
-            reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)
-            clips = [node.clip for node in members if isinstance(node, Clipped)]
-            encoding = covering([*np.clip(clips, -reach, reach).ravel(), *fills], LAST_LAYER_BITS)
+            encoding = _with_headroom(members, seen, fills)
         if finest := max((_finest_step(node, statistics, demanded) for node in members), default=0):
-            encoding = _in_powers_of_two(encoding, finest, seen, fills)
+            encoding = _in_powers_of_two(encoding, finest, None if products else seen, fills)
         encodings |= dict.fromkeys(tied, encoding)
     return {tensor: encodings[tensor] for tensor in graph.shapes}
+
+
+def _with_headroom(members: list[Node], seen: list[Statistics], fills: list[float]) -> Encoding:
+    reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)
+    clips = [node.clip for node in members if isinstance(node, Clipped)]
+    return covering([*np.clip(clips, -reach, reach).ravel(), *fills], LAST_LAYER_BITS)
+
+
+def _takes_logarithm(graph: Graph, node: ChannelReduction, seen: Statistics) -> bool:
+    readers = graph.readers[node.name]
+    is_address = [type(reader) for reader in readers] == [Pointwise]
+    return is_address and seen.low >= 0 and all(port.tensor != node.name for port in graph.outputs)
+
+
+def logarithmic(step: float, least: float, greatest: float) -> Encoding:
+    """With the fewest bits that reach between those totals, since an engine loads each table. The top has priority."""
+    ends = np.array([least / _TOTAL_HEADROOM, greatest * _TOTAL_HEADROOM]) / step
+    low, high = logarithm(np.ceil(np.minimum(ends, 2.0**52)).astype(np.int64)).tolist()
+    bits = min(max((high - low).bit_length(), 2), LOOKUP_BITS)
+    first = max(high + 1 - (1 << bits), (low + high + 1 - (1 << bits)) // 2, 0)
+    return Encoding(scale=step, zero=code_range(bits)[0] - first, bits=bits, is_logarithmic=True)
 
 
 def _finest_step(node: Node, statistics: Mapping[str, Statistics], demanded: Mapping[str, int]) -> float:
@@ -134,10 +188,12 @@ def _finest_step(node: Node, statistics: Mapping[str, Statistics], demanded: Map
     )
 
 
-def _in_powers_of_two(free: Encoding, finest: float, seen: list[Statistics], fills: list[float]) -> Encoding:
-    """The step next above that of `free`; or the one below, if that loses less and no fill needs the range."""
+def _in_powers_of_two(
+    free: Encoding, finest: float, seen: list[Statistics] | None, fills: list[float]
+) -> Encoding:
+    """The step next above that of `free`; or the one below, if that loses less of `seen` and suits the fills."""
     above = ramps.power_of_two_above(free.scale)
-    if any(fills) or free.bits >= LAST_LAYER_BITS:
+    if not seen or any(fills) or free.bits >= LAST_LAYER_BITS:
         return replace(free, scale=max(above, finest))
     low, high = min_error_range(seen, free.bits, np.maximum([above / 2, above], finest))
     encoding = covering([low, high], free.bits)

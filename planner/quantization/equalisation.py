@@ -19,8 +19,10 @@ from convloom.network.nodes import (
     Conv,
     DepthToSpace,
     Eltwise,
+    MatrixProduct,
     MaxPool,
     Node,
+    Pixels,
     Pointwise,
     Reals,
     Resample,
@@ -66,6 +68,10 @@ def channel_gains(
             ties.append((gains[gated], channels, gains[node.name], channels))
             for gate in set(node.inputs) - {gated}:
                 gains[gate][:] = 1
+        elif isinstance(node, MatrixProduct) and not node.sums_channels:
+            channels = np.arange(node.shape.channels)
+            ties.append((gains[node.inputs[1]], channels, gains[node.name], channels))
+            gains[node.inputs[0]][:] = 1
         elif passed := list(_passed_on(node)):
             ties += [(gains[tensor], read, gains[node.name], made) for tensor, read, made in passed]
         else:
@@ -155,7 +161,13 @@ def _passed_on(node: Node) -> Iterator[tuple[str, Places, Places]]:
     """Channels of an input, and of the output, whose gains must be equal. None if the node allows no gain."""
     made, width = np.arange(node.shape.channels), node.input_shape.channels
     match node:
-        case Eltwise(operation="sum" | "maximum") | AveragePool(offset=0) | MaxPool() | Resample(fill=0):
+        case (
+            Eltwise(operation="sum" | "maximum")
+            | AveragePool(offset=0)
+            | MaxPool()
+            | Pixels()
+            | Resample(fill=0)
+        ):
             yield from ((tensor, made, made) for tensor in node.inputs)
         case Channels(fill=0):
             sources = np.array(node.sources)

@@ -23,6 +23,7 @@ from convloom.planner.quantization.rules.compensation import Windows, sample_win
 from convloom.planner.quantization.rules.context import RuleContext
 from convloom.planner.quantization.rules.conv import fill_codes
 from convloom.planner.quantization.rules.table import integer_node
+from convloom.planner.quantization.wide_paths import with_narrow_copies
 from convloom.util.progress import track
 
 _MAX_FITTING_VALUES = 1 << 24  # in one tensor, of all the samples that weights are fitted to
@@ -47,7 +48,7 @@ class Quantizer:
         self, model: Model, samples: Tensor, settings: Settings, methods: Methods | None = None
     ) -> None:
         self._model, self._samples, self._methods = model, samples, methods or Methods()
-        self.graph = with_ramps(fuse_preprocessing(model.graph, settings.input), settings)
+        self.graph = with_ramps(with_narrow_copies(fuse_preprocessing(model.graph, settings.input)), settings)
         self.statistics = calibrate(self.graph, samples, settings.input)
         self._narrow = narrow_layers(self.graph, settings)
         self._gains = (

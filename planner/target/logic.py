@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from convloom.network.geometry import ceil_div
-from convloom.network.quantized import LOOKUP_BITS, RAMP_FRACTION_BITS
+from convloom.network.quantized import LOOKUP_BITS, OCTAVE_BITS, RAMP_FRACTION_BITS
 from convloom.planner.ports import FRAME_COUNT_BITS
 from convloom.planner.target.families import Family
 from convloom.planner.target.resources import Resources
@@ -82,6 +82,12 @@ def clamp(whole_bits: int, code_bits: int, tie_bits: int) -> Tally:
     """Against two bounds. A tie is found among its bits, and steps the code back."""
     ties = COMPARATOR_BIT * tie_bits + ADDER_BIT * code_bits if tie_bits else NOTHING
     return COMPARATOR_BIT * (2 * max(whole_bits, code_bits)) + (GATE_BIT + REGISTER_BIT) * code_bits + ties
+
+
+def logarithm(family: Family, bits: int) -> Tally:
+    """Of kernels/logarithm.hpp. Each layer leaves about half of the bits beyond the leading ones."""
+    layers = max(bits - OCTAVE_BITS - 2, 1).bit_length()
+    return multiplexer(family, 2, bits + layers * (OCTAVE_BITS + 1)) + (GATE_BIT + COMPARATOR_BIT) * bits
 
 
 def ramp(family: Family, bits: int, out_bits: int, max_shift: int) -> Tally:

@@ -1,5 +1,6 @@
 """The stages of an import, in order."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -43,6 +44,7 @@ from convloom.network.nodes import Conv, Eltwise
 from convloom.network.runtime import WEIGHTED, host_products
 
 _MAX_HOST_SHARE = 0.1
+_MAX_HEAD_WEIGHTS = 1024  # with more after it, a Softmax is not taken for the start of a head
 
 
 class _RefusedError(Exception):
@@ -81,44 +83,62 @@ def import_model(
 
 def _builds(file: ModelProto, path: Path, settings: Input, outputs: Sequence[str]) -> bool:
     try:
-        _assemble(file, path, settings, outputs)
+        _assemble(*_read_source(file, path, settings, outputs), settings)
     except (ModelError, _RefusedError):
         return False
     return True
 
 
 def _with_small_head(file: ModelProto, path: Path, settings: Input, outputs: Sequence[str] | None) -> Model:
-    """Products after a node that has no hardware go to the host with it, if they are small.
+    """Small products go to the host with the node before them, if that is a Softmax or has no hardware.
 
     Small is at most one MAC for each value that the hardware hands over, which is the work of a Sigmoid, and a
     small share of the hardware's own.
     """
-    try:
-        return _assemble(file, path, settings, outputs)
-    except _RefusedError as refused:
-        stuck = [each.node for each in refused.refusals]
-        later = dependent_nodes(refused.source.nodes, (name for node in stuck for name in node.output))
+    source, annotations = _read_source(file, path, settings, outputs)
+
+    def with_head(starts: Sequence[NodeProto]) -> Model | None:
+        later = dependent_nodes(source.nodes, (name for node in starts for name in node.output))
         heavy = {node.op_type for node in later} & HEAVY
-        if heavy and heavy <= WEIGHTED and not any(node.op_type in HEAVY for node in stuck):
+        if heavy and heavy <= WEIGHTED and not any(node.op_type in HEAVY for node in starts):
             with suppress(ModelError, _RefusedError):
-                model = _assemble(file, path, settings, outputs, frozenset(node.name for node in later))
+                model = _assemble(
+                    replace(source, head=frozenset(node.name for node in later)), annotations, settings
+                )
                 values = sum(port.shape.size for port in model.graph.outputs)
                 layers = (node for node in model.graph.nodes if isinstance(node, Conv))
                 share = _MAX_HOST_SHARE * sum(node.weights.size * node.shape.pixels for node in layers)
                 if model.tail and sum(host_products(model.tail).values()) <= min(values, share):
                     return model
+        return None
+
+    softmaxes = _last_softmaxes(source)
+    try:
+        return with_head(softmaxes) or _assemble(source, annotations, settings)
+    except _RefusedError as refused:
+        if model := with_head([*softmaxes, *(each.node for each in refused.refusals)]):
+            return model
         raise
 
 
-def _assemble(
-    file: ModelProto,
-    path: Path,
-    settings: Input,
-    outputs: Sequence[str] | None,
-    head: frozenset[str] = frozenset(),
-) -> Model:
-    whole, annotations = _read_source(file, path, settings, outputs)
-    whole = replace(whole, head=head)
+def _last_softmaxes(source: SourceModel) -> list[NodeProto]:
+    """Those after which all products are by a few constants, as in a detector's head."""
+    weights: dict[str, float] = {}  # for each value, the most that lie on a way from it to an output
+    found = []
+    for node in reversed(source.nodes):
+        after = max((weights.get(name, 0) for name in node.output), default=0)
+        if node.op_type == "Softmax" and 0 < after <= _MAX_HEAD_WEIGHTS:
+            found.append(node)
+        if node.op_type in HEAVY:
+            after += (
+                sum(source.constants[name].size for name in node.input if name in source.constants)
+                or math.inf
+            )
+        weights |= {name: max(after, weights.get(name, 0)) for name in node.input if name}
+    return found
+
+
+def _assemble(whole: SourceModel, annotations: dict[str, Annotation], settings: Input) -> Model:
     source = for_one_sample(whole)
     names = Names(node.name for node in source.nodes)
     parts = _find_inputs(source, settings)
@@ -149,7 +169,7 @@ def _assemble(
     runnable = with_explicit_pads(source, builder.pads)
     check_samples_apart(with_explicit_pads(whole, builder.pads), runnable)
     return Model(
-        graph=fold(port, builder.nodes, ports),
+        graph=fold(port, list(builder.makers.values()), ports),
         oracle=proven_oracle(replace(runnable, nodes=spelled_out(runnable.nodes, annotations))),
         tail=_tail(source, spelled_out(hosted, annotations), views, values),
         host_ops=tuple(

@@ -14,7 +14,7 @@ from convloom.network.importer.calls import OversizeError, UnsupportedError
 from convloom.network.importer.limits import MAX_BLOCK_PIXELS, oversize
 from convloom.network.importer.views import ImageLayout, Index, ValueView, positions
 from convloom.network.names import Names
-from convloom.network.nodes import Channels, Concat, DepthToSpace, Node, Resample, Reshape
+from convloom.network.nodes import Channels, Concat, DepthToSpace, Node, Pixels, Resample, Reshape, Transpose
 
 
 class Image(NamedTuple):
@@ -27,7 +27,10 @@ class Image(NamedTuple):
 class Builder:
     def __init__(self, names: Names, input_tensor: str) -> None:
         self.names = names
-        self.nodes: list[Node] = []
+        self.makers: dict[str, Node] = {}  # in order
+        # Whether a convolution or matrix product depends on the ONNX node in hand. If none does, the host can
+        # take the node, and does for less what only moves values.
+        self.before_layers = True
         # What the first layer with rows and columns reads of an input that is still loose.
         self.input_seen: Index | None = None
         # By node, the explicit pads that stand for its `auto_pad`.
@@ -41,7 +44,7 @@ class Builder:
         """Append a node. The result views it as rows x columns x channels."""
         if excess := oversize(node.shape):
             raise OversizeError(f"its result has {excess}")
-        self.nodes.append(node)
+        self.makers[node.name] = node
         return ValueView(tensor=node.name, shape=node.shape, index=self._positions(node.shape))
 
     def add_as(self, node: Node, layout: ImageLayout, dims: Sequence[int]) -> ValueView:
@@ -78,19 +81,22 @@ class Builder:
     def image(self, view: ValueView, layout: ImageLayout, reader: str) -> Image:
         """The tensor that a view is, when it is read in `layout`."""
         if not self.suits(view, layout):
-            if image := self.arranged(view, layout.to_image(view.index), reader):
+            if image := self.arranged(view, layout.to_image(view.index), reader, freely=self.before_layers):
                 return image
             raise UnsupportedError(f"it reads a {view.shape} tensor as {layout.shape} in another order")
         if self.awaits(view):
             self.input_seen = layout.to_image(view.index)
         return self.reshape(view, layout.shape, reader)
 
-    def arranged(self, view: ValueView, wanted: Index, reader: str) -> Image | None:
-        """A tensor with the values at the positions `wanted`, if shuffles and repeats can make one."""
+    def arranged(self, view: ValueView, wanted: Index, reader: str, *, freely: bool = False) -> Image | None:
+        """A tensor with the values at the positions `wanted`, if shuffles and repeats can make one.
+
+        `freely` also allows any order of the pixels, and a transpose.
+        """
         assert view.shape is not None
         shape = Shape(*wanted.shape)
         if shape.size > view.shape.size:
-            return self._broadcast(view, wanted, reader)
+            return self._broadcast(view, wanted, reader, freely)
         if sources := patterns.channel_order(view.shape, wanted):
             return self.pick(self.reshape(view, shape, reader), sources, f"{reader}/shuffle")
         own = Image(view.tensor, view.shape)
@@ -104,17 +110,44 @@ class Builder:
             sources = patterns.channel_order(shape, patterns.after_into_depth(view.shape, wanted, *block))
             if sources:
                 return self.pick(self._into_depth(own, *block, reader), sources, f"{reader}/shuffle")
-        return None
-
-    def _broadcast(self, view: ValueView, wanted: Index, reader: str) -> Image | None:
-        once = patterns.without_repeats(wanted)
-        if once.size != view.index.size or not (image := self.arranged(view, once, reader)):
-            return None
-        rows, columns, channels = (
-            whole // part for whole, part in zip(wanted.shape, once.shape, strict=True)
+        return (
+            self._reordered(own, wanted, reader) or self._transposed(own, wanted, reader) if freely else None
         )
-        if channels > 1:
-            image = self.pick(image, [0] * channels, f"{reader}/channels")
+
+    def _reordered(self, image: Image, wanted: Index, reader: str) -> Image | None:
+        if not (order := patterns.split(image.shape, wanted)):
+            return None
+        pixels, shape = order[0].reshape(wanted.shape[:2]), Shape(*wanted.shape)
+        image = self.pick(image, order[1].tolist(), f"{reader}/shuffle")
+        rows, columns = np.divmod(pixels, image.shape.width)
+        if shape != image.shape or (rows != rows[:, :1]).any() or (columns != columns[0]).any():
+            image = self._reshape(image, Shape(1, shape.pixels, shape.channels), reader)
+            rows, columns = np.zeros((1, 1), int), pixels.reshape(1, -1)
+        image = self.pick_pixels(image, rows[:, 0].tolist(), columns[0].tolist(), f"{reader}/pixels")
+        return self._reshape(image, shape, reader)
+
+    def _transposed(self, image: Image, wanted: Index, reader: str) -> Image | None:
+        if (grid := patterns.before_transpose(image.shape, wanted)) is None:
+            return None
+        if not (ready := self._reordered(image, grid.reshape(*grid.shape[:2], -1), reader)):
+            return None
+        turned = self.extend(Transpose, ready, f"{reader}/transpose", groups=grid.shape[2])
+        return self._reordered(turned, np.argsort(grid.swapaxes(1, 3), axis=None)[wanted], reader)
+
+    def _reshape(self, image: Image, shape: Shape, reader: str) -> Image:
+        view = ValueView(tensor=image.tensor, shape=image.shape, index=self._positions(image.shape))
+        return self.reshape(view, shape, reader)
+
+    def _broadcast(self, view: ValueView, wanted: Index, reader: str, freely: bool) -> Image | None:
+        pixels = patterns.without_repeats(wanted)
+        _, distinct, sources = np.unique(pixels[0, 0], return_index=True, return_inverse=True)
+        once = pixels[..., distinct]
+        if once.size != view.index.size or (once[..., sources] != pixels).any():
+            return None
+        if not (image := self.arranged(view, once, reader, freely=freely)):
+            return None
+        image = self.pick(image, sources.tolist(), f"{reader}/channels")
+        rows, columns = (wanted.shape[axis] // once.shape[axis] for axis in (0, 1))
         return self.repeat(image, rows, columns, f"{reader}/repeat")
 
     def _into_depth(self, image: Image, rows: int, columns: int, reader: str) -> Image:
@@ -140,6 +173,11 @@ class Builder:
         if (image, sources) not in self._picked:
             self._picked[image, sources] = self.extend(Channels, image, wish, sources=sources)
         return self._picked[image, sources]
+
+    def pick_pixels(self, image: Image, rows: Sequence[int], columns: Sequence[int], wish: str) -> Image:
+        if [list(rows), list(columns)] == [list(range(size)) for size in image.shape[:2]]:
+            return image
+        return self.extend(Pixels, image, wish, rows=tuple(rows), columns=tuple(columns))
 
     def resample(self, image: Image, window: Window, wish: str) -> Image:
         if window == Window.pointwise(image.shape):

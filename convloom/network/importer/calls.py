@@ -52,7 +52,7 @@ class OpCall:
     dims: tuple[int, ...] | None  # of the result, by ONNX's shape inference
     # onnxruntime's version of the node, as a function of its one varying operand with the given sizes.
     alone: Callable[[Sequence[int | None]], Callable[[Tensor], Tensor]]
-    before_layers: bool  # whether a convolution or matrix product depends on it
+    opset: int
     earlier_dims: tuple[tuple[int, ...], ...] = ()  # of the node's results before this one
 
     @property

@@ -93,8 +93,9 @@ class Lowering:
             attributes=attributes,
             dims=dims.get(node.output[0]),
             alone=partial(as_function, node, self.values, self._opset),
-            before_layers=node.name in self._before_layers,
+            opset=self._opset,
         )
+        self._builder.before_layers = node.name in self._before_layers
         if not operator.every_result:
             return {node.output[0]: operator.lower(call, self._builder)}
         if not all(name in dims for name in node.output):

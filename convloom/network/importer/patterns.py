@@ -19,6 +19,34 @@ def channel_order(shape: Shape | None, wanted: Index) -> tuple[int, ...] | None:
     return tuple(sources[0].tolist()) if (sources == sources[0]).all() else None
 
 
+def split(shape: Shape, wanted: Index) -> tuple[Index, Index] | None:
+    """The source of each pixel of `wanted` and of each channel, if no channel becomes a pixel."""
+    pixels, channels = np.divmod(wanted.reshape(-1, wanted.shape[2]), shape.channels)
+    is_apart = wanted.shape[2] == shape.channels and (pixels == pixels[:, :1]).all()
+    return (pixels[:, 0], channels[0]) if is_apart and (channels == channels[0]).all() else None
+
+
+def before_transpose(shape: Shape, wanted: Index) -> Index | None:
+    """Row x column x group x channel: the positions that a Transpose must read, to give `wanted` its channels."""
+    starts, steps = wanted[..., 0].ravel(), wanted[0, 0].astype(np.int64) - wanted[0, 0].min()
+    rows, channels = (np.unique(part) for part in np.divmod(starts - steps[0], shape.channels))
+    columns, groups = (np.unique(part) for part in np.divmod(steps, shape.channels))
+    if len(rows) * len(columns) != shape.pixels or len(groups) * len(channels) != shape.channels:
+        return None
+    grid = np.add.outer(np.add.outer(rows, columns) * shape.channels, np.add.outer(groups, channels))
+    return (
+        grid.astype(np.int32) if np.array_equal(np.sort(grid, axis=None), positions((shape.size,))) else None
+    )
+
+
+def effort(shape: Shape, wanted: Index) -> int:
+    """A rank: nothing moves, channels do, pixels do, or they change places."""
+    if (order := split(shape, wanted)) is None:
+        return 4
+    pixels, channels = (bool((np.diff(part) != 1).any()) for part in order)
+    return 2 * pixels + channels
+
+
 def block(fine: Shape, coarse: Shape) -> tuple[int, int] | None:
     """The rows and columns of the pixels of `fine` that make up one pixel of `coarse`."""
     if fine.height % coarse.height or fine.width % coarse.width or fine.pixels == coarse.pixels:
@@ -40,8 +68,8 @@ def after_into_depth(shape: Shape, wanted: Index, rows: int, columns: int) -> In
 
 
 def without_repeats(wanted: Index) -> Index:
-    """With one entry along each axis that only repeats it."""
-    for axis in range(3):
+    """With one row or one column, where the others only repeat it."""
+    for axis in range(2):
         first = wanted[(slice(None),) * axis + (slice(1),)]
         if (wanted == first).all():
             wanted = first

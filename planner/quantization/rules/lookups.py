@@ -15,7 +15,8 @@ def lookup(node: Clipped, context: RuleContext) -> Lookup:
     step = 1 << max(0, context.source.bits - LOOKUP_BITS)
     low, high = code_range(context.source.bits)
     values = context.source.decode(np.arange(low, high + 1, step) + (step - 1) / 2)
-    values[(context.source.zero - low) // step] = 0  # after a ReLU, half of all values may be just that
+    if not context.source.is_logarithmic:
+        values[(context.source.zero - low) // step] = 0  # after a ReLU, half of all values may be just that
     # The codes may reach a little beyond the function's domain, as below zero for a root.
     results = node.reference(values.reshape(1, 1, -1, 1)).ravel()
     (defined,) = np.nonzero(~np.isnan(results))

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from convloom.network import nodes
-from convloom.planner.quantization.rules import branches, conv, lookups, pools
+from convloom.planner.quantization.rules import attention, branches, conv, lookups, pools
 from convloom.planner.quantization.rules.context import RuleContext
 
 RULES: dict[type[nodes.Node], Callable[[Any, RuleContext], nodes.Node]] = {
     nodes.AveragePool: pools.average_pool,
+    nodes.ChannelReduction: attention.reduction,
     nodes.Channels: pools.padding,
     nodes.Conv: conv.conv,
     nodes.Eltwise: branches.eltwise,
+    nodes.MatrixProduct: attention.matrix_product,
     nodes.MaxPool: pools.max_pool,
     nodes.Pointwise: lookups.lookup,
     nodes.Resample: pools.padding,

@@ -18,13 +18,26 @@ def combine(name: str, builder: Builder, branches: Sequence[ValueView], **fields
     dims = np.broadcast_shapes(*(branch.dims for branch in branches))
     if any(branch.shape is None for branch in branches):
         return _loose(name, builder, branches, dims)
-    for shape, index in _arrangements(branches, dims):
-        images = [builder.arranged(branch, _partners(branch, shape, index), name) for branch in branches]
+    for freely, (shape, index) in _ways(builder, branches, dims):
+        images = [
+            builder.arranged(each, _partners(each, shape, index), name, freely=freely) for each in branches
+        ]
         if all(images):
             inputs = tuple(image.tensor for image in images if image)
             builder.add(Eltwise(name=name, inputs=inputs, input_shape=shape, **fields))
             return ValueView(tensor=name, shape=shape, index=index)
     raise UnsupportedError("its branches hold their values in different orders")
+
+
+def _ways(
+    builder: Builder, branches: Sequence[ValueView], dims: Sequence[int]
+) -> Iterator[tuple[bool, tuple[Shape, Index]]]:
+    """Each arrangement, and whether the branches may be moved freely to reach it."""
+    yield from ((False, each) for each in _arrangements(branches, dims))
+    if builder.before_layers:  # the newest branch has the order that the layers to come are likely to want
+        ages = {tensor: age for age, tensor in enumerate(reversed(builder.makers))}
+        newest_first = sorted(branches, key=lambda branch: ages.get(branch.tensor, len(ages)))
+        yield from ((True, each) for each in _arrangements(newest_first, dims))
 
 
 def _arrangements(branches: Sequence[ValueView], dims: Sequence[int]) -> Iterator[tuple[Shape, Index]]:

@@ -12,10 +12,9 @@ from convloom.network.importer.views import Index, ValueView, layouts, positions
 from convloom.network.nodes import Channels, Concat, Eltwise
 
 
-def concat(call: OpCall, builder: Builder) -> ValueView:
+def join(call: OpCall, builder: Builder) -> ValueView:
+    """A Concat of operands that all vary."""
     views = [operand for operand in call.operands if isinstance(operand, ValueView)]
-    if len(views) < len(call.operands):
-        raise UnsupportedError("it joins a constant to a tensor")
     if len(views) == 1:
         return views[0]
     dims = call.result_dims

@@ -1,93 +1,125 @@
-"""The product of two matrices that both vary: every product of two values, then their sums.
+"""The product of two stacks of matrices that both vary.
 
-The products form a map whose axes are the result's rows, its columns and the summed axis. Whichever way
-round the two matrices are stored, one order of those axes reads both as they lie, so nothing is transposed.
+The left factor must lie with its summed axis along the channels, and the right one may lie either way round. Their
+transposes may also be multiplied in the other order. Of these four ways, the one that moves least is taken.
 """
 
-import itertools
-from functools import partial
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from convloom.network.geometry import Shape, Sweep, Window
+from convloom.network.importer import patterns
 from convloom.network.importer.builder import Builder, Image
-from convloom.network.importer.calls import InvalidError, OversizeError, UnsupportedError
-from convloom.network.importer.limits import oversize
-from convloom.network.importer.views import ImageLayout, ValueView, positions
-from convloom.network.nodes import AveragePool, Conv, Eltwise, Node
-from convloom.network.quantized import PRODUCT_BITS
+from convloom.network.importer.calls import InvalidError, UnsupportedError
+from convloom.network.importer.views import Index, ValueView, positions
+from convloom.network.nodes import MatrixProduct, Scale
 
-_SUMMED = 1  # of the axes: the left factor's rows, the summed axis, the right factor's columns
+
+class _Way(NamedTuple):
+    left: ValueView  # as the node reads them: rows x columns x channels
+    right: ValueView
+    groups: int
+    sums_channels: bool
+    result: Index  # stack x rows x columns: each value's position in the node's result
+
+    @property
+    def effort(self) -> int:
+        return sum(patterns.effort(view.shape, view.index) for view in (self.left, self.right) if view.shape)
 
 
 def varying_product(name: str, builder: Builder, left: ValueView, right: ValueView) -> ValueView:
-    """Both views have two axes."""
-    (rows, summed), (_, columns) = left.dims, right.dims
-    if summed != right.dims[0]:
+    """Both views have two axes or more, of which the earlier ones broadcast."""
+    if left.dims[-1] != right.dims[-2]:
         raise InvalidError(f"it multiplies {list(left.dims)} by {list(right.dims)}")
-    dims = (rows, summed, columns)
-    if excess := oversize(dims):
-        raise UnsupportedError(f"its products are {excess}", OversizeError.remedy)
+    left_index, right_index, places = _stacked(left.index, right.index)
     if left.shape is None or right.shape is None:
         for view in (left, right):
             if builder.awaits(view):
-                builder.input_seen = view.index[None]
-        return ValueView(tensor=name, shape=None, index=positions((rows, columns)))
-    factors = left.moved(left.index[:, :, None]), right.moved(right.index[None])
-    choices = [ImageLayout(dims, axes) for axes in itertools.permutations(range(3))]
-    for layout in sorted(choices, key=partial(_awkwardness, left=factors[0], right=factors[1])):
-        images = [
-            builder.arranged(view, layout.to_image(np.broadcast_to(view.index, dims)), name)
-            for view in factors
-        ]
-        if all(images):
-            products = Eltwise(
-                name=builder.names.claim(f"{name}/products"),
-                inputs=tuple(image.tensor for image in images if image),
-                input_shape=layout.shape,
-                operation="product",
-                bits=PRODUCT_BITS,
-            )
-            builder.add(products)
-            sums = _sums(name, Image(products.name, layout.shape), layout.axes.index(_SUMMED))
-            result = builder.add_as(sums, layout, (rows, 1, columns))
-            if sums.shape.channels == 1 < sums.shape.width:  # later layers scale and slice by channel
-                image = builder.reshape(result, Shape(1, *sums.shape[:2]), name)
-                result = ValueView(tensor=image.tensor, shape=image.shape, index=result.index)
-            return result.moved(result.index[:, 0])
-    raise UnsupportedError("the rows or columns of a factor are not in their own order")
+                builder.input_seen = view.index.reshape(-1, *view.dims[-2:])
+        return ValueView(tensor=name, shape=None, index=positions(places.shape))
+    (left, left_gain), (right, right_gain) = (_without_gain(view, builder) for view in (left, right))
+    ways = []
+    for sums_channels in True, False:
+        ways.append(_way(left.moved(left_index), right.moved(right_index), sums_channels))
+        turned = _way(right.moved(right_index.mT), left.moved(left_index.mT), sums_channels)
+        ways.append(turned._replace(result=turned.result.mT))
+    for way in sorted(ways, key=lambda way: way.effort):
+        first, second = (builder.arranged(view, view.index, name, freely=True) for view in way[:2])
+        if first and second:
+            node = _node(name, way, first, second, left_gain * right_gain)
+            return builder.add(node).moved(way.result.ravel()[places])
+    raise UnsupportedError("the rows or columns of a factor cannot be brought into order")
 
 
-def _awkwardness(layout: ImageLayout, left: ValueView, right: ValueView) -> tuple[int, int, bool]:
-    """A convolution may follow, so a map's pixels should stay pixels, and its channels channels."""
-    turned = regrouped = 0
-    for view, own, other in ((left, 0, 2), (right, 2, 0)):
-        assert view.shape is not None
-        regrouped += view.shape.channels != layout.shape.channels
-        if 1 not in view.shape[:2]:
-            are_channels = view.index.take(0, axis=_SUMMED).max() < view.shape.channels
-            turned += are_channels != (layout.axes.index(own) > layout.axes.index(other))
-    outer, inner = (layout.dims[axis] for axis in layout.axes if axis in (0, 2))
-    return turned, regrouped, outer < inner
-
-
-def _sums(name: str, products: Image, axis: int) -> Node:
-    shape: Shape = products.shape
-    if axis == 2:
-        return Conv(
-            name=name,
-            inputs=(products.tensor,),
-            input_shape=shape,
-            window=Window.pointwise(shape),
-            weights=np.ones((1, 1, 1, shape.channels)),
-            bias=np.zeros(1),
-        )
-    sweeps = list(Window.pointwise(shape))
-    sweeps[axis] = Sweep(outputs=1, kernel=shape[axis])
-    return AveragePool(
+def _node(name: str, way: _Way, left: Image, right: Image, gain: float) -> MatrixProduct:
+    return MatrixProduct(
         name=name,
-        inputs=(products.tensor,),
-        input_shape=shape,
-        window=Window(*sweeps),
-        divisors=np.ones((1, 1)),
+        inputs=(left.tensor, right.tensor),
+        input_shape=left.shape,
+        right_shape=right.shape,
+        groups=way.groups,
+        sums_channels=way.sums_channels,
+        gain=gain,
+    )
+
+
+def _stacked(left: Index, right: Index) -> tuple[Index, Index, Index]:
+    """Two stacks of equal height, and for each value of ONNX's result its place in the stack of their products.
+
+    An axis that only one factor has becomes more rows or columns of that factor.
+    """
+    rank = max(left.ndim, right.ndim)
+    left, right = (index.reshape((1,) * (rank - index.ndim) + index.shape) for index in (left, right))
+    pairs = list(enumerate(zip(left.shape[:-2], right.shape[:-2], strict=True)))
+    shared = [axis for axis, (ours, theirs) in pairs if ours == theirs]
+    rows = [axis for axis, (ours, theirs) in pairs if ours > theirs == 1]
+    columns = [axis for axis, (ours, theirs) in pairs if theirs > ours == 1]
+    if len(shared + rows + columns) < len(pairs):
+        raise InvalidError(f"it multiplies {list(left.shape)} by {list(right.shape)}")
+    order = [*shared, *rows, rank - 2, *columns, rank - 1]
+    dims = np.array((*np.maximum(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]), int)
+    height, summed = math.prod(dims[shared]), left.shape[-1]
+    return (
+        left.transpose(order).reshape(height, -1, summed),
+        right.transpose(order).reshape(height, summed, -1),
+        positions(dims[order].tolist()).transpose(np.argsort(order)),
+    )
+
+
+def _without_gain(view: ValueView, builder: Builder) -> tuple[ValueView, float]:
+    """Exporters scale attention's queries and keys, and the product does that for nothing."""
+    match builder.makers.get(view.tensor):
+        case Scale(is_linear=True, gain=gain, offset=offset, inputs=[source]) if (
+            gain[0] > 0 and not np.ptp(gain) and not offset.any()
+        ):
+            return ValueView(tensor=source, shape=view.shape, index=view.index), float(gain[0])
+    return view, 1.0
+
+
+def _way(left: ValueView, right: ValueView, sums_channels: bool) -> _Way:
+    """Both are stacks. Any axis may be taken in any order, so each is taken in the order in which it lies."""
+    assert left.shape and right.shape
+    pixels, channels = np.divmod(left.index.min(axis=(1, 2)), left.shape.channels)
+    groups = len(set(channels.tolist()))
+    if groups * len(set(pixels.tolist())) != len(pixels):
+        groups = 1
+    stack = np.lexsort((channels, pixels)).reshape(-1, 1, groups, 1)
+    rows, columns = np.argsort(left.index[0, :, 0]), np.argsort(right.index[0, 0])
+    summed = np.argsort(left.index[0, 0] if sums_channels else right.index[0, :, 0])
+    first = left.index[stack, rows[:, None, None], summed]
+    if sums_channels:
+        second = right.index[stack, summed, columns[:, None, None]]
+    else:
+        second = right.index[stack, summed[:, None, None], columns]
+    result = np.empty((len(pixels), len(rows), len(columns)), np.int32)
+    result[stack, rows[:, None, None], columns] = positions((len(stack), len(rows), groups, len(columns)))
+    # With one matrix for each group, the left factor keeps its own rows: a convolution may follow.
+    sides = left.shape[:2] if len(stack) == 1 and len(rows) == left.shape.pixels else first.shape[:2]
+    return _Way(
+        left.moved(first.reshape(*sides, -1)),
+        right.moved(second.reshape(*second.shape[:2], -1)),
+        groups,
+        sums_channels,
+        result,
     )

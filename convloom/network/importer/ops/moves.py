@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,7 +18,8 @@ from convloom.network.importer.calls import (
     UnsupportedError,
 )
 from convloom.network.importer.limits import oversize
-from convloom.network.importer.ops.channels import take_channels
+from convloom.network.importer.ops.channels import join, take_channels
+from convloom.network.importer.ops.pointwise import scaled
 from convloom.network.importer.views import PADDING, ValueView, layouts
 from convloom.network.nodes import Channels, Resample
 
@@ -98,10 +101,34 @@ def gather(call: OpCall, builder: Builder) -> ValueView:
     return part.moved(part.index.reshape(call.result_dims))
 
 
+def concat(call: OpCall, builder: Builder) -> ValueView:
+    """A constant, such as a class token, is zero padding of the operand beside it, and then an offset."""
+    if all(isinstance(operand, ValueView) for operand in call.operands):
+        return join(call, builder)
+    axis = call.attribute("axis", 0)
+    parts = [
+        np.zeros(each.dims) if isinstance(each, ValueView) else call.weights(place)
+        for place, each in enumerate(call.operands)
+    ]
+    ends = np.cumsum([part.shape[axis] for part in parts]).tolist()
+    views = {place: each for place, each in enumerate(call.operands) if isinstance(each, ValueView)}
+    padded, done = [], 0
+    for place, view in views.items():
+        first, end = ends[place] - view.dims[axis], ends[-1 if place == max(views) else place]
+        picks = [range(size) for size in view.dims]
+        picks[axis], done = range(done - first, end - first), end
+        own = replace(call, name=builder.names.claim(f"{call.name}/pad"), operands=(view,))
+        padded.append(_pick(own, builder, picks, 0.0))
+    joined = join(
+        replace(call, name=builder.names.claim(f"{call.name}/join"), operands=tuple(padded)), builder
+    )
+    return scaled(call.name, builder, joined, np.ones(()), np.concatenate(parts, axis))
+
+
 def pad(call: OpCall, builder: Builder) -> ValueView:
     view = call.view()
-    if (mode := call.attribute("mode", "constant")) != "constant":
-        raise UnsupportedError(f"its mode is {mode!r}, and only 'constant' is supported")
+    if (mode := call.attribute("mode", "constant")) not in ("constant", "edge", "reflect", "wrap"):
+        raise InvalidError(f"its mode, {mode!r}, is unknown")
     if not math.isfinite(fill := call.number(2, "value", 0.0)):
         raise UnsupportedError("it pads with infinity")
     pads, axes = call.integers(1, "pads"), _axes(call, "", len(view.dims))
@@ -110,7 +137,32 @@ def pad(call: OpCall, builder: Builder) -> ValueView:
     picks = [range(size) for size in view.dims]
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         picks[axis] = range(-before, view.dims[axis] + after)
-    return _pick(call, builder, picks, fill)
+    return (
+        _pick(call, builder, picks, fill)
+        if mode == "constant"
+        else _pad_with_pixels(call, builder, picks, mode)
+    )
+
+
+def _pad_with_pixels(call: OpCall, builder: Builder, picks: list[range], mode: Any) -> ValueView:
+    view = call.view()
+    if not builder.before_layers:
+        raise UnsupportedError(f"its mode is {mode!r}, and no convolution or matrix product follows it")
+    if any(pick.start > 0 or pick.stop < size for pick, size in zip(picks, view.dims, strict=True)):
+        raise UnsupportedError(f"its mode is {mode!r}, and a pad is negative")
+    if excess := oversize([pick.stop - pick.start for pick in picks]):
+        raise OversizeError(f"its result has {excess}")
+    sources = [
+        np.pad(np.arange(size), (-pick.start, pick.stop - size), mode).tolist()
+        for pick, size in zip(picks, view.dims, strict=True)
+    ]
+    padded = [axis for axis, size in enumerate(view.dims) if len(sources[axis]) > size]
+    choices = sorted(layouts(view.dims, padded), key=lambda each: each.axes[2] in padded)
+    if not (layout := builder.choose(view, choices) or next(iter(choices), None)):
+        raise UnsupportedError("its axes are not the rows, columns and channels of the tensor")
+    rows, columns, channels = ([0] if axis is None else sources[axis] for axis in layout.axes)
+    image = builder.pick_pixels(builder.image(view, layout, call.name), rows, columns, f"{call.name}/pixels")
+    return builder.view_as(builder.pick(image, channels, f"{call.name}/channels"), layout, call.result_dims)
 
 
 def _axes(call: OpCall, attribute: str, default_count: int) -> list[int]:

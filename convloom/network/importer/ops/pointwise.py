@@ -82,7 +82,7 @@ def multiply(call: OpCall, builder: Builder) -> ValueView:
 
 def divide(call: OpCall, builder: Builder) -> ValueView:
     if isinstance(call.operands[1], ValueView):
-        if not call.before_layers:
+        if not builder.before_layers:
             raise UnsupportedError("its divisor varies, and no convolution or matrix product follows it")
         *dividends, divisor = _branches(call)
         inverse = add_curve(builder.names.claim(f"{call.name}/inverse"), builder, divisor, np.reciprocal)
@@ -190,7 +190,24 @@ def scaled(
             node = Scale(name=name, inputs=(image.tensor,), input_shape=shape, gain=gains, offset=offsets)
             builder.add(node if (slopes == 1).all() else replace(node, slopes=slopes))
             return ValueView(tensor=name, shape=shape, index=view.index)
-    raise UnsupportedError("its constant varies over rows or columns, not only over channels")
+    if not builder.before_layers or (slope != 1).any():
+        raise UnsupportedError("its constant varies over rows or columns, not only over channels")
+    return _scaled_by_pixel(name, builder, view, gain, offset)
+
+
+def _scaled_by_pixel(name: str, builder: Builder, view: ValueView, gain: Reals, offset: Reals) -> ValueView:
+    """Only an offset may vary by pixel, so a gain that does is the offset of a branch that is otherwise zero."""
+    assert view.shape is not None
+    if (gains := _per_channel(view, view.shape, gain)) is None:
+        factor = scaled(builder.names.claim(f"{name}/constant"), builder, view, _ZERO, gain)
+        if not offset.any():
+            return combine(name, builder, [view, factor], operation="product")
+        product = combine(builder.names.claim(f"{name}/gain"), builder, [view, factor], operation="product")
+        return scaled(name, builder, product, _ONE, offset)
+    offsets = np.empty(view.shape)
+    offsets.reshape(-1)[view.index] = offset
+    builder.add(Scale(name=name, inputs=(view.tensor,), input_shape=view.shape, gain=gains, offset=offsets))
+    return replace(view, tensor=name)
 
 
 def _per_channel(view: ValueView, shape: Shape, constant: Reals) -> Reals | None:

@@ -52,11 +52,10 @@ def matmul(call: OpCall, builder: Builder) -> ValueView:
     elif isinstance(right, ValueView) and not isinstance(left, ValueView) and len(right.dims) > 1:
         result = _product(call.name, builder, _matrix(left, (1, -1)), right)
     else:
-        left, right = (
-            operand.moved(_matrix(operand.index, vector))
-            if isinstance(operand, ValueView)
-            else _matrix(operand, vector)
-            for operand, vector in ((left, (1, -1)), (right, (-1, 1)))
+        assert isinstance(right, ValueView)
+        right = right.moved(right.index[:, None]) if len(right.dims) == 1 else right
+        left = (
+            left.moved(np.atleast_2d(left.index)) if isinstance(left, ValueView) else _matrix(left, (1, -1))
         )
         result = _product(call.name, builder, left, right)
     return result.moved(result.index.reshape(call.result_dims))
@@ -100,7 +99,11 @@ def _dense(name: str, builder: Builder, view: ValueView, matrix: Reals, bias: Re
     index = positions(view.dims) if view.shape is None else view.index
     pixels, channels = np.divmod(index.reshape(-1, inputs), inputs)
     if (pixels != pixels[:, :1]).any() or (channels != channels[0]).any():
-        raise UnsupportedError(f"it sums over the rows or columns of a {view.shape} tensor, not its channels")
+        rows = index.reshape(1, -1, inputs)
+        if not (turned := builder.arranged(view, rows, name, freely=True)):
+            raise UnsupportedError(f"it sums over parts of the pixels and channels of a {view.shape} tensor")
+        view = ValueView(tensor=turned.tensor, shape=turned.shape, index=positions(view.dims))
+        return _dense(name, builder, view, matrix, bias)
     shape = view.shape if view.shape and view.shape.channels == inputs else Shape(1, len(pixels), inputs)
     image = builder.reshape(view, shape, name)
     node = Conv(

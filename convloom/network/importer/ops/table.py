@@ -7,13 +7,15 @@ from typing import NamedTuple
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import OpCall
 from convloom.network.importer.ops import (
+    attention,
     blocks,
-    channels,
     curves,
     moves,
+    normalisations,
     pointwise,
     pools,
     products,
+    reductions,
     resizing,
     transposed,
 )
@@ -32,7 +34,11 @@ class Operator(NamedTuple):
 
 _POOL = (*WINDOW_ATTRIBUTES, "ceil_mode")
 _REDUCE = ("axes", "keepdims", "noop_with_empty_axes")
-
+_NORM = ("epsilon", "stash_type")
+_ATTENTION = (
+    *("is_causal", "kv_num_heads", "q_num_heads", "qk_matmul_output_mode"),
+    *("scale", "softcap", "softmax_precision"),
+)
 _RESIZE = (
     *("antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside"),
     *("extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"),
@@ -52,11 +58,12 @@ OPERATORS = {
     **{kind: Operator(curves.curve, names, only_before_layers=True) for kind, names in _CURVES.items()},
     "Abs": Operator(pointwise.absolute),
     "Add": Operator(pointwise.add),
+    "Attention": Operator(attention.attention, _ATTENTION),
     "AveragePool": Operator(pools.average_pool, (*_POOL, "count_include_pad")),
     "BatchNormalization": Operator(pointwise.batch_norm, ("epsilon", "momentum", "spatial", "training_mode")),
     "Cast": Operator(moves.cast, ("round_mode", "saturate", "to")),
     "Clip": Operator(pointwise.clip, ("max", "min")),
-    "Concat": Operator(channels.concat, ("axis",), only_before_layers=True),
+    "Concat": Operator(moves.concat, ("axis",), only_before_layers=True),
     "Conv": Operator(products.conv, (*WINDOW_ATTRIBUTES, "group")),
     "ConvTranspose": Operator(
         transposed.conv_transpose, (*WINDOW_ATTRIBUTES, "group", "output_padding", "output_shape")
@@ -67,9 +74,16 @@ OPERATORS = {
     "Flatten": Operator(moves.reshape, ("axis",)),
     "Gather": Operator(moves.gather, ("axis",), only_before_layers=True),
     "Gemm": Operator(products.gemm, ("alpha", "beta", "transA", "transB")),
-    "GlobalAveragePool": Operator(partial(pools.global_pool, kind="mean")),
-    "GlobalMaxPool": Operator(partial(pools.global_pool, kind="max")),
+    "GlobalAveragePool": Operator(partial(reductions.global_pool, kind="mean")),
+    "GlobalMaxPool": Operator(partial(reductions.global_pool, kind="max")),
+    "GroupNormalization": Operator(
+        normalisations.group_norm, (*_NORM, "num_groups"), only_before_layers=True
+    ),
     "Identity": Operator(moves.identity),
+    "InstanceNormalization": Operator(normalisations.group_norm, _NORM, only_before_layers=True),
+    "LayerNormalization": Operator(
+        partial(normalisations.layer_norm, centres=True), (*_NORM, "axis"), only_before_layers=True
+    ),
     "LeakyRelu": Operator(pointwise.leaky_relu, ("alpha",)),
     "MatMul": Operator(products.matmul),
     "Max": Operator(pointwise.maximum),
@@ -80,13 +94,21 @@ OPERATORS = {
     "Neg": Operator(pointwise.negate),
     "PRelu": Operator(pointwise.prelu),
     "Pad": Operator(moves.pad, ("mode", "pads", "value")),
-    "ReduceMax": Operator(partial(pools.reduce, kind="max"), _REDUCE),
-    "ReduceMean": Operator(partial(pools.reduce, kind="mean"), _REDUCE),
-    "ReduceSum": Operator(partial(pools.reduce, kind="sum"), _REDUCE),
+    "RMSNormalization": Operator(
+        partial(normalisations.layer_norm, centres=False), (*_NORM, "axis"), only_before_layers=True
+    ),
+    "ReduceL2": Operator(partial(reductions.reduce_squares, root=True), _REDUCE, only_before_layers=True),
+    "ReduceMax": Operator(partial(reductions.reduce, kind="max"), _REDUCE),
+    "ReduceMean": Operator(partial(reductions.reduce, kind="mean"), _REDUCE),
+    "ReduceSum": Operator(partial(reductions.reduce, kind="sum"), _REDUCE),
+    "ReduceSumSquare": Operator(
+        partial(reductions.reduce_squares, root=False), _REDUCE, only_before_layers=True
+    ),
     "Relu": Operator(pointwise.relu),
     "Reshape": Operator(moves.reshape, ("allowzero",)),
     "Resize": Operator(resizing.resize, _RESIZE, only_before_layers=True),
     "Slice": Operator(moves.strided_slice, ("axes", "ends", "starts")),
+    "Softmax": Operator(normalisations.softmax, ("axis",), only_before_layers=True),
     "SpaceToDepth": Operator(blocks.space_to_depth, ("blocksize", "mode")),
     "Split": Operator(
         moves.split, ("axis", "num_outputs", "split"), every_result=True, only_before_layers=True

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from convloom.network.geometry import Tensor
-from convloom.network.nodes import Eltwise, Node, Pointwise, Scale
+from convloom.network.nodes import ChannelReduction, Eltwise, Node, Pointwise, Scale
 
 _Chain = Sequence[Node]  # in order; the first reads only the start, and the last makes the result
 
@@ -47,7 +47,9 @@ def _collapsed(
                     members.add(name)
                     pending += nodes[places[name]].inputs
             chain = [nodes[place] for place in sorted(places[name] for name in members)]
-            if merged := merge(_without_lead(chain)):
+            start = nodes[places[starts[node.name]]] if starts[node.name] in places else None
+            # A reduction takes no offset, such as a variance's epsilon.
+            if merged := merge(chain if isinstance(start, ChannelReduction) else _without_lead(chain)):
                 node = merged
             else:
                 unmerged |= members
@@ -108,7 +110,7 @@ def _as_slope(chain: _Chain) -> Node | None:
 def _is_uniform(node: Node) -> bool:
     """Whether it treats every channel alike."""
     if isinstance(node, Scale):
-        return all(each is None or (each == each[0]).all() for each in (node.gain, node.offset, node.slopes))
+        return all(each is None or not np.ptp(each) for each in (node.gain, node.offset, node.slopes))
     return isinstance(node, Eltwise | Pointwise)
 
 

@@ -9,16 +9,19 @@ import numpy as np
 from convloom.network.geometry import Sweep, Tensor, Window
 from convloom.network.graph import Graph, Port
 from convloom.network.importer.passes.chains import collapse_chains
+from convloom.network.importer.passes.statistics import finish_statistics
 from convloom.network.importer.passes.stems import without_phases
 from convloom.network.nodes import (
     UNBOUNDED,
     AveragePool,
+    ChannelReduction,
     Channels,
     Clipped,
     Concat,
     Conv,
     DepthToSpace,
     Eltwise,
+    MatrixProduct,
     MaxPool,
     Node,
     Resample,
@@ -41,7 +44,8 @@ def fold(input_port: Port, nodes: Sequence[Node], outputs: Sequence[Port]) -> Gr
     for node in nodes:
         folder.visit(node)
     ports = tuple(replace(port, tensor=folder.renamed(port.tensor)) for port in outputs)
-    return Graph(input=input_port, nodes=_needed(list(folder.nodes.values()), ports), outputs=ports)
+    nodes = finish_statistics(_needed(list(folder.nodes.values()), ports), [port.tensor for port in ports])
+    return Graph(input=input_port, nodes=_needed(nodes, ports), outputs=ports)
 
 
 def _needed(nodes: Sequence[Node], outputs: Iterable[Port]) -> tuple[Node, ...]:
@@ -112,7 +116,7 @@ class _Folder:
         if merged := self._merged_backwards(node):
             return [merged]
         is_clip = isinstance(node, Eltwise) and len(node.inputs) == 1 and not node.gains
-        if not moves or not (is_clip or isinstance(node, Scale)):
+        if not moves or not (is_clip or (isinstance(node, Scale) and node.offset.ndim == 1)):
             return []
         parts = []
         for tensor, channels in _origins(self._sole_producer(node.inputs[0])):
@@ -122,7 +126,10 @@ class _Folder:
 
     def _merged_backwards(self, node: Node) -> Node | None:
         match self._sole_producer(node.inputs[0]), node:
-            case Conv(is_linear=True) as conv, Scale(gain=gain, offset=offset, slopes=slopes):
+            # With a bias for each pixel, a convolution would have to take them one at a time.
+            case Conv(is_linear=True) as conv, Scale(gain=gain, offset=offset, slopes=slopes) if (
+                offset.ndim == 1
+            ):
                 weights = conv.weights * gain[:, None, None, None]
                 return replace(conv, weights=weights, bias=conv.bias * gain + offset, slopes=slopes)
             case Scale(is_linear=True) as scale, Scale(gain=gain, offset=offset, slopes=slopes):
@@ -134,6 +141,10 @@ class _Folder:
             ):
                 total = float(pool.offset * gain[0] + offset[0])
                 return replace(pool, divisors=pool.divisors / gain[0], offset=total)
+            case (ChannelReduction() | MatrixProduct()) as sums, Scale(
+                gain=gain, offset=offset, slopes=None
+            ) if sums.clip == UNBOUNDED and gain[0] > 0 and not np.ptp(gain) and not offset.any():
+                return replace(sums, gain=sums.gain * float(gain[0]))
             case Node(name=name), Eltwise(inputs=[_], gains=None, clip=(low, high)) if name in self._clippers:
                 clipper = self.nodes[self._clippers[name]]
                 assert isinstance(clipper, Clipped)

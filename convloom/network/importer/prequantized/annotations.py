@@ -1,5 +1,6 @@
 """Quantization annotations: Identity nodes that stand where a prequantized model rounds its activations."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -134,7 +135,7 @@ class FakeQuantizeLowering:
         return value_range(view.tensor, self._nodes, self._specs)
 
     def _catch_up(self) -> None:
-        for node in self._builder.nodes[len(self._nodes) :]:
+        for node in itertools.islice(self._builder.makers.values(), len(self._nodes), None):
             self._nodes[node.name] = node
             specs = {self._specs.get(each) for each in node.inputs}
             if isinstance(node, FakeQuantize):

@@ -1,0 +1,80 @@
+"""The rules for reductions over channels, and for products of two activations."""
+
+import math
+
+import numpy as np
+
+from convloom.network.nodes import ChannelReduction, MatrixProduct
+from convloom.network.quantized import (
+    LOGARITHM_SHIFT,
+    REQUANTIZER_INPUT_BITS,
+    Encoding,
+    QuantizedMatrixProduct,
+    QuantizedReduction,
+    Requantizer,
+    code_range,
+    product_sum_bits,
+)
+from convloom.planner.quantization.rules.context import (
+    MAX_MULTIPLIER,
+    RuleContext,
+    as_table,
+    choose_shift,
+    final_rounding,
+    max_shift_for,
+)
+from convloom.planner.target.multipliers import SCALED_BITS
+
+
+def total_step(node: ChannelReduction, source: Encoding) -> float:
+    """What one count of the total is worth."""
+    return node.gain * source.scale ** (2 if node.operation == "squares" else 1)
+
+
+def reduction(node: ChannelReduction, context: RuleContext) -> QuantizedReduction:
+    source, target = context.source, context.target
+    multiplier, shift = 1, LOGARITHM_SHIFT
+    if target.is_logarithmic:
+        assert math.isclose(target.scale, total_step(node, source))
+    else:
+        assert node.operation != "squares"
+        terms = node.length if node.operation == "sum" else 1
+        max_multiplier = min(MAX_MULTIPLIER, -code_range(SCALED_BITS - 1 - source.bits)[0] // terms)
+        ratio = total_step(node, source) / target.scale
+        shift = choose_shift(node.name, ratio, max_multiplier, max_shift_for(target))
+        multiplier = round(ratio * 2**shift)
+    return QuantizedReduction(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        groups=node.groups,
+        operation=node.operation,
+        input_bits=source.bits,
+        zero=source.zero,
+        multiplier=multiplier,
+        is_logarithmic=target.is_logarithmic,
+        rounding=final_rounding(target, node.clip, shift),
+    )
+
+
+def matrix_product(node: MatrixProduct, context: RuleContext) -> QuantizedMatrixProduct:
+    (left, right), target = context.sources, context.target
+    assert left.zero == right.zero == 0 and right.bits <= 8
+    bits = product_sum_bits(node.length, left.bits)
+    ratio = node.gain * left.scale * right.scale / target.scale * 2 ** max(0, bits - REQUANTIZER_INPUT_BITS)
+    shift = choose_shift(node.name, ratio, MAX_MULTIPLIER, max_shift_for(target))
+    return QuantizedMatrixProduct(
+        name=node.name,
+        inputs=node.inputs,
+        input_shape=node.input_shape,
+        right_shape=node.right_shape,
+        groups=node.groups,
+        sums_channels=node.sums_channels,
+        input_bits=left.bits,
+        requantizer=Requantizer(
+            bias=as_table(np.zeros(1)),
+            multiplier=as_table(np.rint([ratio * 2**shift])),
+            biased_bits=bits,
+            rounding=final_rounding(target, node.clip, shift),
+        ),
+    )
