@@ -47,8 +47,10 @@ _FIRST_BATCH_ROWS = 16
 
 
 class ConvLayer(Layer):
-    def __init__(self, node: QuantizedConv, pins: LanePins, family: Family, known: KnownLanes) -> None:
-        """Layers that share `known` search only once where they are alike."""
+    def __init__(
+        self, node: QuantizedConv, pins: LanePins, family: Family, known: KnownLanes, max_tries: int
+    ) -> None:
+        """Layers that share `known` search only once where they are alike. `max_tries` bounds each search."""
         super().__init__(node.name, node.inputs, node.name)
         self.node = node
         # Without a window, rows mean nothing: pixel lanes may run on from one into the next.
@@ -59,7 +61,7 @@ class ConvLayer(Layer):
         self._option = functools.cache(self._build)
         self._choices = lane_choices(node, self._window, pins)
         self._family, self._pins = family, pins
-        self._known = known
+        self._known, self._max_tries = known, max_tries
 
     @functools.cached_property
     def grid(self) -> LaneGrid:
@@ -108,11 +110,13 @@ class ConvLayer(Layer):
         """Branch and bound: builds lanes in order of DSPs, and prunes those whose lower bounds are dominated.
 
         The first options dominate most rows by the array's cost alone, so the stages around it are priced in batches.
+        After `max_tries` it builds only the lanes whose array is smaller than any before it.
         """
         grid = self.grid
         rows = np.flatnonzero(grid.cycles <= demand.cycles)
         bounds = grid.min_costs[rows] + Resources(dsp=self._requantizers(demand))
         rows, bounds = _unpruned(rows, bounds, _exceeds(bounds, room))
+        leanest = rows[_sets_record(bounds)]
         outer_bound = self._outer_bounds(demand)
         tried: list[Lanes] = []
         pareto_front = np.empty((0, 4), np.int64)
@@ -132,6 +136,9 @@ class ConvLayer(Layer):
                 ]
                 found += costs
                 batch, whole = _unpruned(batch[1:], whole[1:], _dominated(whole[1:], np.array(costs)))
+                if len(tried) == self._max_tries:
+                    batch, whole = _among(batch, whole, leanest)
+                    rows, bounds = _among(rows, bounds, leanest)
             fresh = np.array([found[index] for index in pareto(found)], np.int64).reshape(-1, 4)
             rows, bounds = _unpruned(rows, bounds, _dominated(bounds, fresh))
             pareto_front = np.concatenate([pareto_front, fresh])
@@ -232,3 +239,15 @@ def _unpruned(rows: Counts, bounds: Counts, pruned: Flags) -> tuple[Counts, Coun
     """The rows that have a place for their weights left, with the other place's bound put out of reach."""
     kept = ~pruned.all(axis=1)
     return rows[kept], np.where(pruned[kept, :, None], UNLIMITED.lut + 1, bounds[kept])
+
+
+def _sets_record(bounds: Counts) -> Flags:
+    """The rows that, with their weights in some place, take less of some resource than every row before them."""
+    records = np.ones(len(bounds), np.bool_)
+    records[1:] = (bounds[1:] < np.minimum.accumulate(bounds)[:-1]).any(axis=(1, 2))
+    return records
+
+
+def _among(rows: Counts, bounds: Counts, wanted: Counts) -> tuple[Counts, Counts]:
+    kept = np.isin(rows, wanted)
+    return rows[kept], bounds[kept]

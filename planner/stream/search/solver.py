@@ -40,6 +40,8 @@ _WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
 _EXACT_STRETCHES = 4  # tried one by one
 _STRIDE = 1.5  # from one probe's cycles to the next, after those
 _ATTEMPTS = 12  # at making room for the FIFOs
+# Choices of lanes that one probe builds, shared among the convolutions, and the least share. They bound its time.
+_TRIES, _MIN_LAYER_TRIES = 4000, 48
 
 
 class Choice(NamedTuple):
@@ -79,10 +81,12 @@ class StreamSearch:
         graph, self._family = model.graph, board.family
         self.layers: list[Layer] = [InputLayer(model, board.bus_bits, axis=axis)]
         known: KnownLanes = {}
+        convolutions = sum(isinstance(node, QuantizedConv) for node in graph.nodes)
+        tries = max(_TRIES // max(convolutions, 1), _MIN_LAYER_TRIES)
         for node in graph.nodes:
             if isinstance(node, QuantizedConv):
                 own = pins.get(node.name, LanePins())
-                self.layers.append(ConvLayer(node, own, board.family, known))
+                self.layers.append(ConvLayer(node, own, board.family, known, tries))
             else:
                 self.layers.append(NodeLayer(node))
         for index, port in enumerate(graph.outputs):
@@ -131,6 +135,11 @@ class StreamSearch:
                 return None
             bounds.append(bound)
         return bounds
+
+    def _has_options(self, cycles: int) -> bool:
+        """Whether every layer can keep the rate, at whatever cost."""
+        demand = self.demand(cycles)
+        return bool(demand and self._lower_bounds(demand))
 
     def _offers(self, layer: Layer, demand: Demand, room: Resources) -> list[tuple[Resources, Option]]:
         """Most layers offer the same from one probe to the next."""
@@ -247,6 +256,8 @@ class StreamSearch:
     def fastest(self, budget: Resources, floor_cycles: int = 1, max_cycles: int = ANY_RATE) -> Outcome | None:
         """`floor_cycles` is what the memory's bandwidth allows: nothing is spent on going faster.
         Nothing slower than `max_cycles` is sought."""
+        if max_cycles < ANY_RATE and not self._has_options(max_cycles):
+            return None
         slowest = self.choose(ANY_RATE, budget)
         if slowest is None:
             return None
@@ -284,8 +295,7 @@ class StreamSearch:
             wider = Resources(*(2 * count + 16 if i == index else count for i, count in enumerate(budget)))
             if name != "uram" and self.choose(cycles - 1, wider):
                 return name
-        demand = self.demand(cycles - 1)
-        return "all" if demand and self._lower_bounds(demand) else "lanes"
+        return "all" if self._has_options(cycles - 1) else "lanes"
 
 
 def _deep(family: Family, wiring: Wiring) -> list[Memory]:
