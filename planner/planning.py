@@ -17,6 +17,7 @@ from convloom.planner.quantization.policies.automatic import plan_automatically
 from convloom.planner.quantization.prequantized.model import import_quantization
 from convloom.planner.quantization.sample_checks import check_samples
 from convloom.planner.request import Request
+from convloom.planner.stream.obstacles import first_obstacle
 from convloom.planner.stream.planning import StreamPlanner
 from convloom.planner.target.boards import Board, find_board
 from convloom.planner.tiled.planning import TiledPlanner
@@ -132,6 +133,8 @@ def _stream_without_memory(request: Request) -> Plan:
             f"the model has {count} outputs, and the serial link of the {request.board.name} carries {MAX_OUTPUTS}",
             remedy="name fewer under `outputs`",
         )
+    if obstacle := first_obstacle(request.model):
+        raise obstacle.error("choose a board with a memory port, which the tiled engine needs")
     settings = request.settings.model_copy(update={"interface": "axis"})
     stream = StreamPlanner(replace(request, settings=settings))
     plan = stream.fastest() or stream.smallest(engine_fits=False)
@@ -151,6 +154,8 @@ def _choose_core(request: Request) -> Plan:
     if architecture == "tiled":
         tiled = TiledPlanner(request)
         plan = tiled.fastest() or tiled.smallest()
+    elif obstacle := first_obstacle(request.model):
+        raise obstacle.error(f"remove `{key}`, to get the tiled engine")
     else:
         stream = StreamPlanner(request)
         plan = stream.fastest() or stream.smallest(engine_fits=_only_architecture_prevents_engine(request))
@@ -171,6 +176,8 @@ def _only_architecture_prevents_engine(request: Request) -> bool:
 def _faster(request: Request) -> Plan:
     """Plans both architectures."""
     tiled = TiledPlanner(request)
+    if obstacle := first_obstacle(request.model):
+        return replace(tiled.fastest() or tiled.smallest(), reason=f"{obstacle.message}: {obstacle.cause}")
     stream = StreamPlanner(request)
     try:
         engine = tiled.fastest()

@@ -6,11 +6,22 @@
 
 namespace convloom {
 
-template <typename Config>
-Int<Config::kOutBits> combine(Int<Config::kOutBits> a, Int<Config::kOutBits> b) {
+template <typename Config, typename Value>
+Value combine(Value a, Value b) {
 #pragma HLS inline
   if (Config::kMaximum) return a > b ? a : b;
   return a + b;
+}
+
+// A tree, laid out as a heap whose second half holds the leaves: the tool does not rebalance a chain of comparisons.
+template <typename Config, int Leaves, typename Value>
+Value combine_leaves(Value (&tree)[2 * Leaves]) {
+#pragma HLS inline
+  for (int node = Leaves - 1; node > 0; --node) {
+#pragma HLS unroll
+    tree[node] = combine<Config>(tree[2 * node], tree[2 * node + 1]);
+  }
+  return tree[1];
 }
 
 // Any window, taken from slide_window's beats.
@@ -30,7 +41,6 @@ pool_beats:
     typename Config::Out results;
     for (int lane = 0; lane < Config::kPixels * kLanes; ++lane) {
 #pragma HLS unroll
-      // A tree, laid out as a heap: the tool does not rebalance a chain of comparisons.
       Int<Config::kOutBits> tree[2 * kTaps];
 #pragma HLS array_partition variable=tree type=complete dim=1
       for (int tap = 0; tap < kTaps; ++tap) {
@@ -39,11 +49,7 @@ pool_beats:
         const int column = lane / kLanes * Config::kPixelStep + tap % Config::kKernelColumns;
         tree[kTaps + tap] = window.lane[(row * Config::kBeatColumns + column) * kLanes + lane % kLanes];
       }
-      for (int node = kTaps - 1; node > 0; --node) {
-#pragma HLS unroll
-        tree[node] = combine<Config>(tree[2 * node], tree[2 * node + 1]);
-      }
-      results.lane[lane] = tree[1];
+      results.lane[lane] = combine_leaves<Config, kTaps>(tree);
     }
     push(out, results);
     if (beat.step()) frame.step();

@@ -15,6 +15,7 @@ from convloom.network.quantized import QuantizedConv
 from convloom.network.storage import STORED
 from convloom.planner.quantization import quantize
 from convloom.planner.quantization.rules.table import RULES
+from convloom.planner.stream.obstacles import ENGINE_ONLY
 from convloom.planner.stream.search.layers import OPTIONS
 from convloom.planner.stream.stages.stage import Stage
 from convloom.planner.tiled.ir.lowering import LOWERINGS
@@ -55,7 +56,9 @@ def missing_parts(kind, made):
     if is_integer:
         parts["stored form in STORED"] = STORED.get(kind.__name__) is kind
         parts["QDQ form in FORMS"] = kind in FORMS
-        parts["stream cost and kernel in OPTIONS"] = kind in OPTIONS or kind is QuantizedConv
+        parts["stream options in OPTIONS, or else a reason in ENGINE_ONLY"] = (
+            kind in OPTIONS or kind is QuantizedConv
+        ) != (kind in ENGINE_ONLY)
         parts["engine cost and kernel in LOWERINGS"] = kind in LOWERINGS
     else:
         parts["base class: Clipped, IntegerNode or Move"] = issubclass(kind, Clipped)

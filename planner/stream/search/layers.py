@@ -5,19 +5,22 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
-from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape
+from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape, Transpose
 from convloom.network.quantized import (
     Lookup,
     QuantizedAveragePool,
     QuantizedEltwise,
+    QuantizedMatrixProduct,
     QuantizedMaximum,
     QuantizedProduct,
+    QuantizedReduction,
 )
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.lanes import divisors
 from convloom.planner.ports import MIN_BUS_BITS
 from convloom.planner.resizing import MAX_CHUNK_PIXELS, Resizing
 from convloom.planner.stream.search.epilogues import Sums, epilogue_chains
+from convloom.planner.stream.search.group_options import matrix_products, reductions, transpositions
 from convloom.planner.stream.search.move_options import channel_picks, concats, joined, upsamplings
 from convloom.planner.stream.search.options import (
     Chain,
@@ -224,8 +227,11 @@ OPTIONS: dict[type[Node], Callable[..., Iterable[Option]]] = {
     MaxPool: _pools,
     QuantizedAveragePool: _pools,
     QuantizedEltwise: functools.partial(_branches, AddBranches),
+    QuantizedMatrixProduct: matrix_products,
     QuantizedMaximum: functools.partial(_branches, MaxBranches),
     QuantizedProduct: functools.partial(_branches, MultiplyBranches),
+    QuantizedReduction: reductions,
     Resample: _resamplings,
     Reshape: _reshapes,
+    Transpose: transpositions,
 }

@@ -1,14 +1,19 @@
 """The options of the layers that only move values: channel picks, Concat and blocks of pixels."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+import numpy as np
+
+from convloom.network.geometry import Shape
 from convloom.network.nodes import Channels, Concat, DepthToSpace
 from convloom.planner.lanes import divisors
 from convloom.planner.stream.search.options import (
     Chain,
     LinkFormat,
     Option,
+    between_links,
+    dense_converter,
     from_link,
     min_and_link_width,
     pixel_layout,
@@ -22,7 +27,7 @@ from convloom.planner.stream.stages.data_movement import (
     SplitRoundRobin,
 )
 from convloom.planner.stream.stages.stage import Beat, Stage
-from convloom.planner.stream.stages.width_converter import BeatLayout, width_converter
+from convloom.planner.stream.stages.width_converter import BeatLayout
 
 
 def joined(stages: Chain, lanes: int, target: LinkFormat) -> Iterator[Option]:
@@ -31,8 +36,24 @@ def joined(stages: Chain, lanes: int, target: LinkFormat) -> Iterator[Option]:
         yield Option((stages, converter))
 
 
+def _as_broadcast(node: Channels) -> DepthToSpace | None:
+    """If it repeats each channel, or all of them together: the same, with each such run taken as a pixel."""
+    height, width, channels = node.input_shape
+    copies = len(node.sources) // channels
+    for run in (1, channels) if copies > 1 else ():
+        if np.array_equal(node.sources, np.arange(channels).reshape(-1, run).repeat(copies, axis=0).ravel()):
+            runs = Shape(height, width * channels // run, run)
+            return DepthToSpace(
+                name=node.name, inputs=node.inputs, input_shape=runs, rows=1, columns=copies, repeats=True
+            )
+    return None
+
+
 def channel_picks(node: Channels, source: LinkFormat, *, target: LinkFormat, cycles: int) -> Iterator[Option]:
     shape, fill = source.shape, int(node.fill)
+    if broadcast := _as_broadcast(node):
+        runs = source._replace(shape=broadcast.input_shape)
+        yield from upsamplings(broadcast, runs, target=target, cycles=cycles)
     picks = []
     for pixels in divisors(shape.width)[:16]:
         sources = tuple(p * shape.channels + c if c >= 0 else -1 for p in range(pixels) for c in node.sources)
@@ -75,26 +96,6 @@ def channel_picks(node: Channels, source: LinkFormat, *, target: LinkFormat, cyc
             yield from joined((*converter, pick), len(pick.sources), target)
 
 
-def _dense(link: LinkFormat, source_lanes: int, target_lanes: int) -> Chain:
-    """Between two widths that both divide the frame."""
-    converter = width_converter(
-        BeatLayout.dense(source_lanes), BeatLayout.dense(target_lanes), link.shape.size, link.bits
-    )
-    assert converter is not None
-    return converter
-
-
-def _between_links(
-    stages: Chain, sources: Sequence[LinkFormat], target: LinkFormat, cycles: int
-) -> Option | None:
-    """The option around stages whose beats are all dense, if it keeps the rate."""
-    feeds = tuple(
-        _dense(link, link.lanes, beat.lanes) for link, beat in zip(sources, stages[0].inputs, strict=True)
-    )
-    option = Option((stages, _dense(target, stages[-1].outputs[0].lanes, target.lanes)), feeds)
-    return option if option.cycles <= cycles else None
-
-
 def concats(node: Concat, *sources: LinkFormat, target: LinkFormat, cycles: int) -> list[Option]:
     """Narrow beats in turn, where their width divides every input's channels; or whole pixels at once."""
     shape, widths = target.shape, node.widths
@@ -102,11 +103,11 @@ def concats(node: Concat, *sources: LinkFormat, target: LinkFormat, cycles: int)
     def in_turn(lanes: int) -> Option | None:
         turn_beats = tuple(width // lanes for width in widths)
         stage = MergeRoundRobin(beat=Beat(target.bits, lanes), turn_beats=turn_beats, rounds=shape.pixels)
-        return _between_links((stage,), sources, target, cycles)
+        return between_links((stage,), sources, target, cycles)
 
     def at_once(pixels: int) -> Option | None:
         stage = ConcatPixels(bits=target.bits, widths=widths, pixels=pixels, beats=shape.pixels // pixels)
-        return _between_links((stage,), sources, target, cycles)
+        return between_links((stage,), sources, target, cycles)
 
     return [
         *min_and_link_width(divisors(math.gcd(*widths)), target.lanes, in_turn),
@@ -117,7 +118,7 @@ def concats(node: Concat, *sources: LinkFormat, target: LinkFormat, cycles: int)
 def upsamplings(node: DepthToSpace, source: LinkFormat, *, target: LinkFormat, cycles: int) -> list[Option]:
     keeps_order = not node.repeats and 1 in (node.rows, source.shape.width)
     if keeps_order or node.rows == node.columns == 1:
-        return [Option((_dense(source, source.lanes, target.lanes),))]
+        return [Option((dense_converter(source, source.lanes, target.lanes),))]
     if node.repeats:
         # Beats grow from part of a pixel, to several copies of it, to the copies of several pixels.
         channels, copies = source.shape.channels, _block(node)[1]
@@ -130,7 +131,7 @@ def upsamplings(node: DepthToSpace, source: LinkFormat, *, target: LinkFormat, c
         if target.shape.size > lanes * cycles:
             return None
         stages = (_repeats if node.repeats else _shuffle)(node, source.bits, lanes)
-        return _between_links(stages, [source], target, cycles)
+        return between_links(stages, [source], target, cycles)
 
     return min_and_link_width(widths, target.lanes, build)
 

@@ -156,3 +156,23 @@ def min_and_link_width(widths: Iterable[int], direct: int, build: Callable[[int]
         if found and width >= direct:
             break
     return found
+
+
+def dense_converter(link: LinkFormat, source_lanes: int, target_lanes: int) -> Chain:
+    """Between two widths that both divide the frame."""
+    converter = width_converter(
+        BeatLayout.dense(source_lanes), BeatLayout.dense(target_lanes), link.shape.size, link.bits
+    )
+    assert converter is not None
+    return converter
+
+
+def between_links(
+    stages: Chain, sources: Sequence[LinkFormat], target: LinkFormat, cycles: int
+) -> Option | None:
+    """The option around stages whose beats are all dense, if it keeps the rate."""
+    feeds = tuple(
+        dense_converter(link, link.lanes, beat.lanes) for link, beat in zip(sources, stages[0].inputs, strict=True)
+    )
+    option = Option((stages, dense_converter(target, stages[-1].outputs[0].lanes, target.lanes)), feeds)
+    return option if option.cycles <= cycles else None

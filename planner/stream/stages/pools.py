@@ -14,6 +14,11 @@ from convloom.planner.target.memories import Memory
 from convloom.planner.target.terms import COMPARATOR_BIT, GATE_BIT, REGISTER_BIT, TREE_BIT, Tally
 
 
+def combiner(family: Family, bits: int, *, maximum: bool) -> Tally:
+    """The greater of two values, or their sum."""
+    return COMPARATOR_BIT * bits + multiplexer(family, 2, bits) if maximum else TREE_BIT * bits
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pool(Stage):
     header = "pool.hpp"
@@ -22,10 +27,6 @@ class Pool(Stage):
     maximum: bool  # or a sum
     bits: int
     out_bits: int
-
-    def _combiner(self, family: Family) -> Tally:
-        bits = self.out_bits
-        return COMPARATOR_BIT * bits + multiplexer(family, 2, bits) if self.maximum else TREE_BIT * bits
 
     def constants(self) -> dict[str, int]:
         return {"maximum": int(self.maximum), "out_bits": self.out_bits}
@@ -54,7 +55,7 @@ class PoolWindows(Pool):
 
     def tally(self, family: Family) -> Tally:
         combiners = self.outputs[0].lanes * (self.beat.window.taps - 1)
-        return control(self.cycles) + self._combiner(family) * combiners
+        return control(self.cycles) + combiner(family, self.out_bits, maximum=self.maximum) * combiners
 
     def constants(self) -> dict[str, int]:
         return super().constants() | self.beat.constants() | {"lanes": self.beat.lanes}
@@ -98,7 +99,7 @@ class PoolTiles(Pool):
         counting = control(
             self._folds, self._folds * columns.outputs, rows.kernel, columns.kernel, *self.shape[:2]
         )
-        axis = self._combiner(family) + (GATE_BIT + REGISTER_BIT) * self.out_bits
+        axis = combiner(family, self.out_bits, maximum=self.maximum) + (GATE_BIT + REGISTER_BIT) * self.out_bits
         return counting + axis * (self.lanes * ((rows.kernel > 1) + (columns.kernel > 1)))
 
     @property

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from convloom.planner.knapsack import choose, pareto
 from convloom.planner.lanes import Lanes, lane_counts
+from convloom.planner.stream.search import solver
 from convloom.planner.stream.search.conv_layer import ConvLayer
 from convloom.planner.stream.search.options import UNLIMITED
 from convloom.planner.stream.search.solver import ANY_RATE, StreamSearch
@@ -132,3 +133,31 @@ def test_pruning_keeps_every_unbeaten_option(quantized, seed, bits):
         return {found[index] for index in pareto(found)}
 
     assert front(layer.options(demand, UNLIMITED)) == front(every) != set()
+
+
+def dilated_layers():
+    """Their line buffers outweigh their arrays, so the bounds prune little."""
+    net = Net((1, 25, 32, 64))
+    net.conv(net.conv(net.input, 25, dilation=4), 26, dilation=8)
+    return net
+
+
+def test_a_probe_builds_a_bounded_number_of_lanes_and_stays_near_the_best(quantized, monkeypatch):
+    model, board = quantized(dilated_layers())[0], find_board("kv260")
+    budget = Resources(dsp=1000, bram18=230, uram=51, lut=80_000)
+    search_lanes, tries = ConvLayer._search, []
+
+    def counted(*arguments):
+        tries.append(len(tried := search_lanes(*arguments)))
+        return tried
+
+    def smallest(max_tries):
+        tries.clear()
+        monkeypatch.setattr(solver, "_TRIES", max_tries)
+        search = StreamSearch(model, board, {})
+        return np.dot(search.smallest(budget).resources, search.prices), sum(tries)
+
+    monkeypatch.setattr(ConvLayer, "_search", counted)
+    (best, every), (found, bounded) = smallest(1 << 30), smallest(100)
+    assert 100 <= bounded < 150 and every > 500
+    assert found <= 1.02 * best
