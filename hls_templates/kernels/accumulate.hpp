@@ -11,15 +11,12 @@ namespace convloom {
 
 // Returns the sums so far, which start afresh if the step `opens` them.
 template <typename Config, typename Sums>
-typename Config::Out accumulate(int weight_row, const typename Products<Config>::Inputs& operands, bool opens,
-                                Sums& sums) {
+typename Config::Out add_products(const Int<Config::kWeightBits> (&weights)[Products<Config>::kWeights],
+                                  const typename Products<Config>::Inputs& operands, bool opens, Sums& sums) {
 #pragma HLS inline
   constexpr int kSums = Config::kPixels * Products<Config>::kPixelSums;
   using Sum = Int<Config::kSumBits>;
 
-  Int<Config::kWeightBits> weights[Products<Config>::kWeights];
-#pragma HLS array_partition variable=weights type=complete dim=1
-  Config::Weights::read(weight_row, weights);
   Sum shares[kSums];
 #pragma HLS array_partition variable=shares type=complete dim=1
   Products<Config>::multiply(weights, operands, shares);
@@ -33,6 +30,17 @@ typename Config::Out accumulate(int weight_row, const typename Products<Config>:
     sums[i] = beat.lane[i];
   }
   return beat;
+}
+
+// The same, with a row of the ROM.
+template <typename Config, typename Sums>
+typename Config::Out accumulate(int weight_row, const typename Products<Config>::Inputs& operands, bool opens,
+                                Sums& sums) {
+#pragma HLS inline
+  Int<Config::kWeightBits> weights[Products<Config>::kWeights];
+#pragma HLS array_partition variable=weights type=complete dim=1
+  Config::Weights::read(weight_row, weights);
+  return add_products<Config>(weights, operands, opens, sums);
 }
 
 }  // namespace convloom

@@ -3,7 +3,7 @@
 #ifndef CONVLOOM_MATRICES_HPP
 #define CONVLOOM_MATRICES_HPP
 
-#include "arithmetic.hpp"
+#include "accumulate.hpp"
 #include "memory.hpp"
 
 namespace convloom {
@@ -47,17 +47,17 @@ transpose_steps:
   }
 }
 
-// Sums of products of two streams, over kSteps beats of each. Each of kOutLanes sums gains kInLanes products in a step.
-// Right:  by product and sum. The sums share the left beat. -128 counts as -127.
-// Cycles: one for each beat in. One DSP for each product.
+// A convolution's multiplier array, whose weights come on a stream. A sum takes kSteps beats of each side.
+// Lanes:  as in accumulate, with one pixel, group and tap.
+// Right:  by product and output. -128 counts as -127, as DSP packing needs.
+// Cycles: one for each pair of beats. No storage.
 template <typename Config>
 void multiply_pairs(Stream<typename Config::In>& left, Stream<typename Config::Right>& right,
                     Stream<typename Config::Out>& out, int frames) {
 #pragma HLS inline off
-  constexpr int kOutLanes = Config::kOutLanes;
-  using Sum = Int<Config::kSumBits>;
-  using Weight = Int<Config::kRightBits>;
-  Array<Sum, kOutLanes> sums;
+  constexpr int kWeights = Products<Config>::kWeights;
+  using Weight = Int<Config::kWeightBits>;
+  Array<Int<Config::kSumBits>, Config::kOutLanes> sums;
   place(sums, InRegisters());
   Counter<Config::kSteps> step;
   Counter<Config::kCycles / Config::kSteps> result;
@@ -66,22 +66,23 @@ pair_steps:
   for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-    const typename Config::In operands = pop(left);
-    const typename Config::Right weights = pop(right);
-    typename Config::Out beat;
-    for (int o = 0; o < kOutLanes; ++o) {
+    const typename Config::In left_beat = pop(left);
+    Int<Config::kBits> operands[Config::kInLanes];
+#pragma HLS array_partition variable=operands type=complete dim=1
+    for (int i = 0; i < Config::kInLanes; ++i) {
 #pragma HLS unroll
-      Sum share = 0;
-      for (int i = 0; i < Config::kInLanes; ++i) {
-#pragma HLS unroll
-        const Weight code = weights.lane[i * kOutLanes + o];
-        const Weight weight = code | Int<2>(code == -128);
-        share = share + multiply_in_dsp<Config::kRightBits, Config::kBits>(weight, operands.lane[i]);
-      }
-      const Sum before = sums[o];
-      beat.lane[o] = (step.first() ? Sum(0) : before) + share;
-      sums[o] = beat.lane[o];
+      operands[i] = left_beat.lane[i];
     }
+    const typename Config::Right right_beat = pop(right);
+    Weight weights[kWeights];
+#pragma HLS array_partition variable=weights type=complete dim=1
+    for (int i = 0; i < kWeights; ++i) {
+#pragma HLS unroll
+      const Weight code = right_beat.lane[i];
+      weights[i] = code | Weight(code == -128);
+    }
+
+    const typename Config::Out beat = add_products<Config>(weights, operands, step.first(), sums);
     if (step.last()) push(out, beat);
     if (step.step() && result.step()) frame.step();
   }

@@ -1,4 +1,4 @@
-// The multipliers of one step of a convolution, and the adders behind them.
+// The multipliers of one step of a convolution or a product of matrices, and the adders behind them.
 //
 // Operands: by pixel, group and product.
 // Weights:  by group, product and output.
@@ -183,15 +183,36 @@ struct Products {
     }
   }
 
-  // The outputs without a partner, which have DSPs to themselves.
+  // The outputs without a partner, which have DSPs to themselves. No adder follows a chain's first product into its
+  // DSP, so that one is bound.
   static void add_lone(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums, int sum) {
 #pragma HLS inline
-    for (int i = 0; i < kDspLength; ++i) {
+    constexpr int kChain = Config::kLoneChain, kFirst = Config::kPairedOutputs, kSumBits = Config::kSumBits;
+    for (int start = 0; start < kDspLength; start += kChain) {
 #pragma HLS unroll
-      for (int o = Config::kPairedOutputs; o < kOuts; ++o) {
+      Int<kSumBits> chains[larger(kOuts - kFirst, 1)];
+#pragma HLS array_partition variable=chains type=complete dim=1
+      for (int o = kFirst; o < kOuts; ++o) {
 #pragma HLS unroll
-        sums[sum + o] =
-            sums[sum + o] + multiply_in_dsp<kWeightBits, kBits>(weights[weight + i * kOuts + o], operands[operand + i]);
+        chains[o - kFirst] =
+            multiply_in_dsp<kWeightBits, kBits>(weights[weight + start * kOuts + o], operands[operand + start]);
+      }
+      {
+#pragma HLS expression_balance off
+        for (int link = 1; link < kChain; ++link) {
+#pragma HLS unroll
+          const int i = start + link, row = weight + i * kOuts;
+          if (i >= kDspLength) continue;
+          for (int o = kFirst; o < kOuts; ++o) {
+#pragma HLS unroll
+            chains[o - kFirst] =
+                mac<kSumBits, kWeightBits, kBits>(chains[o - kFirst], weights[row + o], operands[operand + i], false);
+          }
+        }
+      }
+      for (int o = kFirst; o < kOuts; ++o) {
+#pragma HLS unroll
+        sums[sum + o] = sums[sum + o] + chains[o - kFirst];
       }
     }
   }

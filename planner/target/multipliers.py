@@ -6,7 +6,7 @@ import numpy as np
 
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS
-from convloom.planner.target.families import Family
+from convloom.planner.target.families import Dsp, Family
 from convloom.planner.target.logic import MIN_SHIFT_STAGES, delay_line
 from convloom.planner.target.terms import (
     ADDER_BIT,
@@ -54,13 +54,18 @@ def fabric_products(count: Any, left_bits: int, right_bits: int) -> Tally:
     )
 
 
+def lone_chain(dsp: Dsp) -> int:
+    """How many DSPs, with one product each, add to one another's sums."""
+    return 1 if dsp.accumulator_bits is None else MAX_CHAIN
+
+
 def dot_products(family: Family, rows: Any, sums: int, chain: int, length: Any, product_bits: int) -> Tally:
     """Rows of `length` DSPs that give `sums` sums each: DSPs, and the adders that join what leaves them.
 
     Several sums in a DSP are split after `chain` products.
     """
     has_adder = family.dsp.accumulator_bits is not None
-    chain = chain if sums > 1 else MAX_CHAIN if has_adder else 1
+    chain = chain if sums > 1 else lone_chain(family.dsp)
     chains, field_bits = -(-length // chain), product_bits + (chain - 1).bit_length()
     # An upper field takes a borrow from the one below it.
     bits = (

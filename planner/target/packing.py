@@ -8,7 +8,7 @@ see hls_templates/kernels/products.hpp for a stream design, and hls_templates/en
 from typing import Any, NamedTuple
 
 from convloom.planner.target.families import Dsp
-from convloom.planner.target.multipliers import SCALED_BITS
+from convloom.planner.target.multipliers import SCALED_BITS, lone_chain
 
 _MAX_PAIR_SHIFT = 19  # what 8-bit weights get from a 27-bit port; narrower ones have long chains with it
 
@@ -32,6 +32,7 @@ class Packings(NamedTuple):
     pixels: Packing  # two pixels' inputs share a weight: the only packing open to a depthwise layer
     outputs: Packing  # two outputs' weights share an input
     quads: Packing  # two weights, each with two pixels' inputs
+    lone_chain: int  # of the products that share no DSP
     has_lowest_weight: bool
 
     def paired(self, pixel_lanes: Any, out_lanes: Any) -> tuple[Any, Any, Any]:
@@ -51,7 +52,7 @@ class Packings(NamedTuple):
             DspRows(pairs * quad_outputs // 2, 4, self.quads.chain),
             DspRows(pairs * (out_lanes - quad_outputs), 2, self.pixels.chain),
             DspRows(others * outputs // 2, 2, self.outputs.chain),
-            DspRows(others * (out_lanes - outputs), 1, 1),
+            DspRows(others * (out_lanes - outputs), 1, self.lone_chain),
         )
 
 
@@ -71,6 +72,7 @@ def dsp_packings(dsp: Dsp, weight_bits: int, input_bits: int, has_lowest_weight:
         pixels=packing(min(pair_shift, _max_shift(max_input, dsp.wide_bits))),
         outputs=packing(min(pair_shift, weight_shift)),
         quads=packing(min(sum_bits // 4, weight_shift // 2, _max_shift(max_input, dsp.narrow_bits))),
+        lone_chain=lone_chain(dsp),
         has_lowest_weight=has_lowest_weight,
     )
 

@@ -7,11 +7,14 @@ import convloom
 from convloom.errors import ModelError
 from convloom.host.rtl.tools import VERILATOR
 from convloom.planner.stream.search.conv_layer import ConvLayer
+from convloom.planner.stream.search.solver import StreamSearch
 from tests.support.designs import check_design, project_for
 from tests.support.onnx_models import Net
 from tests.support.rtl import require, rtl_problems
 
-pytestmark = pytest.mark.filterwarnings("ignore::convloom.ConvloomWarning")  # some samples saturate, on purpose
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::convloom.ConvloomWarning"
+)  # some samples saturate, on purpose
 
 
 def normalised(channels, groups=1):
@@ -31,13 +34,17 @@ def attention(heads, depth, tokens, rows=1):
     """Among the columns of each row. Its values are also multiplied with themselves, which transposes them."""
     net = Net((1, 3, rows, tokens))
     query, key, value = (
-        net.transpose(net.reshape(net.conv(net.input, heads * depth, 1), heads, depth, rows, tokens), 2, 0, 3, 1)
+        net.transpose(
+            net.reshape(net.conv(net.input, heads * depth, 1), heads, depth, rows, tokens), 2, 0, 3, 1
+        )
         for _ in range(3)
     )
     scores = net.op("MatMul", query, net.transpose(key, 0, 1, 3, 2))
     mixed = net.op("MatMul", net.softmax(scores, axis=-1), value)
     mixed = net.op("MatMul", mixed, net.op("MatMul", net.transpose(key, 0, 1, 3, 2), value))
-    return net, [net.conv(net.reshape(net.transpose(mixed, 1, 3, 0, 2), 1, heads * depth, rows, tokens), 2, 1)]
+    return net, [
+        net.conv(net.reshape(net.transpose(mixed, 1, 3, 0, 2), 1, heads * depth, rows, tokens), 2, 1)
+    ]
 
 
 def project(made, folder, dsp, **overrides):
@@ -54,7 +61,8 @@ def slow(*values):
 
 
 @pytest.mark.parametrize(
-    ("channels", "groups", "dsp"), [(12, 2, 40), slow(12, 3, 600), slow(7, 1, 30), slow(6, 1, 1500), slow(600, 1, 60)]
+    ("channels", "groups", "dsp"),
+    [(12, 2, 40), slow(12, 3, 600), slow(7, 1, 30), slow(6, 1, 1500), slow(600, 1, 60)],
 )
 def test_reductions_are_exact_and_keep_their_plan(tmp_path, channels, groups, dsp):
     assert check_design(project(normalised(channels, groups), tmp_path, dsp), tmp_path / "built") == []
@@ -68,7 +76,9 @@ def test_products_are_exact_and_keep_their_plan(tmp_path, sizes, dsp):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("made", [lambda: normalised(12, 2), lambda: attention(2, 4, 6, 2)], ids=["sums", "products"])
+@pytest.mark.parametrize(
+    "made", [lambda: normalised(12, 2), lambda: attention(2, 4, 6, 2)], ids=["sums", "products"]
+)
 def test_they_are_exact_as_verilog(tmp_path, made):
     require(VERILATOR)
     assert rtl_problems(convloom.build(project(made(), tmp_path, 80), tmp_path / "built").folder)[0] == []
@@ -86,15 +96,19 @@ def test_one_channel_reaches_hundreds_in_narrow_beats(tmp_path):
     assert max(fifo.beat.lanes for fifo in plan.pipeline.fifos) <= 16
 
 
-def test_no_lanes_are_searched_if_a_product_cannot_keep_the_engines_rate(tmp_path, monkeypatch):
+def test_no_lanes_are_searched_if_a_product_cannot_keep_the_rate(tmp_path, monkeypatch):
+    plan = convloom.plan(project(attention(1, 4, 12), tmp_path, 500))
+    assert plan.cycles_per_frame == max(stage.cycles for stage in stages(plan, "transpose"))
     monkeypatch.delattr(ConvLayer, "options")
-    plan = convloom.plan(project(attention(2, 32, 96), tmp_path, 1000, architecture="auto"))
-    assert (plan.architecture, plan.reason) == ("tiled", "no stream design as fast fits the budget")
+    search = StreamSearch(plan.model, plan.board, {})
+    assert search.fastest(plan.budget, max_cycles=plan.cycles_per_frame - 1) is None
 
 
 def reflecting():
     net = Net((1, 2, 4, 4))
-    padded = net.op("Pad", net.conv(net.input, 2, 1), net.constant([0, 0, 1, 1] * 2), mode="reflect", name="mirror")
+    padded = net.op(
+        "Pad", net.conv(net.input, 2, 1), net.constant([0, 0, 1, 1] * 2), mode="reflect", name="mirror"
+    )
     return net, [net.conv(padded, 2, pads=0)]
 
 

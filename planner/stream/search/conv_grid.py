@@ -10,7 +10,8 @@ from convloom.errors import ProjectError
 from convloom.network.geometry import Window
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import divisors, lane_counts
-from convloom.planner.stream.stages.folding import array_tally
+from convloom.planner.stream.stages.folding import widths
+from convloom.planner.stream.stages.multiplier_array import array_tally
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control, luts, multiplexer
 from convloom.planner.target.memories import MAX_WORD_BITS, Place, placements
@@ -70,9 +71,8 @@ class LaneGrid:
         cycles = window.rows.outputs * _ceil_div(window.columns.outputs, pixels) * steps
 
         length = taps * inputs
-        tally = (
-            array_tally(node, family, pixels, outputs // group_lanes, group_lanes, length, steps) + control()
-        )
+        lanes_of_sums = pixels, outputs // group_lanes, group_lanes
+        tally = array_tally(widths(node, family), family, *lanes_of_sums, length, steps) + control()
         # With one window lane, a ring gives the operands without a multiplexer.
         operand_bits = pixels * group_lanes * length * node.input_bits
         tally += multiplexer(family, np.where(taps > 1, window_folds, 1), operand_bits)

@@ -33,7 +33,7 @@ from convloom.planner.stream.search.window_generators import (
     sliding_generators,
 )
 from convloom.planner.stream.stages.convolve import Convolve, ConvolveTaps
-from convloom.planner.stream.stages.folding import Folding, packings
+from convloom.planner.stream.stages.folding import Folding, widths
 from convloom.planner.stream.stages.requantize import multiplier_lane, own_offset_bits, threshold_count
 from convloom.planner.stream.stages.tap_ring import TapOrder
 from convloom.planner.target.families import Family
@@ -96,7 +96,7 @@ class ConvLayer(Layer):
             len(self._fill),
             *(table.size for table in requantizer.tables),
         )
-        widths = node.weight_bits, node.sum_bits, requantizer.biased_bits, packings(node, self._family)
+        bits = widths(node, self._family), requantizer.biased_bits
         requantizing = (
             *multiplier_lane(self._family, requantizer, target.bits).counts.items(),
             requantizer.negative_multiplier is None,
@@ -104,7 +104,7 @@ class ConvLayer(Layer):
             threshold_count(requantizer),
             requantizer.recoding is None,
         )
-        return source, target, shapes, widths, requantizing, self._pins
+        return source, target, shapes, bits, requantizing, self._pins
 
     def _search(self, demand: Demand, room: Resources) -> list[Lanes]:
         """Branch and bound: builds lanes in order of DSPs, and prunes those whose lower bounds are dominated.

@@ -8,6 +8,7 @@ from convloom.planner.lanes import divisors
 from convloom.planner.stream.search.epilogues import Sums, epilogue_chains
 from convloom.planner.stream.search.options import (
     Chain,
+    Demand,
     LinkFormat,
     Option,
     between_links,
@@ -22,7 +23,7 @@ from convloom.planner.stream.stages.stage import Beat
 
 
 def reductions(
-    node: QuantizedReduction, source: LinkFormat, *, target: LinkFormat, cycles: int
+    node: QuantizedReduction, source: LinkFormat, *, target: LinkFormat, demand: Demand
 ) -> list[Option]:
     """Beats grow from part of a group to the groups of several pixels."""
     counts = divisors(node.groups * source.shape.width)[1:]
@@ -30,12 +31,14 @@ def reductions(
 
     def build(lanes: int) -> Option | None:
         stage = ReduceChannels(node=node, bits=target.bits, lanes=lanes)
-        return between_links((stage,), [source], target, cycles)
+        return between_links((stage,), [source], target, demand.cycles)
 
     return min_and_link_width(widths, source.lanes, build)
 
 
-def transpositions(node: Transpose, source: LinkFormat, *, target: LinkFormat, cycles: int) -> list[Option]:
+def transpositions(
+    node: Transpose, source: LinkFormat, *, target: LinkFormat, demand: Demand
+) -> list[Option]:
     """One value in each cycle, since neighbours do not stay together."""
     height, width, channels = source.shape
     stage = TransposeBlocks(
@@ -45,12 +48,12 @@ def transpositions(node: Transpose, source: LinkFormat, *, target: LinkFormat, c
         groups=node.groups,
         columns=channels // node.groups,
     )
-    option = between_links((stage,), [source], target, cycles)
+    option = between_links((stage,), [source], target, demand.cycles)
     return [option] if option else []
 
 
 def matrix_products(
-    node: QuantizedMatrixProduct, left: LinkFormat, right: LinkFormat, *, target: LinkFormat, cycles: int
+    node: QuantizedMatrixProduct, left: LinkFormat, right: LinkFormat, *, target: LinkFormat, demand: Demand
 ) -> Iterator[Option]:
     """The lanes run along the right operand's channels, so that one word of its buffer feeds them all."""
     height, width, channels = right.shape
@@ -60,6 +63,7 @@ def matrix_products(
         in_lanes, out_lanes = (lanes, 1) if node.sums_channels else (1, lanes)
         steps, copies = node.length // in_lanes, outputs // out_lanes
         product = MultiplyPairs(
+            family=demand.family,
             left=Beat(left.bits, in_lanes),
             right=Beat(right.bits, lanes),
             sum_bits=node.sum_bits,
@@ -80,9 +84,9 @@ def matrix_products(
             times=left.shape.pixels // height,
         )
         rights = (*dense_converter(right, right.lanes, lanes), buffer)
-        return (lefts, rights, product) if keeps_rate((*lefts, *rights), cycles) else None
+        return (lefts, rights, product) if keeps_rate((*lefts, *rights), demand.cycles) else None
 
     for lefts, rights, product in min_and_link_width(divisors(channels // node.groups), right.lanes, build):
         sums = Sums(node.requantizer, node.sum_bits, 1, product.outputs[0].lanes)
-        for epilogue in epilogue_chains(sums, target, cycles):
+        for epilogue in epilogue_chains(sums, target, demand.cycles):
             yield Option(((product,), epilogue), (lefts, rights))

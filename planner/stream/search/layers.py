@@ -134,27 +134,29 @@ class NodeLayer(ListedLayer):
 
     def _list(self, demand: Demand) -> Iterable[Option]:
         sources, target = [demand.links[tensor] for tensor in self.inputs], demand.links[self.name]
-        return OPTIONS[type(self.node)](self.node, *sources, target=target, cycles=demand.cycles)
+        return OPTIONS[type(self.node)](self.node, *sources, target=target, demand=demand)
 
 
-def _lookups(node: Lookup, source: LinkFormat, *, target: LinkFormat, cycles: int) -> Iterator[Option]:
+def _lookups(node: Lookup, source: LinkFormat, *, target: LinkFormat, demand: Demand) -> Iterator[Option]:
     kind = functools.partial(LookUpRamp, ramp=node.ramp) if node.ramp else LookUp
     return joined((kind(node=node, bits=target.bits, lanes=source.lanes),), source.lanes, target)
 
 
-def _resamplings(node: Resample, source: LinkFormat, *, target: LinkFormat, cycles: int) -> Iterator[Option]:
+def _resamplings(
+    node: Resample, source: LinkFormat, *, target: LinkFormat, demand: Demand
+) -> Iterator[Option]:
     """A 1x1 window generator pads and strides."""
-    for generator in _generators(source, node.window, int(node.fill), cycles):
+    for generator in _generators(source, node.window, int(node.fill), demand.cycles):
         yield from joined(generator.stages, generator.beat.values, target)
 
 
-def _reshapes(node: Reshape, source: LinkFormat, *, target: LinkFormat, cycles: int) -> Iterator[Option]:
+def _reshapes(node: Reshape, source: LinkFormat, *, target: LinkFormat, demand: Demand) -> Iterator[Option]:
     if (converter := to_link(BeatLayout.dense(source.lanes), target)) is not None:
         yield Option((converter,))
 
 
 def _branches(
-    kind: Callable[..., BranchStage], node: Node, *sources: LinkFormat, target: LinkFormat, cycles: int
+    kind: Callable[..., BranchStage], node: Node, *sources: LinkFormat, target: LinkFormat, demand: Demand
 ) -> list[Option]:
     shape = target.shape
 
@@ -168,7 +170,7 @@ def _branches(
         input_bits = tuple(link.bits for link in sources)
         stage = kind(node=node, input_bits=input_bits, bits=target.bits, lanes=lanes, beats=beats)
         option = Option(((stage,), converter), tuple(feed or () for feed in feeds))
-        return option if option.cycles <= cycles else None
+        return option if option.cycles <= demand.cycles else None
 
     return min_and_link_width(sorted({*beat_widths(shape), target.lanes}), target.lanes, build)
 
@@ -183,12 +185,12 @@ def _generators(source: LinkFormat, window: Window, fill: int, cycles: int) -> l
 
 
 def _pools(
-    node: MaxPool | QuantizedAveragePool, source: LinkFormat, *, target: LinkFormat, cycles: int
+    node: MaxPool | QuantizedAveragePool, source: LinkFormat, *, target: LinkFormat, demand: Demand
 ) -> Iterator[Option]:
     maximum = isinstance(node, MaxPool)
     out_bits = source.bits if isinstance(node, MaxPool) else node.sum_bits
     cores: list[tuple[Chain, int, int]] = []  # stages, and the pixels and channels of their beats
-    for stages, beat in _generators(source, node.window, int(node.fill), cycles):
+    for stages, beat in _generators(source, node.window, int(node.fill), demand.cycles):
         pool = PoolWindows(
             shape=source.shape, maximum=maximum, bits=source.bits, out_bits=out_bits, beat=beat
         )
@@ -203,7 +205,7 @@ def _pools(
             shape=shape, maximum=maximum, bits=source.bits, out_bits=out_bits, window=window, lanes=lanes
         )
         converter = from_link(source, pixel_layout(lanes, shape))
-        if converter is None or not keeps_rate((*converter, pool), cycles):
+        if converter is None or not keeps_rate((*converter, pool), demand.cycles):
             return None
         return (*converter, pool), 1, lanes
 
@@ -213,11 +215,12 @@ def _pools(
         if isinstance(node, MaxPool):
             yield from joined(stages, pixels * lanes, target)
         else:
-            for epilogue in epilogue_chains(Sums(node.requantizer, out_bits, pixels, lanes), target, cycles):
+            sums = Sums(node.requantizer, out_bits, pixels, lanes)
+            for epilogue in epilogue_chains(sums, target, demand.cycles):
                 yield Option((stages, epilogue))
 
 
-# For each node, from the links of its inputs and its result: the ways to build it within `cycles` for each frame.
+# For each node, from the links of its inputs and its result: the ways to build it that meet the demand.
 # A convolution has too many to list, and conv_layer.py searches them.
 OPTIONS: dict[type[Node], Callable[..., Iterable[Option]]] = {
     Channels: channel_picks,

@@ -10,6 +10,7 @@ from convloom.network.nodes import Channels, Concat, DepthToSpace
 from convloom.planner.lanes import divisors
 from convloom.planner.stream.search.options import (
     Chain,
+    Demand,
     LinkFormat,
     Option,
     between_links,
@@ -49,11 +50,13 @@ def _as_broadcast(node: Channels) -> DepthToSpace | None:
     return None
 
 
-def channel_picks(node: Channels, source: LinkFormat, *, target: LinkFormat, cycles: int) -> Iterator[Option]:
+def channel_picks(
+    node: Channels, source: LinkFormat, *, target: LinkFormat, demand: Demand
+) -> Iterator[Option]:
     shape, fill = source.shape, int(node.fill)
     if broadcast := _as_broadcast(node):
         runs = source._replace(shape=broadcast.input_shape)
-        yield from upsamplings(broadcast, runs, target=target, cycles=cycles)
+        yield from upsamplings(broadcast, runs, target=target, demand=demand)
     picks = []
     for pixels in divisors(shape.width)[:16]:
         sources = tuple(p * shape.channels + c if c >= 0 else -1 for p in range(pixels) for c in node.sources)
@@ -96,18 +99,18 @@ def channel_picks(node: Channels, source: LinkFormat, *, target: LinkFormat, cyc
             yield from joined((*converter, pick), len(pick.sources), target)
 
 
-def concats(node: Concat, *sources: LinkFormat, target: LinkFormat, cycles: int) -> list[Option]:
+def concats(node: Concat, *sources: LinkFormat, target: LinkFormat, demand: Demand) -> list[Option]:
     """Narrow beats in turn, where their width divides every input's channels; or whole pixels at once."""
     shape, widths = target.shape, node.widths
 
     def in_turn(lanes: int) -> Option | None:
         turn_beats = tuple(width // lanes for width in widths)
         stage = MergeRoundRobin(beat=Beat(target.bits, lanes), turn_beats=turn_beats, rounds=shape.pixels)
-        return between_links((stage,), sources, target, cycles)
+        return between_links((stage,), sources, target, demand.cycles)
 
     def at_once(pixels: int) -> Option | None:
         stage = ConcatPixels(bits=target.bits, widths=widths, pixels=pixels, beats=shape.pixels // pixels)
-        return between_links((stage,), sources, target, cycles)
+        return between_links((stage,), sources, target, demand.cycles)
 
     return [
         *min_and_link_width(divisors(math.gcd(*widths)), target.lanes, in_turn),
@@ -115,7 +118,9 @@ def concats(node: Concat, *sources: LinkFormat, target: LinkFormat, cycles: int)
     ]
 
 
-def upsamplings(node: DepthToSpace, source: LinkFormat, *, target: LinkFormat, cycles: int) -> list[Option]:
+def upsamplings(
+    node: DepthToSpace, source: LinkFormat, *, target: LinkFormat, demand: Demand
+) -> list[Option]:
     keeps_order = not node.repeats and 1 in (node.rows, source.shape.width)
     if keeps_order or node.rows == node.columns == 1:
         return [Option((dense_converter(source, source.lanes, target.lanes),))]
@@ -128,10 +133,10 @@ def upsamplings(node: DepthToSpace, source: LinkFormat, *, target: LinkFormat, c
         widths = list(divisors(source.shape.channels // node.rows))
 
     def build(lanes: int) -> Option | None:
-        if target.shape.size > lanes * cycles:
+        if target.shape.size > lanes * demand.cycles:
             return None
         stages = (_repeats if node.repeats else _shuffle)(node, source.bits, lanes)
-        return between_links(stages, [source], target, cycles)
+        return between_links(stages, [source], target, demand.cycles)
 
     return min_and_link_width(widths, target.lanes, build)
 

@@ -172,7 +172,8 @@ def between_links(
 ) -> Option | None:
     """The option around stages whose beats are all dense, if it keeps the rate."""
     feeds = tuple(
-        dense_converter(link, link.lanes, beat.lanes) for link, beat in zip(sources, stages[0].inputs, strict=True)
+        dense_converter(link, link.lanes, beat.lanes)
+        for link, beat in zip(sources, stages[0].inputs, strict=True)
     )
     option = Option((stages, dense_converter(target, stages[-1].outputs[0].lanes, target.lanes)), feeds)
     return option if option.cycles <= cycles else None

@@ -30,11 +30,11 @@ class ConvStage(Stage):
 
     @property
     def counted_depth(self) -> int:
-        return self.folding.counted_depth
+        return self.folding.array.counted_depth
 
     @property
     def fabric_multipliers(self) -> int:
-        return self.folding.lut_multipliers
+        return self.folding.array.lut_multipliers
 
     def _closing_steps(self) -> Series:
         steps = self.folding.sum_steps
@@ -57,7 +57,7 @@ class Convolve(ConvStage):
 
     @property
     def pipeline_depth(self) -> int:
-        return self.folding.pipeline_depth
+        return self.folding.array.pipeline_depth
 
     @property
     def _beat_steps(self) -> int:
@@ -78,7 +78,7 @@ class Convolve(ConvStage):
         # The operands come from the beat as it arrives, from the registers that hold it, or from the replay buffer.
         ways = 1 + (self._beat_steps if holds else 0) + (folding.folds[1] > 1)
         held = REGISTER_BIT * (self.inputs[0].word_bits * holds + self._operand_bits * (ways > 1))
-        return folding.arithmetic + counting + held + multiplexer(family, ways, self._operand_bits)
+        return folding.array.tally + counting + held + multiplexer(family, ways, self._operand_bits)
 
     @property
     def memories(self) -> dict[str, Memory]:
@@ -128,10 +128,10 @@ class ConvolveTaps(ConvStage):
 
     @property
     def pipeline_depth(self) -> int:
-        return _RING_STAGES + self.folding.pipeline_depth
+        return _RING_STAGES + self.folding.array.pipeline_depth
 
     def tally(self, family: Family) -> Tally:
-        return self.folding.arithmetic + control(self.folding.position_steps) + self.ring.tally(family)
+        return self.folding.array.tally + control(self.folding.position_steps) + self.ring.tally(family)
 
     @property
     def memories(self) -> dict[str, Memory]:

@@ -1,14 +1,16 @@
 """The stages of a transposition, and of a product of two activations."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from convloom.planner.stream.series import Series
+from convloom.planner.stream.stages.multiplier_array import MultiplierArray, Widths
 from convloom.planner.stream.stages.stage import Beat, BeatCopier, Events, KernelType, Stage
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control
 from convloom.planner.target.memories import Memory
-from convloom.planner.target.multipliers import chain_delays, dot_products
-from convloom.planner.target.terms import ACCUMULATOR_BIT, ADDER_BIT, COMPARATOR_BIT, Tally
+from convloom.planner.target.packing import dsp_packings
+from convloom.planner.target.terms import ADDER_BIT, COMPARATOR_BIT, Tally
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,6 +67,7 @@ class MultiplyPairs(Stage):
     kernel = "multiply_pairs"
     header = "matrices.hpp"
     role = "product"
+    family: Family
     left: Beat
     right: Beat  # a lane for each product
     sum_bits: int
@@ -83,32 +86,34 @@ class MultiplyPairs(Stage):
     def cycles(self) -> int:
         return self.steps * self.results
 
+    @cached_property
+    def _array(self) -> MultiplierArray:
+        bits = self.right.bits, self.left.bits
+        packings = dsp_packings(self.family.dsp, *bits, has_lowest_weight=self.right.bits < 8)
+        return MultiplierArray(
+            widths=Widths(*bits, self.sum_bits, packings),
+            family=self.family,
+            out_lanes=self.outputs[0].lanes,
+            in_lanes=self.left.lanes,
+            steps=self.cycles,
+        )
+
     @property
     def pipeline_depth(self) -> int:
-        return 8 + self.left.lanes.bit_length()
+        return self._array.pipeline_depth
+
+    @property
+    def counted_depth(self) -> int:
+        return self._array.counted_depth
 
     def tally(self, family: Family) -> Tally:
-        sums, length, bits = self.outputs[0], self.left.lanes, self.left.bits + self.right.bits
-        return (
-            control(self.steps, self.results)
-            + dot_products(family, sums.lanes, 1, 1, length, bits)
-            + chain_delays(family, 1, 1, length, self.left.bits + sums.lanes * self.right.bits)
-            + COMPARATOR_BIT * self.right.word_bits
-            + ACCUMULATOR_BIT * (sums.word_bits * (self.steps > 1))
-        )
+        return self._array.tally + control(self.steps, self.results) + COMPARATOR_BIT * self.right.word_bits
 
     def types(self) -> dict[str, KernelType]:
         return {"right": KernelType("Beat", self.right)}
 
     def constants(self) -> dict[str, int]:
-        return {
-            "bits": self.left.bits,
-            "right_bits": self.right.bits,
-            "sum_bits": self.sum_bits,
-            "in_lanes": self.left.lanes,
-            "out_lanes": self.outputs[0].lanes,
-            "steps": self.steps,
-        }
+        return self._array.constants() | {"steps": self.steps}
 
     def events(self) -> Events:
         closing = Series.repeating([self.steps - 1], self.steps, self.results)

@@ -99,7 +99,9 @@ class PoolTiles(Pool):
         counting = control(
             self._folds, self._folds * columns.outputs, rows.kernel, columns.kernel, *self.shape[:2]
         )
-        axis = combiner(family, self.out_bits, maximum=self.maximum) + (GATE_BIT + REGISTER_BIT) * self.out_bits
+        axis = (
+            combiner(family, self.out_bits, maximum=self.maximum) + (GATE_BIT + REGISTER_BIT) * self.out_bits
+        )
         return counting + axis * (self.lanes * ((rows.kernel > 1) + (columns.kernel > 1)))
 
     @property

@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass
 
-from convloom.network.quantized import LOGARITHM_SHIFT, OCTAVE_BITS, QuantizedReduction, code_range, signed_bits
+from convloom.network.quantized import (
+    LOGARITHM_SHIFT,
+    OCTAVE_BITS,
+    QuantizedReduction,
+    code_range,
+    signed_bits,
+)
 from convloom.planner.stream.series import Series
 from convloom.planner.stream.stages.pools import combiner
 from convloom.planner.stream.stages.requantize import rounding_constants

@@ -16,7 +16,7 @@ struct Config {
   static constexpr int kPairedPixels = Packed == kOutputs ? 0 : 2, kPairedOutputs = 2;
   static constexpr int kQuadOutputs = Packed == kQuads ? 2 : 0;
   static constexpr int kOutputShift = Shift, kPixelShift = Shift, kQuadShift = Packed == kQuads ? Shift : 2;
-  static constexpr int kOutputChain = Chain, kPixelChain = Chain, kQuadChain = Chain;
+  static constexpr int kOutputChain = Chain, kPixelChain = Chain, kQuadChain = Chain, kLoneChain = 1;
 };
 
 template <Kind Packed, int Shift, int Chain, int WeightBits, int HasLowest, int Bits>
