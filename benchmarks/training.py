@@ -1,4 +1,4 @@
-"""The designs that benchmarks/fit.py fits prices to: small, seeded, and with every kernel between them.
+"""The designs that benchmarks/fit.py fits prices to: small, seeded, and with every kernel of a CNN between them.
 
 Every convolution's lanes are pinned, so that a change of the cost models leaves most processes as they are.
 """

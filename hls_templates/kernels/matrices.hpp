@@ -33,16 +33,16 @@ transpose_steps:
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
 #pragma HLS dependence variable=block type=inter direction=RAW true distance=Config::kDistance
-    if (filling) {
-      block[written.value()] = pop(in);
-      filling = !written.step();
-    } else {
+    if (!filling) {  // the read comes first: after the write, it would get a multiplexer to bypass the RAM
       const typename Config::Out beat =
           block[row_start.value() + group_start.value() + column_start.value() + step.value()];
       push(out, beat);
       filling = step.step() && row_start.step(kRowBeats) && group_start.step(kGroupBeats) &&
                 column_start.step(kRunBeats) && copy.step();
       if (filling && number.step()) frame.step();
+    } else {
+      block[written.value()] = pop(in);
+      filling = !written.step();
     }
   }
 }

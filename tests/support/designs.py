@@ -65,10 +65,13 @@ def narrow_and_branching(folder):
     shuffled = net.op("DepthToSpace", net.conv(small, 8, 1), blocksize=2)
     x = net.conv(net.concat(x, shuffled), 4, 1)
     gated = net.multiply(x, net.op("Sigmoid", net.conv(net.global_average_pool(x), 4, 1)))
-    net.conv(net.concat(net.maximum(x, gated), net.op("Sub", x, gated)), 2, 1)
+    x = net.conv(net.concat(net.maximum(x, gated), net.op("Sub", x, gated)), 2, 1)
+    rows = net.reshape(net.max_pool(x, 4), 1, 2, 4)
+    likeness = net.softmax(net.op("MatMul", rows, net.transpose(rows, 0, 2, 1)), axis=-1)
+    net.op("MatMul", likeness, rows)
     overrides = {
         "quantization.weight_bits": 5,
-        "budget": {"dsp": 48, "lut": 20_000},
+        "budget": {"dsp": 58, "lut": 24_000},
         "layers.sloped.activation_bits": 4,
         "layers.narrow": {"weight_bits": 4, "lanes": {"out": 3, "pixels": 3}},
     }

@@ -16,7 +16,7 @@ from convloom.planner.stream.stages.stage import Beat, Events, Stage
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import clamp, control, logarithm
 from convloom.planner.target.multipliers import multiplier_dsps, scaling
-from convloom.planner.target.terms import ADDER_BIT, DSP, GATE_BIT, REGISTER_BIT, Tally
+from convloom.planner.target.terms import ACCUMULATOR_BIT, ADDER_BIT, COMPARATOR_BIT, DSP, Tally
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,15 +71,14 @@ class ReduceChannels(Stage):
     def tally(self, family: Family) -> Tally:
         node, bits = self.node, self._total_bits
         is_maximum, centred_bits = node.operation == "maximum", node.input_bits + 1
-        term_bits = 2 * centred_bits if self._is_of_squares else centred_bits
-        group = combiner(family, term_bits, maximum=is_maximum) * (self._lanes_in_group - 1)
+        group = combiner(family, bits, maximum=is_maximum) * (self._lanes_in_group - 1)
         if self._is_of_squares:
             square = DSP * multiplier_dsps(family, centred_bits, centred_bits)
             group += (square + ADDER_BIT * (centred_bits * bool(node.zero))) * self._lanes_in_group
         elif node.zero:
             group += ADDER_BIT * bits
         if self._folds > 1:
-            group += combiner(family, bits, maximum=is_maximum) + (GATE_BIT + REGISTER_BIT) * bits
+            group += ACCUMULATOR_BIT * bits + COMPARATOR_BIT * (bits * is_maximum)
         scaled_bits = node.total_bits
         if node.is_logarithmic:
             scaled_bits = LOGARITHM_SHIFT + OCTAVE_BITS + bits.bit_length() + 1
