@@ -10,7 +10,7 @@ import onnx
 from onnx import compose, helper, numpy_helper, version_converter
 
 from convloom.network import pixels
-from convloom.network.geometry import Tensor
+from convloom.network.geometry import Shape, Tensor
 from convloom.network.graph import Port
 from convloom.network.nodes import (
     Channels,
@@ -19,19 +19,25 @@ from convloom.network.nodes import (
     MaxPool,
     Move,
     Node,
+    Pixels,
     Resample,
     Reshape,
+    Transpose,
     Windowed,
 )
 from convloom.network.quantized import (
+    OCTAVE_BITS,
     RAMP_FRACTION_BITS,
+    STAGED_BITS,
     Encoding,
     Lookup,
     QuantizedAveragePool,
     QuantizedConv,
     QuantizedEltwise,
+    QuantizedMatrixProduct,
     QuantizedMaximum,
     QuantizedProduct,
+    QuantizedReduction,
     Requantizer,
     Rounding,
     code_range,
@@ -205,6 +211,48 @@ class _Writer:
         value = functools.reduce(functools.partial(self.op, "Mul"), inputs)
         return self._requantized(node, value, node.roundings[-1])
 
+    def _by_group(self, value: str, shape: Shape, groups: int) -> str:
+        """Sample, group, channel, row, column."""
+        return self.op("Reshape", value, [-1, groups, shape.channels // groups, *shape[:2]])
+
+    def _as_map(self, value: str, perm: list[int], shape: Shape) -> str:
+        return self.op("Reshape", self.op("Transpose", value, perm=perm), [-1, shape.channels, *shape[:2]])
+
+    def reduction(self, node: QuantizedReduction, value: str) -> str:
+        """A logarithm has no QDQ form. Its total stays a float, and the table after it takes the logarithm."""
+        source, target = self._encodings(node)
+        squares = node.operation == "squares"
+        value = self.op("Mul", value, value) if squares else value
+        value = self.op("Reshape", value, [-1, node.groups, node.length, node.shape.pixels])
+        kind = "MaxPool" if node.operation == "maximum" else "AveragePool"
+        value = self.op(kind, value, kernel_shape=[node.length, 1])
+        counts = (1 if node.operation == "maximum" else node.length) / source.scale ** (2 if squares else 1)
+        ratio = 1 if node.is_logarithmic else node.multiplier / 2**node.rounding.shift
+        value = self.op(
+            "Reshape",
+            self.op("Mul", value, counts * ratio * target.scale),
+            [-1, node.groups, *node.shape[:2]],
+        )
+        return value if node.is_logarithmic else self._requantized(node, value, node.rounding)
+
+    def matrix_product(self, node: QuantizedMatrixProduct, left: str, right: str) -> str:
+        first, second, target = (self.model.encodings[tensor] for tensor in (*node.inputs, node.name))
+        right = self.op("Max", right, -code_range(STAGED_BITS)[1] * second.scale)
+        left = self.op("Transpose", self._by_group(left, node.input_shape, node.groups), perm=[0, 1, 3, 4, 2])
+        perm = [0, 1, 3, 2, 4] if node.sums_channels else [0, 1, 3, 4, 2]
+        right = self.op("Transpose", self._by_group(right, node.right_shape, node.groups), perm=perm)
+        requantizer = node.requantizer
+        ratio = requantizer.multiplier.item() / 2 ** (requantizer.rounding.shift + requantizer.drop_bits)
+        sums = self.op("MatMul", left, right, name=node.name)
+        value = self.op("Mul", sums, ratio * target.scale / first.scale / second.scale)
+        return self._requantized(node, self._as_map(value, [0, 1, 4, 2, 3], node.shape), requantizer.rounding)
+
+    def transpose(self, node: Transpose, value: str) -> str:
+        return self._as_map(self._by_group(value, node.input_shape, node.groups), [0, 1, 4, 3, 2], node.shape)
+
+    def pixels(self, node: Pixels, value: str) -> str:
+        return self.op("Gather", self.op("Gather", value, node.rows, axis=2), node.columns, axis=3)
+
     def lookup(self, node: Lookup, value: str) -> str:
         source, target = self._encodings(node)
         if not node.ramp:
@@ -221,6 +269,14 @@ class _Writer:
 
     def _looked_up(self, table: Tensor, value: str, source: Encoding, target: Encoding) -> str:
         codes = self.op("Round", self.op("Div", value, source.scale))
+        if source.is_logarithmic:
+            octaves = self.op(
+                "Floor", self.op("Div", self.op("Log", self.op("Add", codes, 0.5)), math.log(2))
+            )
+            exponents = self.op("Relu", self.op("Sub", octaves, float(OCTAVE_BITS)))
+            leading = self.op("Floor", self.op("Div", codes, self.op("Pow", 2.0, exponents)))
+            codes = self.op("Add", self.op("Mul", exponents, 2.0**OCTAVE_BITS), leading)
+            codes = self.op("Clip", codes, *(float(end - source.zero) for end in code_range(source.bits)))
         places = self.op("Add", codes, float(source.zero - code_range(source.bits)[0]))
         addresses = self.op(
             "Cast", self.op("Div", places, 2**source.bits / len(table)), to=onnx.TensorProto.INT64
@@ -313,7 +369,11 @@ FORMS: dict[type[Node], Callable[..., str]] = {
     QuantizedAveragePool: _Writer.average_pool,
     QuantizedConv: _Writer.conv,
     QuantizedEltwise: _Writer.add,
+    Pixels: _Writer.pixels,
+    QuantizedMatrixProduct: _Writer.matrix_product,
     QuantizedMaximum: _Writer.maximum,
+    QuantizedReduction: _Writer.reduction,
+    Transpose: _Writer.transpose,
     QuantizedProduct: _Writer.product,
     Resample: _Writer.max_pool,
     Reshape: _Writer.reshape,

@@ -7,7 +7,7 @@ from convloom.errors import FitError, ModelError, ProjectError, did_you_mean
 from convloom.network.fake_quantization import FakeQuantize
 from convloom.network.geometry import Tensor
 from convloom.network.model import Model
-from convloom.network.nodes import Clipped, Conv, Windowed
+from convloom.network.nodes import Clipped, Conv, MatrixProduct, Windowed
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.board_limits import warn_of_large_buffers, with_room_for_interconnect
 from convloom.planner.link import MAX_OUTPUTS
@@ -106,8 +106,11 @@ def plan_on(
 
 
 def layer_macs(model: Model) -> dict[str, int]:
-    convolutions = (node for node in model.graph.nodes if isinstance(node, Conv))
-    return {node.name: node.weights.size * node.shape.pixels for node in convolutions}
+    return {
+        node.name: node.shape.size * (node.weights[0].size if isinstance(node, Conv) else node.length)
+        for node in model.graph.nodes
+        if isinstance(node, Conv | MatrixProduct)
+    }
 
 
 def integer_model(model: Model, samples: Tensor | None, settings: Settings) -> QuantizedModel:

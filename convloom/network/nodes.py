@@ -143,6 +143,11 @@ class Sloped(Clipped):
         return self._clipped(values)
 
 
+def staged_inputs(node: Node) -> tuple[str, ...]:
+    """Those that take the place of weights in an engine, and so have at most 8 bits."""
+    return node.inputs[-1:] if isinstance(node, Paired | Transpose) else ()
+
+
 def node_types(base: type = Node) -> set[type[Node]]:
     """The classes below `base` that no other class extends."""
     children: list[type] = base.__subclasses__()

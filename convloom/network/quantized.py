@@ -20,6 +20,8 @@ MULTIPLIER_BITS = 16  # unsigned, so that a table of them is a ROM of native wor
 PRODUCT_BITS = 16  # signed: a product of branches, from its multiplier to the last branch but one
 LOOKUP_BITS = 10  # of a table's address: 1,024 codes of any width are one BRAM18
 RAMP_FRACTION_BITS = 3  # by which a ramp's table is finer than its input
+STAGED_BITS = 8  # see staged_inputs
+WIDE_BITS = 15  # the most that an engine can hold as two signed bytes, 256 * high + low
 OCTAVE_BITS = 6  # of a logarithmic code: its steps from one power of two to the next
 LOGARITHM_SHIFT = 15  # about a multiplier's, so that a logarithm asks no more of an engine's shifter
 MAX_TIE_BITS = 15
@@ -274,11 +276,11 @@ class QuantizedMatrixProduct(Paired, IntegerNode):
     def reference(self, *inputs: Tensor) -> Tensor:
         exact: type = np.float32 if self.sum_bits <= _FLOAT32_BITS else np.float64
         left, right = (codes.astype(exact) for codes in inputs)
-        return self.requantizer(self._multiplied(left, np.maximum(right, -code_range(8)[1])))
+        return self.requantizer(self._multiplied(left, np.maximum(right, -code_range(STAGED_BITS)[1])))
 
 
 def product_sum_bits(length: int, input_bits: int) -> int:
-    return signed_bits(0, length * code_range(8)[1] << input_bits - 1)
+    return signed_bits(0, length * code_range(STAGED_BITS)[1] << input_bits - 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

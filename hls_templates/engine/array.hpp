@@ -81,6 +81,13 @@ void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Co
   }
 }
 
+// The share of a wide map's high plane.
+template <typename Config>
+Int<Config::kSumBits> raised_share(Int<Config::kSumBits> share, bool high) {
+#pragma HLS inline
+  return high ? shift_left<Config::kSumBits, kPlaneBits>(share) : share;
+}
+
 // The only recurrence in the array is this one adder, or this one comparison.
 template <typename Config>
 Int<Config::kSumBits> accumulate(Int<Config::kSumBits> sum, Int<Config::kSumBits> share, bool first, bool maximum) {

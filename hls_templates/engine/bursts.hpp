@@ -91,21 +91,23 @@ weight_instructions:
   }
 }
 
-// A map word may take several words of the bus.
+// A map word may take several words of the bus: parts of its channels, or the two `planes` of a wide map.
 template <typename Config, typename Port>
-void write_burst(Stream<typename Config::Codes>& in, Word<Port::kBusBits>* memory, int first, int words) {
+void write_burst(Stream<typename Config::Codes>& in, Word<Port::kBusBits>* memory, int first, int words,
+                 bool planes) {
 #pragma HLS inline
   constexpr int kWordLanes = Port::kBusBits / Port::kValueBits;
   Array<Int<Config::kOutBits>, Config::kChannels> left;
   place(left, InRegisters());
   Counter<Config::kChannels / kWordLanes> part;
+  bool high = false;
 write_words:
   for (int i = 0; i < words; ++i) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=Port::kWords
     typename Config::Codes codes;
-    if (part.first()) {
+    if (part.first() && !high) {
       codes = pop(in);
     } else {
       for (int lane = 0; lane < Config::kChannels; ++lane) {
@@ -116,11 +118,13 @@ write_words:
     Word<Port::kBusBits> word = 0;
     for (int lane = 0; lane < Config::kChannels; ++lane) {
 #pragma HLS unroll
-      if (lane < kWordLanes) set_field<Port::kValueBits, Port::kBusBits>(word, lane, static_cast<int>(codes.lane[lane]));
+      const int code = static_cast<int>(codes.lane[lane]);
+      if (lane < kWordLanes) set_field<Port::kValueBits, Port::kBusBits>(word, lane, high ? code >> kPlaneBits : code);
       left[lane] = codes.lane[lane];
     }
     memory[first + i] = word;
     part.step();
+    high = planes && !high;
   }
 }
 
@@ -146,10 +150,11 @@ write_instructions:
 #pragma HLS pipeline off
 #pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=1<<Config::kCountBits
-        if (field(transfer, kToResults)) {
-          write_burst<Config, ResultsPort>(in, results, results_base + first, field(transfer, kBurstWords));
+        if (field(transfer, kDestination) & kToResults) {
+          write_burst<Config, ResultsPort>(in, results, results_base + first, field(transfer, kBurstWords), false);
         } else {
-          write_burst<Config, MapsPort>(in, maps, first, field(transfer, kBurstWords));
+          const bool planes = Config::kPlanes && (field(transfer, kDestination) & kToWideMap);
+          write_burst<Config, MapsPort>(in, maps, first, field(transfer, kBurstWords), planes);
         }
         first += field(transfer, kLineStep);
       }

@@ -47,7 +47,7 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   place(sums, InRegisters());
   Array<Sum, kPixels, kParts, kPartChannels> shadow_sums;  // the last position's, while the next one's grow
   place(shadow_sums, InRegisters());
-  Array<Int<Config::kBits>, kPixels, kParts, kPartChannels> shortcuts, shadow_shortcuts;
+  Array<Int<Config::kShortcutInBits>, kPixels, kParts, kPartChannels> shortcuts, shadow_shortcuts;
   place(shortcuts, InRegisters());
   place(shadow_shortcuts, InRegisters());
   Array<TableEntry<Config>, kParts, kPartChannels> table, shadow_table;
@@ -55,6 +55,8 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   place(shadow_table, InWideRegisters());
   Array<Int<Config::kCodeBits>, kPixels, kChannels> codes;
   place(codes, InRegisters());
+  Array<Int<Config::kTotalBits>, kPixels> totals;  // of a reduction
+  place(totals, InRegisters());
 
 passes:
   for (bool more = true; more;) {
@@ -80,13 +82,21 @@ passes:
     Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
     Index<bits_for(kParts)> drain_wait = 0;
     bool shortcut_due = Config::kShortcuts && pass[kHasShortcut];
+    bool opens_sums = true, high = false;  // whether the next step reads a high plane
     Index<bits_for(kRingMask)> ring_address = pass[kRingWriteAddress];
     Index<bits_for(Config::kBufferDepth)> buffer_address = pass[kBufferAddress];
     // The position whose sums are in the shadow registers.
-    bool draining = false;
+    bool draining = false, shadow_ends_position = true, opens_totals = true;
     Counter<kParts> part;
     Index<Config::kCountBits> shadow_address = 0;
     Index<bits_for(Config::kBanks)> shadow_bank = 0, shadow_pixels = 0;
+    // The position whose codes were finished an iteration ago, if they are wide.
+    bool high_write_due = false;
+    Index<Config::kCountBits> high_address = 0;
+    Index<bits_for(Config::kBanks)> high_bank = 0, high_pixels = 0;
+    const int out_plane_step = extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut);
+    const bool stages = extra_field<Config>(pass, Config::kStagedWeights, kStages);
+    const bool drains_blocks = extra_field<Config>(pass, Config::kReductions, kDrainsBlocks);
     const bool makes_codes = pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch;
     // An empty input stalls every DSP within the cycle, so whether an iteration reads comes straight from registers:
     // this one, the rate limiters and the countdown.
@@ -101,36 +111,35 @@ passes:
 #pragma HLS dependence variable=ring type=inter false
 #pragma HLS dependence variable=ring type=intra false
 #pragma HLS dependence variable=buffer type=inter false
-      bool finished = false;
-      if (draining) {
-        drain_part<Config>(pass, shadow_sums, shadow_shortcuts, shadow_table, part.value(), buffer, buffer_address,
-                           lookups, codes);
-        if (pass[kTag] != kOnlyBranch) ++buffer_address;
-        draining = !part.step();
-        finished = !draining && makes_codes;
-      }
-
       // The banks' write ports take a position's codes, or else a word from external memory.
       MapWord written[kPixels];
 #pragma HLS array_partition variable=written type=complete dim=1
       int write_address = shadow_address, write_bank = shadow_bank, write_count = 0;
-      if (finished) {
-        typename Config::Position results;
-        for (int pixel = 0; pixel < kPixels; ++pixel) {
-#pragma HLS unroll
-          for (int channel = 0; channel < kChannels; ++channel) {
-#pragma HLS unroll
-            const Int<Config::kCodeBits> code = codes[pixel][channel];
-            written[pixel].lane[channel] = low_bits<Config::kBits, Config::kCodeBits>(code);
-            results.lane[pixel * kChannels + channel] = low_bits<Config::kOutBits, Config::kCodeBits>(code);
-          }
-        }
-        if (pass[kStores]) {
-          push(out, results);
-        } else {
-          write_count = shadow_pixels;
-        }
+      if (high_write_due) {
+        plane_words<Config>(codes, true, written);
+        write_address = high_address;
+        write_bank = high_bank;
+        write_count = high_pixels;
       }
+
+      bool finished = false;
+      if (draining) {
+        drain_part<Config>(pass, shadow_sums, shadow_shortcuts, shadow_table, part.value(), buffer, buffer_address,
+                           totals, opens_totals, lookups, codes);
+        if (pass[kTag] != kOnlyBranch) ++buffer_address;
+        draining = !part.step();
+        opens_totals = !draining && shadow_ends_position;
+        finished = opens_totals && makes_codes;
+      }
+      if (finished && pass[kStores]) push(out, stored_position<Config>(codes));
+      if (finished && !pass[kStores]) {
+        plane_words<Config>(codes, false, written);
+        write_count = shadow_pixels;
+      }
+      high_write_due = finished && !pass[kStores] && out_plane_step != 0;
+      high_address = static_cast<int>(shadow_address) + out_plane_step;
+      high_bank = shadow_bank;
+      high_pixels = shadow_pixels;
       if (!codes_use_ports && load_rate.tick()) {
         const Load<Config> load = pop(loads);
         for (int channel = 0; channel < kChannels; ++channel) {
@@ -142,10 +151,14 @@ passes:
         write_count = 1;
       }
       if (write_count != 0) write_lanes<Config>(maps, write_address, write_bank, write_count, written);
-      if (weight_rate.tick()) {
-        const bool completes = weight_beat.step();
-        receive_weights<Config, 0>(arriving, completes, ring, ring_address, weight_ports...);
-        if (completes) ring_address = (static_cast<int>(ring_address) + 1) & kRingMask;
+
+      // No weights arrive from memory during a pass that stages them.
+      typename Config::WeightSlice slices[Config::kWeightPorts];
+#pragma HLS array_partition variable=slices type=complete dim=1
+      bool has_slices = weight_rate.tick(), completes_word = false;
+      if (has_slices) {
+        receive_weights<Config, 0>(arriving, slices, weight_ports...);
+        completes_word = weight_beat.step();
       }
 
       // The steps are spread over the whole pass too. Results that came all at its start would wait for the writer,
@@ -154,22 +167,20 @@ passes:
       if (steps && drain_wait != 0) {
         --drain_wait;
       } else if (steps && blocks_left != 0) {
-        const bool multiplies = pass[kMode] == kDense || pass[kMode] == kDepthwise;
+        const bool has_weights = pass[kMode] == kDense || pass[kMode] == kDepthwise;
         const bool skips = position.skips_top() || position.skips_bottom();
         Int<8> bytes[kChannels * kChannels];
 #pragma HLS array_partition variable=bytes type=complete dim=1
-        if (multiplies) read_ring<Config>(ring, word.address(pass, position.skips_top()), bytes);
+        if (has_weights) read_ring<Config>(ring, word.address(pass, position.skips_top()), bytes);
         MapWord words[kLanes];
 #pragma HLS array_partition variable=words type=complete dim=1
-        if (word.table_words() == 0) read_step<Config>(maps, pass, origins, position, step, shortcut_due, words);
+        if (word.table_words() == 0) read_step<Config>(maps, pass, origins, position, step, shortcut_due, high, words);
 
         if (word.table_words() != 0) {
           fill_table<Config>(bytes, word.table_words(), table);
           word.step_table();
-        } else if (shortcut_due) {
-          keep_shortcuts<Config>(words, shortcuts);
-          shortcut_due = false;
         } else {
+          const bool multiplies = has_weights && !shortcut_due;
           Sum shares[kPixels][kChannels];
 #pragma HLS array_partition variable=shares type=complete dim=0
           if (multiplies) {
@@ -178,36 +189,55 @@ passes:
             word.pick_weights(pass, bytes, weights);
             multiply_block<Config>(words, weights, Config::kDepthwiseLayers && pass[kMode] == kDepthwise, shares);
           }
-          const bool first = step.first(), jumps = skips && step.ends_shortened_block(pass);
-          const bool last = step.step(pass, skips);
+          if (stages) {
+            stage_weights<Config>(arriving, words, extra_field<Config>(pass, Config::kStagedWeights, kClampsStaged), slices);
+            has_slices = true;
+            completes_word = step.ends_kernel_row(pass);
+          }
+          const bool high_follows = !high && plane_step<Config>(pass, shortcut_due) != 0;
+          const bool moves_on = !high_follows && !shortcut_due;
+          const bool jumps = skips && step.ends_shortened_block(pass);
+          const bool last = moves_on && step.step(pass, skips);
+          const bool drains = !stages && (last || (moves_on && drains_blocks));
+          // A shortcut goes through the sums as well, before the position's own first step: that joins its planes.
           for (int pixel = 0; pixel < kPixels; ++pixel) {
 #pragma HLS unroll
             for (int channel = 0; channel < kChannels; ++channel) {
 #pragma HLS unroll
               const Sum share = multiplies ? shares[pixel][channel] : Sum(words[pixel].lane[channel]);
               const Sum before = sums[pixel][channel];
-              const Sum sum = accumulate<Config>(before, share, first, pass[kMode] == kMaxOfTaps);
+              const Sum sum = accumulate<Config>(before, raised_share<Config>(share, high), opens_sums && !high,
+                                                 pass[kMode] == kMaxOfTaps);
               sums[pixel][channel] = sum;
-              if (last) shadow_sums[pixel][channel / kPartChannels][channel % kPartChannels] = sum;
+              const int own_part = channel / kPartChannels, lane = channel % kPartChannels;
+              if (shortcut_due) shortcuts[pixel][own_part][lane] = low_bits<Config::kShortcutInBits, Config::kSumBits>(sum);
+              if (drains) shadow_sums[pixel][own_part][lane] = sum;
             }
           }
-          bool block_ends = false;
-          if (last) {
+          if (drains) {
             latch_operands<Config>(position, table, shortcuts, shadow_table, shadow_shortcuts);
             const Column destination = position.destination(pass);
             shadow_address = destination.offset;
             shadow_bank = destination.bank;
             shadow_pixels = position.pixels(pass);
+            shadow_ends_position = !Config::kReductions || last;
             draining = true;
             drain_wait = pass[kDrainWait];
-            shortcut_due = Config::kShortcuts && pass[kHasShortcut];
-            block_ends = position.step(pass);
-            if (block_ends) --blocks_left;
           }
-          word.step(pass, jumps, last, block_ends);
+          const bool block_ends = last && position.step(pass);
+          if (block_ends) --blocks_left;
+          if (moves_on) {
+            word.step(pass, jumps, last, block_ends);
+            opens_sums = drains;
+          }
+          if (!high_follows) shortcut_due = Config::kShortcuts && last && pass[kHasShortcut];
+          high = high_follows;
         }
       }
-      codes_use_ports = draining && part.last() && makes_codes && !pass[kStores];
+
+      if (has_slices) keep_weights<Config>(slices, arriving, completes_word, ring, ring_address);
+      if (completes_word) ring_address = (static_cast<int>(ring_address) + 1) & kRingMask;
+      codes_use_ports = high_write_due || (draining && part.last() && shadow_ends_position && makes_codes && !pass[kStores]);
     }
   }
 }

@@ -6,6 +6,7 @@
 #include "epilogue.hpp"
 #include "lookup.hpp"
 #include "loop_nest.hpp"
+#include "reduction.hpp"
 
 namespace convloom {
 
@@ -41,19 +42,6 @@ void fill_table(const Int<8> (&bytes)[Bytes], int words_left, Table& table) {
   }
 }
 
-template <typename Config, typename Shortcuts, int Lanes>
-void keep_shortcuts(const typename Config::MapWord (&words)[Lanes], Shortcuts& shortcuts) {
-#pragma HLS inline
-  constexpr int kPartChannels = Config::kChannels / Config::kParts;
-  for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
-#pragma HLS unroll
-    for (int channel = 0; channel < Config::kChannels; ++channel) {
-#pragma HLS unroll
-      shortcuts[pixel][channel / kPartChannels][channel % kPartChannels] = words[pixel].lane[channel];
-    }
-  }
-}
-
 template <typename Config, typename Table, typename Shortcuts>
 void latch_operands(const PositionCounters<Config>& position, const Table& table, const Shortcuts& shortcuts,
                     Table& shadow_table, Shortcuts& shadow_shortcuts) {
@@ -68,45 +56,111 @@ void latch_operands(const PositionCounters<Config>& position, const Table& table
       if (!Config::kShortcuts) continue;
       for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
 #pragma HLS unroll
-        const Int<Config::kBits> code = shortcuts[pixel][part][lane];
+        const Int<Config::kShortcutInBits> code = shortcuts[pixel][part][lane];
         shadow_shortcuts[pixel][part][lane] = code;
       }
     }
   }
 }
 
-// One of kParts parts of the shadow sums becomes codes, or goes into the Eltwise buffer.
-template <typename Config, typename Sums, typename Shortcuts, typename Table, typename Buffer, typename Lookups,
-          typename Codes>
+// A wide code is stored as 256 * high + low, and a negative low byte has borrowed one from the high one.
+template <typename Config>
+Int<Config::kCodeBits> in_planes(Int<Config::kCodeBits> code) {
+#pragma HLS inline
+  return code + ((static_cast<int>(code) << 1) & (1 << kPlaneBits));
+}
+
+// From a requantizer's code to the pass's: the shortcut and the table, in either order.
+template <typename Config, typename Lookups>
+Int<Config::kCodeBits> finish_code(const Pass<Config>& pass, Int<Config::kCodeBits> code,
+                                   Int<Config::kShortcutInBits> shortcut, const Lookups& lookups, int copy,
+                                   int ramp_shift) {
+#pragma HLS inline
+  const bool adds = Config::kShortcuts && pass[kHasShortcut];
+  if (!Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcut);
+  if (Config::kLookups && pass[kLooksUp]) code = look_up<Config>(pass, lookups, copy, code, ramp_shift);
+  if (Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcut);
+  return extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut) != 0 ? in_planes<Config>(code) : code;
+}
+
+// One of kParts parts of the shadow sums becomes codes, or goes into the Eltwise buffer or a reduction's totals.
+template <typename Config, typename Sums, typename Shortcuts, typename Table, typename Buffer, typename Totals,
+          typename Lookups, typename Codes>
 void drain_part(const Pass<Config>& pass, const Sums& sums, const Shortcuts& shortcuts, const Table& table, int part,
-                Buffer& buffer, int address, const Lookups& lookups, Codes& codes) {
+                Buffer& buffer, int address, Totals& totals, bool opens_totals, const Lookups& lookups, Codes& codes) {
 #pragma HLS inline
   constexpr int kPartChannels = Config::kChannels / Config::kParts;
   typename Config::BufferWord buffered = filled<Config::kBufferBits, Config::kPixels * kPartChannels>(0);
   if (Config::kBuffered && (pass[kTag] == kMiddleBranch || pass[kTag] == kLastBranch)) buffered = buffer[address];
+  TableEntry<Config> entries[kPartChannels];
+#pragma HLS array_partition variable=entries type=complete dim=1
   for (int lane = 0; lane < kPartChannels; ++lane) {
 #pragma HLS unroll
     const TableEntry<Config> entry = table[part][lane];
-    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+    entries[lane] = entry;
+  }
+  for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+    Int<kScaledBits> scaled[kPartChannels];
+#pragma HLS array_partition variable=scaled type=complete dim=1
+    for (int lane = 0; lane < kPartChannels; ++lane) {
 #pragma HLS unroll
       const Int<Config::kSumBits> sum = sums[pixel][part][lane];
+      scaled[lane] = scale_sum<Config>(pass, sum, entries[lane], buffered.lane[pixel * kPartChannels + lane]);
+    }
+    if (extra_field<Config>(pass, Config::kReductions, kReduction) != kNoReduction) {
+      scaled[kPartChannels - 1] = reduce<Config>(pass, scaled, opens_totals, totals, pixel);
+    }
+    for (int lane = 0; lane < kPartChannels; ++lane) {
+#pragma HLS unroll
       // The codes shift in, so that after the last part each stands in its place.
       for (int earlier = 0; earlier + 1 < Config::kParts; ++earlier) {
 #pragma HLS unroll
         const Int<Config::kCodeBits> later = codes[pixel][(earlier + 1) * kPartChannels + lane];
         codes[pixel][earlier * kPartChannels + lane] = later;
       }
-      Int<Config::kCodeBits> code = epilogue<Config>(pass, sum, entry, buffered.lane[pixel * kPartChannels + lane]);
-      const bool adds = Config::kShortcuts && pass[kHasShortcut];
-      if (!Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcuts[pixel][part][lane]);
-      if (Config::kLookups && pass[kLooksUp]) {
-        code = look_up<Config>(pass, lookups, pixel * kPartChannels + lane, code, static_cast<int>(entry.ramp_shift));
+      const int copy = pixel * kPartChannels + lane;
+      Int<Config::kShortcutInBits> shortcut = 0;
+      if (Config::kShortcuts) shortcut = shortcuts[pixel][part][lane];
+      if (extra_field<Config>(pass, Config::kSpreads, kShortcutSpreads)) {
+        shortcut = shortcuts[pixel][Config::kParts - 1][kPartChannels - 1];
       }
-      if (Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcuts[pixel][part][lane]);
-      codes[pixel][Config::kChannels - kPartChannels + lane] = code;
+      const Int<Config::kCodeBits> code = round_scaled<Config>(pass, scaled[lane], entries[lane], buffered.lane[copy]);
+      codes[pixel][Config::kChannels - kPartChannels + lane] =
+          finish_code<Config>(pass, code, shortcut, lookups, copy, static_cast<int>(entries[lane].ramp_shift));
     }
   }
   if (Config::kBuffered && (pass[kTag] == kFirstBranch || pass[kTag] == kMiddleBranch)) buffer[address] = buffered;
+}
+
+// The low bits of a position's codes, or the high plane of wide ones.
+template <typename Config, typename Codes>
+void plane_words(const Codes& codes, bool high, typename Config::MapWord (&words)[Config::kPixels]) {
+#pragma HLS inline
+  for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+    for (int channel = 0; channel < Config::kChannels; ++channel) {
+#pragma HLS unroll
+      const Int<Config::kCodeBits> code = codes[pixel][channel];
+      const Int<Config::kCodeBits> plane = high ? Int<Config::kCodeBits>(code >> kPlaneBits) : code;
+      words[pixel].lane[channel] = low_bits<Config::kBits, Config::kCodeBits>(plane);
+    }
+  }
+}
+
+template <typename Config, typename Codes>
+typename Config::Position stored_position(const Codes& codes) {
+#pragma HLS inline
+  typename Config::Position position;
+  for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+    for (int channel = 0; channel < Config::kChannels; ++channel) {
+#pragma HLS unroll
+      const Int<Config::kCodeBits> code = codes[pixel][channel];
+      position.lane[pixel * Config::kChannels + channel] = low_bits<Config::kOutBits, Config::kCodeBits>(code);
+    }
+  }
+  return position;
 }
 
 }  // namespace convloom

@@ -73,22 +73,33 @@ Int<Config::kCodeBits> shift_and_clamp(const Pass<Config>& pass, PassField field
       ties >> 1 & ((1 << kTieBits) - 1), ties & 1);
 }
 
-// A convolution's code plus its shortcut's, on two more DSPs.
+// A pass's code plus its shortcut's, on two more DSPs. A shortcut that gates is added to the other's factor instead.
 template <typename Config>
-Int<Config::kCodeBits> add_shortcut(const Pass<Config>& pass, Int<Config::kCodeBits> own, Int<Config::kBits> shortcut) {
+Int<Config::kCodeBits> add_shortcut(const Pass<Config>& pass, Int<Config::kCodeBits> own,
+                                    Int<Config::kShortcutInBits> shortcut) {
 #pragma HLS inline
-  const Int<kMultiplierBits> own_factor = pass[kOwnFactor], shortcut_factor = pass[kShortcutFactor];
+  const int gate = extra_field<Config>(pass, Config::kGates, kShortcutGates) ? static_cast<int>(shortcut) : 0;
+  const Int<kMultiplierBits> own_factor = pass[kOwnFactor] + gate, shortcut_factor = pass[kShortcutFactor];
   Int<kScaledBits> scaled = offset_field<Config>(pass, kSumOffsetHigh);
-  scaled = mac<kScaledBits, kMultiplierBits, Config::kBits>(scaled, shortcut_factor, shortcut);
+  scaled = mac<kScaledBits, kMultiplierBits, Config::kShortcutInBits>(scaled, shortcut_factor, shortcut);
   scaled = mac<kScaledBits, kMultiplierBits, Config::kCodeBits>(scaled, own_factor, own);
   return shift_and_clamp<Config, Config::kShortcutBits, Config::kShortcutMinShift, Config::kShortcutShiftBits>(
       pass, kSumShift, pass[kSumShift], low_bits<Config::kShortcutBits, kScaledBits>(scaled));
 }
 
-// `buffered` is this value's word of the Eltwise buffer, before and after. A first branch ignores what it holds.
+// The DSP's own adder takes the rounding's offset, unless some value must be stored or reduced without one.
 template <typename Config>
-Int<Config::kCodeBits> epilogue(const Pass<Config>& pass, Int<Config::kSumBits> sum, const TableEntry<Config>& entry,
-                                Int<Config::kBufferBits>& buffered) {
+Int<kScaledBits> code_offset(const Pass<Config>& pass, const TableEntry<Config>& entry, bool in_dsp) {
+#pragma HLS inline
+  if (in_dsp == (Config::kSums || Config::kMaxima || Config::kReductions)) return 0;
+  return Config::kChannelRoundings ? Int<kScaledBits>(entry.offset) : offset_field<Config>(pass, kCodeOffsetHigh);
+}
+
+// The first half. `buffered` is this value's word of the Eltwise buffer, before and after. A first branch ignores
+// what it holds.
+template <typename Config>
+Int<kScaledBits> scale_sum(const Pass<Config>& pass, Int<Config::kSumBits> sum, const TableEntry<Config>& entry,
+                           Int<Config::kBufferBits>& buffered) {
 #pragma HLS inline
   constexpr int kBufferBits = Config::kBufferBits, kBiasedBits = larger(Config::kSumBits, Config::kBiasBits) + 1;
   using Scaled = Int<kScaledBits>;
@@ -96,6 +107,7 @@ Int<Config::kCodeBits> epilogue(const Pass<Config>& pass, Int<Config::kSumBits> 
   const bool partial = Config::kPartials && pass[kCombine] == kPartialSums;
   const bool product = Config::kProducts && pass[kCombine] == kProduct;
   const bool maximum = Config::kMaxima && pass[kCombine] == kMaximum;
+  const bool squares = extra_field<Config>(pass, Config::kSquares, kReduction) == kTotalOfSquares;
 
   Int<Config::kSumBits> total = sum;
   if (reads && partial) total = sum + low_bits<Config::kSumBits, kBufferBits>(buffered);
@@ -103,22 +115,26 @@ Int<Config::kCodeBits> epilogue(const Pass<Config>& pass, Int<Config::kSumBits> 
   const int drop = pass[kDrop] & ((1 << Config::kDropBits) - 1);
   // Only partial sums and pixels beyond the row's end can lose bits here, and their codes go nowhere.
   const Int<kOperandBits> operand = low_bits<kOperandBits, kBiasedBits>(biased >> drop);
-  const Int<kMultiplierBits> multiplier = Config::kSlopes && biased < 0 ? entry.slope : entry.multiplier;
-  const Int<kMultiplierBits> factor = reads && product ? low_bits<kMultiplierBits, kBufferBits>(buffered) : multiplier;
-  // The DSP's own adder takes the offset, unless some branch must be stored without one.
-  constexpr bool kStoresScaled = Config::kSums || Config::kMaxima;
-  const Scaled offset = Config::kChannelRoundings ? Scaled(entry.offset) : offset_field<Config>(pass, kCodeOffsetHigh);
-  const int shift = Config::kChannelRoundings ? static_cast<int>(entry.shift) : pass[kCodeShift];
-  const Scaled addend =
-      !kStoresScaled ? offset : reads && !partial && !product && !maximum ? Scaled(buffered) : Scaled(0);
+  Int<kMultiplierBits> factor = Config::kSlopes && biased < 0 ? entry.slope : entry.multiplier;
+  if (reads && product) factor = low_bits<kMultiplierBits, kBufferBits>(buffered);
+  if (squares) factor = low_bits<kMultiplierBits, kBiasedBits>(biased);
+  const bool adds = Config::kSums && reads && !partial && !product && !maximum;
+  const Scaled addend = adds ? Scaled(buffered) : code_offset<Config>(pass, entry, true);
   Scaled scaled = mac<kScaledBits, kOperandBits, kMultiplierBits>(addend, operand, factor);
   if (reads && maximum && buffered > scaled) scaled = buffered;
+  buffered = partial ? low_bits<kBufferBits, Config::kSumBits>(total) : low_bits<kBufferBits, kScaledBits>(scaled);
+  return scaled;
+}
 
+// The second half. A product of branches keeps its code in the Eltwise buffer.
+template <typename Config>
+Int<Config::kCodeBits> round_scaled(const Pass<Config>& pass, Int<kScaledBits> scaled, const TableEntry<Config>& entry,
+                                    Int<Config::kBufferBits>& buffered) {
+#pragma HLS inline
+  const int shift = Config::kChannelRoundings ? static_cast<int>(entry.shift) : pass[kCodeShift];
   const Int<Config::kCodeBits> code = shift_and_clamp<Config, kScaledBits, Config::kMinShift, Config::kShiftBits>(
-      pass, kCodeShift, shift, kStoresScaled ? Scaled(scaled + offset) : scaled);
-  buffered = partial   ? low_bits<kBufferBits, Config::kSumBits>(total)
-         : product ? low_bits<kBufferBits, Config::kCodeBits>(code)
-                   : low_bits<kBufferBits, kScaledBits>(scaled);
+      pass, kCodeShift, shift, Int<kScaledBits>(scaled + code_offset<Config>(pass, entry, false)));
+  if (Config::kProducts && pass[kCombine] == kProduct) buffered = low_bits<Config::kBufferBits, Config::kCodeBits>(code);
   return code;
 }
 

@@ -15,7 +15,8 @@ struct Load {
   Index<bits_for(Config::kMapDepth - 1)> address;
 };
 
-// Words come line by line, then column by column, then vector by vector. Only the frame has several vectors.
+// Words come line by line, then column by column, then vector by vector. The frame has several vectors, and so
+// has a wide map: its two planes, of which each has a line of its own.
 template <typename Config>
 void address_words(Stream<Instruction<Config>>& queue, Stream<typename Config::MapWord>& frame,
                    Stream<typename Config::MapWord>& maps, Stream<Load<Config>>& out) {
@@ -30,6 +31,7 @@ address_instructions:
     RuntimeCounter<Config::kCountBits> vector, column;
     Counter<Config::kBanks> bank;
     Index<kAddressBits> address = field(instruction, kLoadAddress), vector_offset = 0;
+    const int line_step = 1 + (Config::kPlanes && !field(instruction, kFromFrame) ? field(instruction, kVectorStep) : 0);
   address_steps:
     for (Count<Config> i = 0; i < field(instruction, kLoadWords); ++i) {
 #pragma HLS pipeline II=1 style=flp
@@ -50,7 +52,8 @@ address_instructions:
       push(out, load);
       const bool next_column = vector.step(field(instruction, kLastVector));
       vector_offset = next_column ? 0 : static_cast<int>(vector_offset) + field(instruction, kVectorStep);
-      if (next_column && bank.step_unless(column.step(field(instruction, kLastLoadColumn)) || bank.last())) ++address;
+      const bool line_ends = next_column && column.step(field(instruction, kLastLoadColumn));
+      if (next_column && bank.step_unless(line_ends || bank.last())) address += line_ends ? line_step : 1;
     }
   }
 }

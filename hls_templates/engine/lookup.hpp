@@ -9,15 +9,16 @@
 
 namespace convloom {
 
-// Each instruction brings kInstructionFields entries.
+// Each instruction brings kInstructionFields entries. A short table lies in the middle, since codes are signed.
 template <typename Config, typename Lookups>
 void read_lookup(Stream<Instruction<Config>>& queue, int entries, Lookups& lookups) {
 #pragma HLS inline
   Array<Int<Config::kFieldBits>, kInstructionFields> left;
   place(left, InRegisters());
   Counter<kInstructionFields> position;
+  const int first = (Config::kLookupDepth - entries) >> 1, end = first + entries;
 read_entries:
-  for (Count<Config> address = 0; address < entries; ++address) {
+  for (Count<Config> address = first; address < end; ++address) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=0 max=Config::kLookupDepth
     Instruction<Config> instruction;

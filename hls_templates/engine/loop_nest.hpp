@@ -10,13 +10,23 @@ namespace convloom {
 template <typename Config>
 class StepCounters {
  public:
-  explicit StepCounters(const Pass<Config>& pass) : first_(true), last_block_(pass[run_field(0, kRunLastBlock)]) {
+  explicit StepCounters(const Pass<Config>& pass) : last_block_(pass[run_field(0, kRunLastBlock)]) {
 #pragma HLS inline
   }
 
-  bool first() const {
+  int block() const {
 #pragma HLS inline
-    return first_;
+    return block_.value();
+  }
+
+  bool in_last_block() const {
+#pragma HLS inline
+    return block_.value() == static_cast<int>(last_block_);
+  }
+
+  bool ends_kernel_row(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return column_.value() == pass[kLastKernelColumn];
   }
 
   int block_address(const Pass<Config>& pass) const {
@@ -41,7 +51,7 @@ class StepCounters {
 
   bool ends_shortened_block(const Pass<Config>& pass) const {
 #pragma HLS inline
-    return column_.value() == pass[kLastKernelColumn] && row_.value() == pass[kLastKernelRow] - 1;
+    return ends_kernel_row(pass) && row_.value() == pass[kLastKernelRow] - 1;
   }
 
   // Returns whether that was the position's last step.
@@ -56,9 +66,8 @@ class StepCounters {
     if (row_ends) row_offset_.step_unless(block_ends, pass[kKernelRowStep]);
     const bool run_ends = block_ends && block_.step(last_block_);
     if (block_ends) block_offset_.step_unless(run_ends, pass[kBlockSize]);
-    first_ = run_ends && run_.step(pass[kLastRun]);
     if (run_ends) last_block_ = next_last_block;
-    return first_;
+    return run_ends && run_.step(pass[kLastRun]);
   }
 
  private:
@@ -72,7 +81,6 @@ class StepCounters {
     return block;
   }
 
-  bool first_;
   Index<Config::kCountBits> last_block_;  // a register, so that the choice of run is not in the carry chain
   RuntimeCounter<Config::kCountBits> column_, row_, block_;
   RuntimeCounter<bits_for(Config::kRuns - 1)> run_;
@@ -141,6 +149,12 @@ class PositionCounters {
     return in_column_.value();
   }
 
+  // Counted from the pass's first, in an engine with transposes.
+  int first_pixel() const {
+#pragma HLS inline
+    return first_pixel_.value();
+  }
+
   // The address and bank of the position's first result.
   Column destination(const Pass<Config>& pass) const {
 #pragma HLS inline
@@ -173,6 +187,7 @@ class PositionCounters {
       in_column_.step_unless(row_ends, column_field<Config>(pass, kPositionStepOffset));
     }
     out_column_.step_unless(row_ends, Column{0, pass[kPixelLanes] & kBankMask});
+    if (Config::kTransposes) first_pixel_.step_unless(row_ends, pass[kPixelLanes]);
     const bool block_ends = row_ends && row_.step(pass[kLastRow]);
     if (row_ends) {
       if (row_phase_.step_unless(block_ends, pass[kLastRowPhase], pass[kRowPhaseStep])) {
@@ -193,17 +208,51 @@ class PositionCounters {
 
  private:
   bool top_, bottom_;
-  RuntimeCounter<Config::kCountBits> position_, row_;
+  RuntimeCounter<Config::kCountBits> position_, row_, first_pixel_;
   Phase<Config> row_phase_, column_phase_;
   ColumnCounter<Config> in_column_, out_column_;
   RuntimeCounter<Config::kCountBits> in_row_, out_row_, in_block_, out_block_, shortcut_row_, shortcut_block_;
 };
 
+// Addresses from a wide map's low plane to its high one, or 0. Each plane takes a step.
+template <typename Config>
+int plane_step(const Pass<Config>& pass, bool shortcut) {
+#pragma HLS inline
+  return shortcut ? extra_field<Config>(pass, Config::kPlanes, kShortcutPlaneStep)
+                  : extra_field<Config>(pass, Config::kPlanes, kPlaneStepIn);
+}
+
+// The last block of a reduction or of staged weights may end in lanes that hold no channel. They count as padding.
+template <typename Config, int Lanes>
+void fill_idle_lanes(int idle, int fill, typename Config::MapWord (&words)[Lanes]) {
+#pragma HLS inline
+  for (int channel = 1; channel < Config::kChannels; ++channel) {
+#pragma HLS unroll
+    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+      if (idle >= Config::kChannels - channel) words[pixel].lane[channel] = fill;
+    }
+  }
+}
+
+// A transpose multiplies the identity matrix by its staged input. It reads no map, so all words hold the fill, 0.
+template <typename Config, int Lanes>
+void add_diagonal(int first_channel, typename Config::MapWord (&words)[Lanes]) {
+#pragma HLS inline
+  for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
+#pragma HLS unroll
+    for (int channel = 0; channel < Config::kChannels; ++channel) {
+#pragma HLS unroll
+      words[pixel].lane[channel] = words[pixel].lane[channel] | Int<2>(first_channel == channel - pixel);
+    }
+  }
+}
+
 // One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.
 // Or else the position's own pixels in the `shortcut`.
 template <typename Config, typename Maps, int Lanes>
 void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origins)[Lanes],
-               const PositionCounters<Config>& position, const StepCounters<Config>& step, bool shortcut,
+               const PositionCounters<Config>& position, const StepCounters<Config>& step, bool shortcut, bool high,
                typename Config::MapWord (&words)[Lanes]) {
 #pragma HLS inline
   const int row = pass[kRowOrigin] + position.row() + step.row() + (position.skips_top() ? pass[kKernelRowStep] : 0);
@@ -223,7 +272,15 @@ void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origin
                             : row_inside && lane < pass[kReadLanes] && column.offset >= 0 &&
                                   column.offset < pass[kWidthOffset] + (column.bank < pass[kWidthBank]);
   }
-  read_lanes<Config>(maps, line, columns, inside, pass[kFill], words);
+  const int fill = high ? extra_field<Config>(pass, Config::kPlanes, kHighFill) : pass[kFill];
+  read_lanes<Config>(maps, high ? line + plane_step<Config>(pass, shortcut) : line, columns, inside, fill, words);
+  if (Config::kIdleLanes && step.in_last_block()) {
+    fill_idle_lanes<Config>(extra_field<Config>(pass, Config::kIdleLanes, kLanesIdle), fill, words);
+  }
+  if (extra_field<Config>(pass, Config::kTransposes, kReadsIdentity)) {
+    const int origin = extra_field<Config>(pass, Config::kTransposes, kDiagonalOrigin);
+    add_diagonal<Config>(origin + position.first_pixel() - step.block() * Config::kChannels, words);
+  }
 }
 
 // Spreads `count` events evenly over `count` + `idle` ticks. The memory keeps up with that, so the blocking reads

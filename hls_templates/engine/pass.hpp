@@ -17,7 +17,14 @@ inline int run_field(int run, RunField name) {
 }
 
 template <typename Config>
-using Pass = int[ceil_div(kPassFields + Config::kRuns * kRunFields, kInstructionFields) * kInstructionFields];
+using Pass = int[Config::kPassInstructions * kInstructionFields];
+
+// One of the fields that follow the runs, in an engine that has the `part` which reads it.
+template <typename Config>
+int extra_field(const Pass<Config>& pass, bool part, ExtraField name) {
+#pragma HLS inline
+  return part ? pass[part ? kPassFields + Config::kRuns * kRunFields + name : 0] : 0;
+}
 
 // A pass comes as several instructions.
 template <typename Config, int Fields>

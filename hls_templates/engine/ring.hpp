@@ -1,4 +1,5 @@
 // The weight ring. A word has a byte for each of one step's weights, or a nibble for each of two steps'.
+// The weights come from external memory or, for a product of two activations, are staged from the map memory.
 #ifndef CONVLOOM_ENGINE_RING_HPP
 #define CONVLOOM_ENGINE_RING_HPP
 
@@ -6,29 +7,62 @@
 
 namespace convloom {
 
-// Each port brings its own slice of a word of weights, in several beats.
-template <typename Config, int Port, typename Arriving, typename Ring>
-void receive_weights(Arriving&, bool, Ring&, int) {
+// A word gathers in the `arriving` registers. These two give it as it is after one more part has shifted in.
+// From memory, each port brings its own slice, in several beats.
+template <typename Config, int Port, typename Arriving>
+void receive_weights(const Arriving&, typename Config::WeightSlice (&)[Config::kWeightPorts]) {
 #pragma HLS inline
 }
 
-template <typename Config, int Port, typename Arriving, typename Ring, typename... Ports>
-void receive_weights(Arriving& arriving, bool completes, Ring& ring, int address,
+template <typename Config, int Port, typename Arriving, typename... Ports>
+void receive_weights(const Arriving& arriving, typename Config::WeightSlice (&slices)[Config::kWeightPorts],
                      Stream<typename Config::WeightBeat>& port, Ports&... later) {
 #pragma HLS inline
   constexpr int kSliceLanes = Config::kChannels * Config::kChannels / Config::kWeightPorts;
   constexpr int kBeatLanes = kSliceLanes / Config::kSliceBeats;
   const typename Config::WeightBeat beat = pop(port);
   const typename Config::WeightSlice earlier = arriving[Port];
-  typename Config::WeightSlice slice;
   for (int lane = 0; lane < kSliceLanes; ++lane) {
 #pragma HLS unroll
-    slice.lane[lane] = lane + kBeatLanes < kSliceLanes ? earlier.lane[(lane + kBeatLanes) % kSliceLanes]
-                                                       : beat.lane[lane % kBeatLanes];
+    slices[Port].lane[lane] = lane + kBeatLanes < kSliceLanes ? earlier.lane[(lane + kBeatLanes) % kSliceLanes]
+                                                              : beat.lane[lane % kBeatLanes];
   }
-  arriving[Port] = slice;
-  if (completes) ring[Port][address] = slice;
-  receive_weights<Config, Port + 1>(arriving, completes, ring, address, later...);
+  receive_weights<Config, Port + 1>(arriving, slices, later...);
+}
+
+// From a map, each of kStagedPixels pixels brings one output's weights.
+// Without -128 a packed pair is one bit narrower, and its chain twice as long.
+template <typename Config, typename Arriving, int Lanes>
+void stage_weights(const Arriving& arriving, const typename Config::MapWord (&words)[Lanes], bool clamps,
+                   typename Config::WeightSlice (&slices)[Config::kWeightPorts]) {
+#pragma HLS inline
+  constexpr int kChannels = Config::kChannels, kSliceLanes = kChannels * kChannels / Config::kWeightPorts;
+  constexpr int kNew = Config::kStagedPixels * kChannels, kKept = kChannels * kChannels - kNew;
+  for (int port = 0; port < Config::kWeightPorts; ++port) {
+#pragma HLS unroll
+    const typename Config::WeightSlice earlier = arriving[port];
+    for (int lane = 0; lane < kSliceLanes; ++lane) {
+#pragma HLS unroll
+      const int place = port * kSliceLanes + lane - kNew;
+      if (place >= 0) slices[place / kSliceLanes].lane[place % kSliceLanes] = earlier.lane[lane];
+    }
+  }
+  for (int i = 0; i < kNew; ++i) {
+#pragma HLS unroll
+    const Int<8> code = low_bits<8, Config::kBits>(words[i / kChannels].lane[i % kChannels]);
+    slices[(kKept + i) / kSliceLanes].lane[(kKept + i) % kSliceLanes] = code | Int<8>(clamps && code == -128);
+  }
+}
+
+template <typename Config, typename Arriving, typename Ring>
+void keep_weights(const typename Config::WeightSlice (&slices)[Config::kWeightPorts], Arriving& arriving,
+                  bool completes, Ring& ring, int address) {
+#pragma HLS inline
+  for (int port = 0; port < Config::kWeightPorts; ++port) {
+#pragma HLS unroll
+    arriving[port] = slices[port];
+    if (completes) ring[port][address] = slices[port];
+  }
 }
 
 template <typename Config, typename Ring, int Bytes>

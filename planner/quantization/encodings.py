@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from convloom.config.settings import LayerPins, Settings
 from convloom.network.graph import Graph
 from convloom.network.names import Names
 from convloom.network.nodes import (
-    ChannelReduction,
     Channels,
     Clipped,
     Concat,
@@ -18,18 +18,18 @@ from convloom.network.nodes import (
     Node,
     Pointwise,
     Resample,
+    staged_inputs,
 )
-from convloom.network.quantized import LOOKUP_BITS, Encoding, code_range, logarithm
+from convloom.network.quantized import LOOKUP_BITS, STAGED_BITS, WIDE_BITS, Encoding, code_range
 from convloom.network.quantized_model import PIXEL_ENCODING
 from convloom.planner.quantization import ramps
 from convloom.planner.quantization.calibration import Statistics, min_error_range
-from convloom.planner.quantization.rules.attention import total_step
-from convloom.planner.quantization.wide_paths import WIDE_BITS, wide_tensors
+from convloom.planner.quantization.logarithms import logarithmic
+from convloom.planner.quantization.wide_paths import inner_tensors, wide_tensors
 
 LAST_LAYER_BITS = 16  # 8-bit logits tie
 _LAST_LAYER_HEADROOM = 2.0  # one of those bits is kept for values beyond the calibration data's
-_TOTAL_HEADROOM = 4.0  # of a logarithm's codes, to each side of the calibration data's totals
-_FACTOR_BITS = 8  # the most of a product's right factor, which takes the place of weights
+_INNER_HEADROOM = 1.5  # see inner_tensors
 
 
 class _TiedSets:
@@ -61,7 +61,7 @@ def find_tied_sets(graph: Graph) -> list[list[str]]:
 
 def demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
     """The tensors whose width is not the quantizer's to choose."""
-    wide = dict.fromkeys(wide_tensors(graph), WIDE_BITS)
+    wide = wide_tensors(graph)
     pins = {
         node.name: settings.layers.get(node.name, LayerPins()).activation_bits or wide.get(node.name)
         for node in graph.nodes
@@ -74,7 +74,7 @@ def demanded_bits(graph: Graph, settings: Settings) -> dict[str, int]:
 
 
 def with_rescaling(graph: Graph, settings: Settings) -> Graph:
-    """An equal graph, with a copy before each input whose encoding does not suit a Concat or a product of matrices.
+    """An equal graph, with a copy before each input whose encoding does not suit its reader.
 
     Those are the camera's own bytes, and layers that are pinned to other widths.
     """
@@ -102,10 +102,8 @@ def with_rescaling(graph: Graph, settings: Settings) -> Graph:
                 tensor for tensor in node.inputs if is_camera(tensor) or bits(tensor) not in (0, max_bits)
             ]
         elif isinstance(node, MatrixProduct):
-            unsuited = [
-                *filter(is_camera, node.inputs),
-                *node.inputs[1:] * (bits(node.inputs[1]) > _FACTOR_BITS),
-            ]
+            unsuited = list(filter(is_camera, node.inputs))
+        unsuited += [tensor for tensor in staged_inputs(node) if bits(tensor) > STAGED_BITS]
         if copies := {tensor: copy(tensor, node) for tensor in dict.fromkeys(unsuited)}:
             node = replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs))
         nodes.append(node)
@@ -117,65 +115,62 @@ def choose_encodings(
     graph: Graph, statistics: Mapping[str, Statistics], settings: Settings
 ) -> dict[str, Encoding]:
     """For a graph from `with_rescaling`. The statistics are those of the input and of the computing nodes."""
-    demanded, wide = demanded_bits(graph, settings), wide_tensors(graph)
+    demanded, wide, inner = demanded_bits(graph, settings), wide_tensors(graph), inner_tensors(graph)
     makers = {node.name: node for node in graph.nodes}
+    staged = {tensor for node in graph.nodes for tensor in staged_inputs(node)}
     encodings: dict[str, Encoding] = {}
     for tied in find_tied_sets(graph):
         members = [makers[tensor] for tensor in tied if tensor in makers]
         fills = [0.0, *(node.fill for node in members if isinstance(node, Resample | Channels))]
         seen = [statistics[tensor] for tensor in tied if isinstance(makers.get(tensor), Clipped | None)]
         pinned = max(demanded.get(tensor, 0) for tensor in tied)
+        if not staged.isdisjoint(tied):
+            pinned = min(pinned or settings.quantization.activation_bits, STAGED_BITS)
         has_input = graph.input.tensor in tied
         readers = [node for tensor in tied for node in graph.readers[tensor] if isinstance(node, Clipped)]
-        products = [reader for reader in readers if isinstance(reader, MatrixProduct)]
+        is_factor = any(isinstance(reader, MatrixProduct) for reader in readers)  # so its zero point is 0
+        is_inner = not inner.isdisjoint(tied) and not all(isinstance(reader, Pointwise) for reader in readers)
+        choose_range = partial(_whole_range, members) if is_inner else min_error_range
         if has_input and settings.input.pixels:
             encoding = PIXEL_ENCODING
-        elif isinstance(maker := makers.get(tied[0]), ChannelReduction) and _takes_logarithm(
-            graph, maker, seen[0]
-        ):
-            step = total_step(maker, encodings[maker.inputs[0]])
-            encoding = logarithmic(step, seen[0].least_positive, seen[0].high)
-        elif products:
+        elif total := logarithmic(graph, makers.get(tied[0]), seen[0], encodings):
+            encoding = total
+        elif is_factor:
             bits = pinned or settings.quantization.activation_bits
-            bits = min(bits, _FACTOR_BITS) if any(node.inputs[1] in tied for node in products) else bits
-            reach = max(map(abs, [*min_error_range(seen, bits), *fills]))
+            reach = max(map(abs, [*choose_range(seen, bits), *fills]))
             encoding = Encoding(scale=(reach or 1.0) / code_range(bits)[1], zero=0, bits=bits)
-        elif pinned == WIDE_BITS and not wide.isdisjoint(tied):
-            encoding = _with_headroom(members, seen, fills)
+        elif pinned == WIDE_BITS and not wide.keys().isdisjoint(tied):
+            encoding = _with_headroom(members, seen, fills, WIDE_BITS)
         elif any(map(ramps.is_ramp, readers)):
             encoding = ramps.input_encoding(seen[0], pinned)
         elif has_input or readers or 0 < pinned < LAST_LAYER_BITS:
             bits = pinned or settings.quantization.activation_bits
             if not pinned and all(isinstance(reader, Pointwise) for reader in readers):
                 bits = LOOKUP_BITS  # no multiplier meets these codes, so each may have an entry of its own
-            encoding = covering([*min_error_range(seen, bits), *fills], bits)
-        else:
-            encoding = _with_headroom(members, seen, fills)
+            encoding = covering([*choose_range(seen, bits), *fills], bits)
+        else:  # an engine may have to move these codes, and 16 bits would widen all of its maps
+            encoding = _with_headroom(
+                members, seen, fills, WIDE_BITS if wide and len(tied) > 1 else LAST_LAYER_BITS
+            )
         if finest := max((_finest_step(node, statistics, demanded) for node in members), default=0):
-            encoding = _in_powers_of_two(encoding, finest, None if products else seen, fills)
+            encoding = _in_powers_of_two(encoding, finest, None if is_factor or is_inner else seen, fills)
         encodings |= dict.fromkeys(tied, encoding)
     return {tensor: encodings[tensor] for tensor in graph.shapes}
 
 
-def _with_headroom(members: list[Node], seen: list[Statistics], fills: list[float]) -> Encoding:
+def _whole_range(members: list[Node], seen: list[Statistics], bits: int) -> tuple[float, float]:
+    """A function's results need no headroom: they are bounded, or a ramp's step is rounded up."""
+    makers = [node for node in members if isinstance(node, Clipped)]
+    headroom = 1.0 if all(isinstance(node, Pointwise) for node in makers) else _INNER_HEADROOM
+    low, high = min(each.low for each in seen), max(each.high for each in seen)
+    ends = np.clip([node.clip for node in makers] or [low, high], headroom * low, headroom * high)
+    return float(ends.min()), float(ends.max())
+
+
+def _with_headroom(members: list[Node], seen: list[Statistics], fills: list[float], bits: int) -> Encoding:
     reach = _LAST_LAYER_HEADROOM * max(max(-each.low, each.high) for each in seen)
     clips = [node.clip for node in members if isinstance(node, Clipped)]
-    return covering([*np.clip(clips, -reach, reach).ravel(), *fills], LAST_LAYER_BITS)
-
-
-def _takes_logarithm(graph: Graph, node: ChannelReduction, seen: Statistics) -> bool:
-    readers = graph.readers[node.name]
-    is_address = [type(reader) for reader in readers] == [Pointwise]
-    return is_address and seen.low >= 0 and all(port.tensor != node.name for port in graph.outputs)
-
-
-def logarithmic(step: float, least: float, greatest: float) -> Encoding:
-    """With the fewest bits that reach between those totals, since an engine loads each table. The top has priority."""
-    ends = np.array([least / _TOTAL_HEADROOM, greatest * _TOTAL_HEADROOM]) / step
-    low, high = logarithm(np.ceil(np.minimum(ends, 2.0**52)).astype(np.int64)).tolist()
-    bits = min(max((high - low).bit_length(), 2), LOOKUP_BITS)
-    first = max(high + 1 - (1 << bits), (low + high + 1 - (1 << bits)) // 2, 0)
-    return Encoding(scale=step, zero=code_range(bits)[0] - first, bits=bits, is_logarithmic=True)
+    return covering([*np.clip(clips, -reach, reach).ravel(), *fills], bits)
 
 
 def _finest_step(node: Node, statistics: Mapping[str, Statistics], demanded: Mapping[str, int]) -> float:

@@ -32,6 +32,7 @@ from convloom.network.nodes import (
 from convloom.planner.quantization import ramps
 from convloom.planner.quantization.calibration import Statistics
 from convloom.planner.quantization.encodings import find_tied_sets
+from convloom.planner.quantization.wide_paths import inner_tensors
 
 _HEADROOM = 1.5  # one channel's largest value is less certain than a whole tensor's
 _MAX_GAIN = 1024.0
@@ -113,7 +114,7 @@ def _room(graph: Graph, statistics: Mapping[str, Statistics], narrow: Container[
     """The most that each channel could take, were it tied to no other."""
     clips = {node.name: node.clip for node in graph.nodes if isinstance(node, Clipped)}
     sources = {node.name: node.inputs[0] for node in graph.nodes if ramps.is_ramp(node)}
-    room = {}
+    room, inner = {}, inner_tensors(graph)
     for tied in find_tied_sets(graph):
         low, high = (
             end(getattr(statistics[t], key) for t in tied) for end, key in ((min, "low"), (max, "high"))
@@ -137,7 +138,7 @@ def _room(graph: Graph, statistics: Mapping[str, Statistics], narrow: Container[
             ]
             # Weights that share a step lose what the channel gains, so the two meet half way. Weights of 8 bits can
             # give more to a very quiet channel, and all to the channels of ramps, which differ most.
-            if any(node.name in narrow for node in mixers):
+            if any(node.name in narrow or tensor in inner for node in mixers):
                 room[tensor] = np.sqrt(room[tensor])
             elif mixers and not sources:
                 room[tensor] = np.maximum(np.sqrt(room[tensor]), room[tensor] / _MAX_SHORTFALL)

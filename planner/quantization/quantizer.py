@@ -23,7 +23,7 @@ from convloom.planner.quantization.rules.compensation import Windows, sample_win
 from convloom.planner.quantization.rules.context import RuleContext
 from convloom.planner.quantization.rules.conv import fill_codes
 from convloom.planner.quantization.rules.table import integer_node
-from convloom.planner.quantization.wide_paths import with_narrow_copies
+from convloom.planner.quantization.wide_paths import inner_tensors, with_narrow_copies
 from convloom.util.progress import track
 
 _MAX_FITTING_VALUES = 1 << 24  # in one tensor, of all the samples that weights are fitted to
@@ -76,13 +76,14 @@ class Quantizer:
                 statistics[node.name] = statistics[node.inputs[0]]
                 if node.inputs[0] in gains:
                     gains[node.name] = gains[node.inputs[0]]
-        encodings = choose_encodings(graph, statistics, settings)
+        encodings, inner = choose_encodings(graph, statistics, settings), inner_tensors(graph)
         contexts = {
             node.name: RuleContext(
                 sources=tuple(encodings[tensor] for tensor in node.inputs),
                 target=encodings[node.name],
                 weight_bits=settings.weight_bits(node.name),
                 means=statistics[node.inputs[0]].channel_means,
+                fits_wide_weights=node.inputs[0] not in inner,
             )
             for node in graph.nodes
         }

@@ -1,8 +1,8 @@
-"""The tensors around a softmax or a normalisation, which get 16-bit codes.
+"""The tensors around a softmax or a normalisation that get wide codes.
 
 A normalisation divides by a pixel's own spread, so it magnifies the rounding of the quiet pixels, while a few loud
 channels set the step. The same holds for all that is summed into its input: the residual path. No weights meet
-these codes, so the array keeps its 8-bit rate.
+these codes, so the array keeps its 8-bit rate. Only a softmax's powers go through it, at half that rate.
 """
 
 from collections.abc import Mapping
@@ -23,9 +23,13 @@ from convloom.network.nodes import (
     Node,
     Pointwise,
     Scale,
+    Transpose,
 )
+from convloom.network.quantized import WIDE_BITS
 
-WIDE_BITS = 16
+_POWER_BITS = (
+    12  # with 8, the many small shares of a softmax round to nothing; more would widen the array's sums
+)
 
 
 def _is_divisor(tensor: str, makers: Mapping[str, Node]) -> bool:
@@ -38,37 +42,51 @@ def _is_divisor(tensor: str, makers: Mapping[str, Node]) -> bool:
     )
 
 
-def wide_tensors(graph: Graph) -> set[str]:
-    """From each division back to the layers with weights."""
+def wide_tensors(graph: Graph) -> dict[str, int]:
+    """With their bits. From each division back to the layers with weights."""
     makers = {node.name: node for node in graph.nodes}
     reached: set[str] = set()
-    wide = set()
+    wide = {}
     for node in reversed(graph.nodes):
-        readers = graph.readers[node.name]
-        if isinstance(node, Eltwise) and node.operation == "product":
-            if any(_is_divisor(tensor, makers) for tensor in node.inputs):
-                reached.update(node.inputs)
-            if (
-                not reached.isdisjoint(node.inputs)
-                and readers
-                and all(isinstance(each, Scale) for each in readers)
-            ):
-                wide.add(node.name)
+        readers = {type(reader) for reader in graph.readers[node.name]}
+        is_product = isinstance(node, Eltwise) and node.operation == "product"
+        if is_product and any(_is_divisor(tensor, makers) for tensor in node.inputs):
+            reached.update(node.inputs)
+            if readers == {Scale}:
+                wide[node.name] = WIDE_BITS
         is_activation = isinstance(node, Pointwise) and isinstance(makers.get(node.inputs[0]), Conv | Scale)
-        if node.name not in reached or is_activation or isinstance(node, MaxPool):
+        if node.name not in reached or is_activation or isinstance(node, MaxPool | Transpose):
             continue
         if not isinstance(node, Conv | MatrixProduct):
             reached.update(node.inputs)
-        is_address = all(isinstance(reader, Pointwise) for reader in readers)
-        is_factor = isinstance(node, Pointwise) and any(isinstance(each, MatrixProduct) for each in readers)
-        if not (is_address or is_factor):
-            wide.add(node.name)
+        if readers != {Pointwise}:  # a table's address is as wide as it can be
+            wide[node.name] = (
+                _POWER_BITS if isinstance(node, Pointwise) and MatrixProduct in readers else WIDE_BITS
+            )
     return wide
+
+
+def inner_tensors(graph: Graph) -> set[str]:
+    """Those that read a wide tensor, and all that lie between two.
+
+    Here the rare large values carry the signal, as those of a class token do, and few of them are among the samples.
+    So they are not clipped, and no weights are fitted to the rest.
+    """
+    wide = wide_tensors(graph)
+    after, before = set(wide), set(wide)
+    for node in graph.nodes:
+        if not after.isdisjoint(node.inputs):
+            after.add(node.name)
+    for node in reversed(graph.nodes):
+        if node.name in before:
+            before.update(node.inputs)
+    return (after & before).union(node.name for tensor in wide for node in graph.readers[tensor])
 
 
 def with_narrow_copies(graph: Graph) -> Graph:
     """An equal graph, in which the array reads a copy of a wide tensor. As a Scale, the copy can be equalised."""
-    wide, names = wide_tensors(graph), Names(graph.shapes)
+    wide = {tensor for tensor, bits in wide_tensors(graph).items() if bits == WIDE_BITS}
+    names = Names(graph.shapes)
     nodes: list[Node] = []
     copies: dict[str, str] = {}
 
@@ -82,7 +100,7 @@ def with_narrow_copies(graph: Graph) -> Graph:
         return copies.get(tensor, tensor)
 
     for node in graph.nodes:
-        if isinstance(node, Conv | MatrixProduct | MaxPool):
+        if isinstance(node, Conv | MatrixProduct | MaxPool | Transpose):
             node = replace(node, inputs=tuple(map(narrow, node.inputs)))
         elif isinstance(node, Move) and not wide.isdisjoint(node.inputs):
             wide.add(node.name)

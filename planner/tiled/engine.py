@@ -50,7 +50,10 @@ class Engine:
     def _scratch(self) -> tuple[dict[Map, int], int]:
         lifetimes = self.schedule.groups_of.items()
         return allocate(
-            {map: Lifetime(groups.start, groups.stop - 1, map.words) for map, groups in lifetimes}
+            {
+                map: Lifetime(groups.start, groups.stop - 1, map.words * map.planes)
+                for map, groups in lifetimes
+            }
         )
 
     @cached_property
@@ -59,7 +62,8 @@ class Engine:
 
     @cached_property
     def instructions(self) -> InstructionStream:
-        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | self._results[0])
+        results = {map: first * self.hardware.beats(map) for map, first in self._results[0].items()}
+        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results)
 
     @property
     def weight_words(self) -> int:
@@ -128,7 +132,7 @@ class Engine:
                 name="results",
                 role="output",
                 bus_bits=datapath.result_bus_bits,
-                size_bytes=self._results[1] * hardware.store_bytes(to_results=True),
+                size_bytes=self._results[1] * hardware.word_bytes(hardware.program.result_maps[0]),
                 writes=True,
                 layouts=tuple(map(self._layout, hardware.program.results)),
             ),

@@ -15,6 +15,7 @@ from convloom.network.geometry import ceil_div
 INSTRUCTION_FIELDS = 7
 OFFSET_LOW_BITS = 24
 SHIFT_FIELD_BITS = 6
+PLANE_BITS = 8  # of each half of a wide code
 MAX_RUNS = 12  # maps that one pass can read; a wider Concat is copied into one
 
 
@@ -49,6 +50,23 @@ class Combine(enum.IntEnum):
     MAXIMUM = 1
     PRODUCT = 2
     PARTIAL_SUMS = 3
+
+
+class Reduction(enum.IntEnum):
+    """What each pixel makes of all its channels."""
+
+    NO_REDUCTION = 0
+    TOTAL = 1
+    PEAK = 2
+    TOTAL_OF_SQUARES = 3
+
+
+class Destination(enum.IntEnum):
+    """Of a write. Each is a bit of its own."""
+
+    TO_MAP = 0
+    TO_RESULTS = 1
+    TO_WIDE_MAP = 2
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -210,6 +228,27 @@ class RunFields(Fields):
     run_last_block: Annotated[int, "its blocks, less one"]
 
 
+class ExtraFields(Fields):
+    """After the runs, and only in an engine with wide maps, reductions or products of activations."""
+
+    plane_step_in: Annotated[int, "addresses from a wide input's low plane to its high one, or 0"]
+    high_fill: Annotated[int, "the padding of that high plane"]
+    plane_step_out: Annotated[int, "the same step for the output; if that is stored, whether it is wide"]
+    shortcut_plane_step: Annotated[int, "the same step for the shortcut"]
+    shortcut_spreads: Annotated[int, "whether the shortcut's last channel stands for all of them"]
+    shortcut_gates: Annotated[int, "whether it multiplies the pass's code"]
+    lanes_idle: Annotated[int, "the last input block's lanes that count as padding"]
+    reduction: Annotated[int, "a Reduction"]
+    drains_blocks: Annotated[int, "whether each input block goes through the requantizers by itself"]
+    takes_logarithm: Annotated[int, "whether the reduction's result is its logarithm"]
+    stages: Annotated[int, "whether the pass only copies its input to the weight ring, a word for each block"]
+    clamps_staged: Annotated[int, "whether -128 then becomes -127"]
+    reads_identity: Annotated[int, "whether the input is the identity matrix, and no map"]
+    diagonal_origin: Annotated[
+        int, "that matrix's first column, counted from the first input block's first lane"
+    ]
+
+
 class BurstFields(Fields):
     """For read_weights: one burst."""
 
@@ -224,7 +263,7 @@ class TransferFields(BurstFields):
     line_step: Annotated[int, "words from one to the next"]
     planes: Annotated[int, "the number of planes"]
     plane_step: Annotated[int, "words from one to the next"]
-    to_results: Annotated[int, "whether a write goes to the results port, and not to the maps"]
+    destination: Annotated[int, "of a write: a Destination"]
 
 
 class LoadFields(Fields):
@@ -259,10 +298,11 @@ class ResizeFields(Fields):
     first_row_step: Annotated[int, "the first one's number"]
 
 
-ENUMERATIONS = Mode, Tag, Combine
+ENUMERATIONS = Mode, Tag, Combine, Reduction, Destination
 FORMATS = (
     PassFields,
     RunFields,
+    ExtraFields,
     BurstFields,
     TransferFields,
     LoadFields,
@@ -272,5 +312,6 @@ FORMATS = (
 )
 
 
-def pass_instructions(runs: int) -> int:
-    return ceil_div(len(PassFields.meanings()) + runs * len(RunFields.meanings()), INSTRUCTION_FIELDS)
+def pass_instructions(runs: int, *, has_extras: bool = False) -> int:
+    parts = PassFields, *[RunFields] * runs, *[ExtraFields] * has_extras
+    return ceil_div(sum(len(part.meanings()) for part in parts), INSTRUCTION_FIELDS)

@@ -89,7 +89,7 @@ class TiledPlan(Plan):
         figures, roofline = self.engine.layers.get(name), None
         if figures and common["macs"]:
             operations = 2 * common["macs"]
-            intensity = operations / figures.ddr_bytes
+            intensity = operations / max(figures.ddr_bytes, 1)
             theoretical = operations / figures.busy_cycles * self.clock_mhz * 1e6
             fed = intensity * self.roofline.memory_wall_bytes_per_second
             bound_by = "memory" if fed < theoretical else "compute"

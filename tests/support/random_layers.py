@@ -122,6 +122,104 @@ def matrix_product(net, x):
     return net.op("Tanh", net.reshape(mixed, 1, 3, height, width))
 
 
+def _tokens(net, x):
+    _, channels, height, width = net.shape(x)
+    return net.transpose(net.reshape(x, 1, channels, height * width), 0, 2, 1)
+
+
+def _as_map(net, tokens, like):
+    return net.reshape(net.transpose(tokens, 0, 2, 1), 1, -1, *net.shape(like)[2:])
+
+
+def _affine(net, *shape):
+    return net.random.uniform(0.5, 1.5, shape), net.random.uniform(-0.5, 0.5, shape)
+
+
+def layer_norm(net, tokens):
+    """Over the last axis: the operator, spelled out, or without the mean."""
+    gain, offset = _affine(net, net.shape(tokens)[-1])
+    form = pick(net.random, "operator", "operator", "spelled", "rms")
+    if form == "operator":
+        return net.op("LayerNormalization", tokens, gain, offset)
+    if form == "spelled":
+        tokens = net.op("Sub", tokens, net.op("ReduceMean", tokens, [-1]))
+    squares = net.op("Pow", tokens, 2.0) if net.random.random() < 0.5 else net.multiply(tokens, tokens)
+    spread = net.op("Sqrt", net.add(net.op("ReduceMean", squares, [-1]), 1e-5))
+    return net.add(net.multiply(net.op("Div", tokens, spread), gain), offset)
+
+
+def normalisation(net, x):
+    """Of several channels: with two or three, the result leaps wherever they are nearly equal."""
+    x = net.conv(x, channels := pick(net.random, 6, 12, 18))
+    kind = (
+        pick(net.random, "layer", "layer", "group", "instance")
+        if math.prod(net.shape(x)[2:]) > 8
+        else "layer"
+    )
+    if kind == "layer":
+        return net.add(x, net.transpose(layer_norm(net, net.transpose(x, 0, 2, 3, 1)), 0, 3, 1, 2))
+    if kind == "instance":
+        return net.op("InstanceNormalization", x, *_affine(net, channels))
+    grouped = net.op(
+        "InstanceNormalization", net.reshape(x, 1, 3, -1), np.ones(3), np.zeros(3)
+    )  # as PyTorch's
+    gain, offset = _affine(net, channels, 1, 1)
+    return net.add(net.multiply(net.reshape(grouped, *net.shape(x)), gain), offset)
+
+
+def softmax(net, x):
+    x = net.conv(x, pick(net.random, 3, 9), 1)
+    return net.multiply(net.softmax(x, axis=pick(net.random, 1, 1, 3)), 4.0)
+
+
+def channel_statistics(net, x):
+    """As in CBAM's spatial gate."""
+    both = net.concat(net.op("ReduceMean", x, [1]), net.op("ReduceMax", x, [1]))
+    return net.multiply(x, net.op("Sigmoid", net.conv(both, 1)))
+
+
+def self_attention(net, tokens, heads, width):
+    count = net.shape(tokens)[1]
+    split = net.transpose(
+        net.reshape(net.matmul(tokens, 3 * heads * width), 1, count, 3, heads, width), 2, 0, 3, 1, 4
+    )
+    queries, keys, values = (net.op("Gather", split, np.array(part)) for part in range(3))
+    scores = net.op("MatMul", net.multiply(queries, 0.5 * width**-0.5), net.transpose(keys, 0, 1, 3, 2))
+    mixed = net.op("MatMul", net.softmax(scores, axis=-1), values)
+    return net.matmul(net.reshape(net.transpose(mixed, 0, 2, 1, 3), 1, count, -1), net.shape(tokens)[2])
+
+
+def transformer(net, x):
+    """One block, with a class token and a position embedding."""
+    x = _small(net, x)
+    x = net.conv(
+        net.max_pool(x, 2) if min(net.shape(x)[2:]) > 4 else x, channels := pick(net.random, 8, 10), 1
+    )
+    tokens = net.concat(net.constant(net.random.normal(size=(1, 1, channels))), _tokens(net, x), axis=1)
+    tokens = net.add(tokens, net.random.normal(size=net.shape(tokens)))
+    heads, width = pick(net.random, (1, 5), (2, 4), (3, 6))
+    tokens = net.add(tokens, self_attention(net, layer_norm(net, tokens), heads, width))
+    return _as_map(net, net.slice(tokens, 1, 1), x)
+
+
+def token_mixing(net, x):
+    """A dense layer over the pixels, as in MLP-Mixer."""
+    x = _small(net, x)
+    flat = net.reshape(x, 1, net.shape(x)[1], -1)
+    return net.add(x, net.reshape(net.matmul(flat, net.shape(flat)[2]), *net.shape(x)))
+
+
+def pixel_constant(net, x):
+    x = _small(net, x)
+    return net.op(pick(net.random, "Add", "Mul"), x, net.random.uniform(-1, 1.5, net.shape(x)))
+
+
+def pixel_padding(net, x):
+    pads = [0, 0, *(int(net.random.integers(min(size, 3))) for size in net.shape(x)[2:])] * 2
+    pads[3] += net.shape(x)[3] > pads[3] + 1
+    return net.op("Pad", x, pads, mode=pick(net.random, "reflect", "reflect", "edge", "wrap"))
+
+
 def second_input(net, x):
     name, (_, channels, height, width) = f"input{len(net.inputs)}", net.shape(x)
     match pick(net.random, "added", "joined", "vector"):
@@ -137,8 +235,18 @@ LAYERS = {
     for layer in (
         *(transposed, nearest, bilinear, depth_to_space, space_to_depth, slope, table, squeeze_and_excite),
         *(broadcast, branches, matrix_product, second_input, random_concat, random_shuffle_unit),
+        *(
+            normalisation,
+            softmax,
+            channel_statistics,
+            transformer,
+            token_mixing,
+            pixel_constant,
+            pixel_padding,
+        ),
     )
 }
+STREAM_LAYERS = tuple(name for name in LAYERS if name != "pixel_padding")
 
 
 def random_feeds(net, count=8):
@@ -169,7 +277,8 @@ def layered_network(seed, kinds=tuple(LAYERS), *, max_layers=3):
             return net, outputs
 
 
-def layered_project(seed, folder, architecture, kinds=tuple(LAYERS), **more):
+def layered_project(seed, folder, architecture, kinds=None, **more):
+    kinds = kinds or (STREAM_LAYERS if architecture == "stream" else tuple(LAYERS))
     return project_of(*layered_network(seed, kinds, **more), folder, architecture)
 
 

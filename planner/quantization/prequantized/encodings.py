@@ -16,14 +16,18 @@ from convloom.network.nodes import (
     UNBOUNDED,
     AveragePool,
     Bounds,
+    ChannelReduction,
     Clipped,
     Concat,
     Conv,
     Eltwise,
+    MatrixProduct,
     Node,
     Pointwise,
     Scale,
+    staged_inputs,
 )
+from convloom.network.quantized import STAGED_BITS, WIDE_BITS, code_range
 from convloom.planner.quantization.calibration import Statistics
 from convloom.planner.quantization.rules.conv import as_conv
 
@@ -125,6 +129,8 @@ class _Walk:
 
     def take(self, node: Node) -> None:
         node = replace(node, inputs=tuple(self.renamed.get(tensor, tensor) for tensor in node.inputs))
+        if staged_inputs(node):
+            node = replace(node, inputs=tuple(self._as_factor(node, tensor) for tensor in node.inputs))
         wanted, source = self._wanted.get(node.name), node.inputs[0]
         if isinstance(node, FakeQuantize):
             is_bare = source == self._graph.input.tensor and node.name in self._leaving
@@ -147,6 +153,19 @@ class _Walk:
             self._add(replace(node, inputs=tuple(copies.get(tensor, tensor) for tensor in node.inputs)), spec)
         else:
             self._add(node, self.specs[source])
+
+    def _as_factor(self, node: Node, tensor: str) -> str:
+        """A product's factors have the zero point 0. Only a staged one that has another is rounded again."""
+        spec, bits = self.specs[tensor], STAGED_BITS if tensor in staged_inputs(node) else WIDE_BITS
+        if spec.encoding.bits <= bits and not (spec.encoding.zero and isinstance(node, MatrixProduct)):
+            return tensor
+        steps, max_code = max(-spec.low, spec.high), code_range(bits)[1]
+        scale, steps = spec.scale * max(steps / max_code, 1), min(steps, max_code)
+        return self._copy(
+            tensor,
+            self._names.claim(f"{node.name}/rescale"),
+            QuantSpec(scale, -steps, steps, is_imported=False),
+        )
 
     def _add(self, node: Node, spec: QuantSpec) -> None:
         if isinstance(node, Clipped):
@@ -174,13 +193,17 @@ class _Walk:
     def _spec_for_float(self, node: Clipped) -> QuantSpec:
         sources = [self.specs[tensor] for tensor in node.inputs]
         noticed, unit = self._noticed(node.name)
+        if isinstance(node, ChannelReduction) and [type(each) for each in self._graph.readers[node.name]] == [
+            Pointwise
+        ]:
+            return self._calibrated(node.name)  # a divisor: no worst case bounds it
         low, high = np.clip(_value_range(node, [spec.bounds for spec in sources]), *noticed).tolist()
         fine = _fine(low, high, unit)
         if exact := _exact(node, sources, (low, high), fine):
             return exact
         if noticed != UNBOUNDED:
             return fine
-        sums = isinstance(node, Conv) and node.weights[0].size > 1
+        sums = isinstance(node, MatrixProduct) or (isinstance(node, Conv) and node.weights[0].size > 1)
         if self._statistics or (self._loose & set(node.inputs) and (sums or isinstance(node, Pointwise))):
             return self._calibrated(node.name, unit)
         if sums:
@@ -233,6 +256,10 @@ def _value_range(node: Clipped, inputs: list[Bounds]) -> Bounds:
         ends = functools.reduce(corners, np.array(inputs) * np.array(node.factors)[:, None])
     elif isinstance(node, AveragePool):
         ends = np.array([low, high]) * node.window.taps / node.divisors.min() + node.offset
+    elif isinstance(node, ChannelReduction):
+        ends = np.array([low, high]) * node.gain * (node.length if node.operation == "sum" else 1)
+    elif isinstance(node, MatrixProduct):
+        ends = np.outer(*inputs) * node.gain * node.length
     else:
         ends = node.reference(np.linspace(low, high, _FINE_STEPS).reshape(1, 1, -1, 1))
     ends = np.clip(ends[np.isfinite(ends)], *node.clip)

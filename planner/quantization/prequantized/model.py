@@ -15,6 +15,7 @@ from convloom.network.quantized import LOOKUP_BITS
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.fusion import fuse_preprocessing
 from convloom.planner.quantization.calibration import calibrate
+from convloom.planner.quantization.logarithms import logarithmic
 from convloom.planner.quantization.prequantized.encodings import assign_specs
 from convloom.planner.quantization.prequantized.roundings import merge_recodings, merge_roundings
 from convloom.planner.quantization.prequantized.weights import import_conv
@@ -35,6 +36,10 @@ def import_quantization(model: Model, samples: Tensor | None, settings: Settings
     nodes: list[Node] = []
     inexact = []
     for node in graph.nodes:
+        if statistics and node.name in statistics and not specs[node.name].is_imported:
+            encodings[node.name] = (
+                logarithmic(graph, node, statistics[node.name], encodings) or encodings[node.name]
+            )
         sources = tuple(encodings[tensor] for tensor in node.inputs)
         context = RuleContext(sources=sources, target=encodings[node.name], weight_bits=8, means=np.zeros(1))
         if isinstance(node, Conv | Scale):

@@ -8,6 +8,7 @@ from convloom.network.nodes import ChannelReduction, MatrixProduct
 from convloom.network.quantized import (
     LOGARITHM_SHIFT,
     REQUANTIZER_INPUT_BITS,
+    STAGED_BITS,
     Encoding,
     QuantizedMatrixProduct,
     QuantizedReduction,
@@ -59,7 +60,7 @@ def reduction(node: ChannelReduction, context: RuleContext) -> QuantizedReductio
 
 def matrix_product(node: MatrixProduct, context: RuleContext) -> QuantizedMatrixProduct:
     (left, right), target = context.sources, context.target
-    assert left.zero == right.zero == 0 and right.bits <= 8
+    assert left.zero == right.zero == 0 and right.bits <= STAGED_BITS
     bits = product_sum_bits(node.length, left.bits)
     ratio = node.gain * left.scale * right.scale / target.scale * 2 ** max(0, bits - REQUANTIZER_INPUT_BITS)
     shift = choose_shift(node.name, ratio, MAX_MULTIPLIER, max_shift_for(target))

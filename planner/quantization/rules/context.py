@@ -32,6 +32,7 @@ class RuleContext:
     weight_bits: int
     means: Reals  # of each channel of the first input
     windows: Windows | None = None  # for a convolution whose weights are fitted to its inputs
+    fits_wide_weights: bool = True  # or else only the bias of 8-bit weights is
 
     @property
     def source(self) -> Encoding:

@@ -59,7 +59,10 @@ def as_conv(node: Scale) -> Conv:
 
 def conv(node: Conv, context: RuleContext) -> QuantizedConv:
     max_code, windows = code_range(context.weight_bits)[1], context.windows
-    if windows is not None and (context.weight_bits < 8 or windows.rows_per_weight >= _MIN_ROWS_PER_WEIGHT):
+    is_worth_fitting = (
+        context.fits_wide_weights and windows and windows.rows_per_weight >= _MIN_ROWS_PER_WEIGHT
+    )
+    if windows and (context.weight_bits < 8 or is_worth_fitting):
 
         def fitted(steps: Reals) -> Rounded:
             codes = compensated(node.weights, windows, steps, max_code)
@@ -73,6 +76,8 @@ def conv(node: Conv, context: RuleContext) -> QuantizedConv:
 
     def nearest(steps: Reals) -> Rounded:
         codes = nearest_codes(node.weights, steps, -max_code, max_code)
+        if windows and not context.fits_wide_weights:
+            return codes, mean_drift(node.weights, codes * steps[:, None, None, None], windows)
         return codes, _response(codes, tap_means) * steps - _response(node.weights, tap_means)
 
     peaks = np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3)))

@@ -5,8 +5,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from convloom.network.geometry import Sweep, ceil_div
-from convloom.planner.tiled.ir.program import Operation, Program
+from convloom.planner.tiled.ir.program import Map, Operation, Program
 from convloom.planner.tiled.isa import Mode
 
 _MAX_TAPS = 3
@@ -109,10 +111,42 @@ class Array:
         """For each position and input block."""
         return operation.window.rows.kernel * self.mapping(operation).column_steps
 
+    def position_steps(self, operation: Operation, inputs: Any) -> Any:
+        """For so many input blocks, without a shortcut's. A block that drains by itself waits for that."""
+        steps = self.block_steps(operation) * operation.planes
+        if operation.reducer and operation.reducer.drains_blocks:
+            return (inputs - 1) * max(steps, self.drain_cycles(operation)) + steps
+        return inputs * steps
+
+    def drain_cycles(self, operation: Operation) -> int:
+        """The fewest from one position to the next. Each plane of the output takes the banks' write ports once."""
+        return max(self.parts, operation.output.planes)
+
+    def period(self, operation: Operation, inputs: Any, shortcut_steps: int) -> Any:
+        """The cycles of a position."""
+        steps = self.position_steps(operation, inputs) + shortcut_steps
+        if operation.reducer and operation.reducer.drains_blocks:
+            return steps + max(0, self.drain_cycles(operation) - operation.planes)
+        return np.maximum(steps, self.drain_cycles(operation))
+
+    @property
+    def staged_pixels(self) -> int:
+        """That go from the map memory into a word of weights in one step."""
+        return min(1 << self.pixels.bit_length() - 1, self.channels)
+
+    @property
+    def staging_steps(self) -> int:
+        """For a word."""
+        return self.channels // self.staged_pixels
+
     def skipped_edges(self, operation: Operation) -> tuple[bool, bool]:
         """Top and bottom. Neither, if the shortened position would end before the last one's sums have drained."""
         remaining = self.block_steps(operation) - self.mapping(operation).column_steps
-        return operation.padded_edges if self.skips and remaining >= self.parts else (False, False)
+        return (
+            operation.padded_edges
+            if self.skips and remaining >= self.drain_cycles(operation)
+            else (False, False)
+        )
 
     def block_words(self, operation: Operation, inputs: Any) -> Any:
         """Words of weights for one output block and so many input blocks."""
@@ -121,9 +155,13 @@ class Array:
     def step_words(self, operation: Operation, inputs: Any) -> Any:
         """The same without the table."""
         if not operation.filter:
-            return 0 * inputs
+            return inputs if operation.staging else 0 * inputs
         return -(-inputs * self.block_steps(operation) // operation.filter.steps_per_word)
 
-    def pitch(self, columns: Any) -> Any:
-        """Addresses that a line of so many columns takes."""
-        return -(-columns // self.banks)
+    def pitch(self, map: Map, columns: Any) -> Any:
+        """Addresses that a line of so many of the map's columns takes. Its planes follow one another."""
+        return -(-columns // self.banks) * map.planes
+
+    def addresses(self, map: Map) -> int:
+        """Of a whole map."""
+        return int(map.blocks * map.height * self.pitch(map, map.width))

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, Rounding, signed_bits
+from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, WIDE_BITS, Rounding, signed_bits
 from convloom.planner.target.boards import Board
 from convloom.planner.target.families import Family
 from convloom.planner.target.memories import Memory, Place, scalar_bits
 from convloom.planner.target.packing import dsp_packings
 from convloom.planner.tiled import isa
 from convloom.planner.tiled.hardware.array import Array
-from convloom.planner.tiled.ir.program import NIBBLE_BITS, NO_SHUFFLE, Program, Shortcut
-from convloom.planner.tiled.isa import Combine, Mode
+from convloom.planner.tiled.ir.program import NIBBLE_BITS, NO_SHUFFLE, Program, Reducer, Shortcut
+from convloom.planner.tiled.isa import Combine, Mode, Reduction
 
 SCHEDULE_BUS_BITS = 32
 _MIN_FIELD_BITS = 26
@@ -65,7 +65,41 @@ class Datapath:
 
     @cached_property
     def out_bits(self) -> int:
-        return max(self.program.map_bits, *(result.bits for result in self.program.results))
+        wide_bits = 2 * isa.PLANE_BITS if self.has_planes else 0
+        return max(self.program.map_bits, wide_bits, *(result.bits for result in self.program.results))
+
+    @cached_property
+    def has_planes(self) -> bool:
+        return any(map.planes > 1 for map in self.program.makers)
+
+    @cached_property
+    def reducers(self) -> list[Reducer]:
+        return [op.reducer for op in self.program.operations if op.reducer]
+
+    @property
+    def total_bits(self) -> int:
+        return max([2, *(reducer.total_bits for reducer in self.reducers)])
+
+    @cached_property
+    def extra_parts(self) -> dict[str, bool]:
+        """Those that read isa.ExtraFields, by their names in the C++, and whether each is built."""
+        operations, kinds = self.program.operations, {reducer.kind for reducer in self.reducers}
+        return {
+            "planes": self.has_planes,
+            "spreads": any(shortcut.spread for shortcut in self.shortcuts),
+            "gates": any(shortcut.gates for shortcut in self.shortcuts),
+            "idle_lanes": any(op.idle_lanes for op in operations),
+            "reductions": bool(kinds),
+            "peaks": Reduction.PEAK in kinds,
+            "squares": Reduction.TOTAL_OF_SQUARES in kinds,
+            "logarithms": any(reducer.is_logarithmic for reducer in self.reducers),
+            "staged_weights": any(op.staging for op in operations),
+            "transposes": any(op.transposes for op in operations),
+        }
+
+    @cached_property
+    def has_extras(self) -> bool:
+        return any(self.extra_parts.values())
 
     @cached_property
     def combines(self) -> set[Combine]:
@@ -91,7 +125,14 @@ class Datapath:
 
     @cached_property
     def sum_bits(self) -> int:
-        return max(self.program.map_bits, *(op.sum_bits for op in self.program.operations))
+        """A high plane's share may exceed the whole sum, which the low one's brings back."""
+        operations = self.program.operations
+        return max(self.shortcut_in_bits, *(op.sum_bits + op.planes - 1 for op in operations))
+
+    @cached_property
+    def shortcut_in_bits(self) -> int:
+        is_wide = any(op.shortcut_steps > 1 for op in self.program.operations)
+        return WIDE_BITS if is_wide else self.program.map_bits
 
     @cached_property
     def shortcuts(self) -> list[Shortcut]:
@@ -107,8 +148,8 @@ class Datapath:
         """Of a sum with a shortcut, before its shift."""
         reaches = [
             abs(one.rounding.offset)
-            + (abs(one.own_factor) << one.own_bits - 1)
-            + (abs(one.factor) << self.program.map_bits - 1)
+            + (abs(one.own_factor) + (one.gates << self.shortcut_in_bits - 1) << one.own_bits - 1)
+            + (abs(one.factor) << self.shortcut_in_bits - 1)
             for one in self.shortcuts
         ]
         return max(max(reaches, default=0).bit_length(), self.shortcut_shifts.stop) + 1
@@ -126,7 +167,8 @@ class Datapath:
 
     @cached_property
     def _filter_bits(self) -> set[int]:
-        return {op.filter.bits for op in self.program.operations if op.filter} or {8}
+        operations = self.program.operations
+        return {op.filter.bits if op.filter else 8 for op in operations if op.filter or op.staging} or {8}
 
     @property
     def weight_bits(self) -> int:
@@ -134,7 +176,9 @@ class Datapath:
 
     @cached_property
     def lowest_weight(self) -> bool:
-        """Whether any is the most negative code, as only an imported one can be."""
+        """Whether any is the most negative code, as only an imported or a transposed one can be."""
+        if any(op.staging and not op.staging.clamps for op in self.program.operations):
+            return True
         filters = (op.filter for op in self.program.operations if op.filter)
         return any(filter.weights.min() == -(1 << (self.weight_bits - 1)) for filter in filters)
 
@@ -187,7 +231,7 @@ class Datapath:
 
     @cached_property
     def pass_instructions(self) -> int:
-        return isa.pass_instructions(self.runs)
+        return isa.pass_instructions(self.runs, has_extras=self.has_extras)
 
     @property
     def dispatch_cycles(self) -> int:
@@ -279,4 +323,5 @@ class Datapath:
             + (3 if self.lookup_depth else 0)
             + (3 if self.program.ramp_shifts else 0)
             + (5 if self.shortcuts else 0)
+            + (4 if self.reducers else 0)
         )

@@ -14,7 +14,7 @@ from convloom.planner.target.terms import Tally, tally_of
 from convloom.planner.tiled.hardware.array import Array
 from convloom.planner.tiled.hardware.costs import COMPUTE, logic_cost, tallies
 from convloom.planner.tiled.hardware.datapath import Datapath
-from convloom.planner.tiled.ir.program import Program
+from convloom.planner.tiled.ir.program import Map, Program
 
 
 class Ram(NamedTuple):
@@ -93,27 +93,31 @@ class Hardware:
     def map_word_bytes(self) -> int:
         return self.datapath.map_bus_bits // 8
 
-    def store_beats(self, to_results: bool) -> int:
-        """Bus words for one word of a map."""
-        return self.datapath.result_beats if to_results else 1
+    def beats(self, map: Map) -> int:
+        """Bus words for one block of one pixel."""
+        return self.datapath.result_beats if map in self.program.result_maps else map.planes
 
-    def store_bytes(self, to_results: bool) -> int:
-        """For one word of a map."""
+    def word_bytes(self, map: Map) -> int:
+        """The same in bytes."""
+        is_result = map in self.program.result_maps
         return (
-            self.array.channels * self.datapath.result_value_bits // 8 if to_results else self.map_word_bytes
+            self.beats(map)
+            * (self.datapath.result_bus_bits if is_result else self.datapath.map_bus_bits)
+            // 8
         )
 
     # These take numbers, or arrays of them, and leave out what the other ports take of the memory's time.
-    def load_cycles(self, words: Any, bursts: Any) -> Any:
-        return words * max(1, self.map_word_bytes / self.bytes_per_cycle) + bursts * BURST_OVERHEAD
+    def _bus_cycles(self, map: Map, words: Any) -> Any:
+        return words * max(self.beats(map), self.word_bytes(map) / self.bytes_per_cycle)
+
+    def load_cycles(self, map: Map, words: Any, bursts: Any) -> Any:
+        return self._bus_cycles(map, words) + bursts * BURST_OVERHEAD
 
     def frame_cycles(self, rows: Any, strips: Any) -> Any:
         frame = self.program.frame
         return rows * max(frame.row_cycles, frame.row_bytes / self.bytes_per_cycle) + strips * BURST_OVERHEAD
 
-    def store_cycles(self, words: Any, bursts: Any, to_results: bool) -> Any:
+    def store_cycles(self, map: Map, words: Any, bursts: Any) -> Any:
         """An adapter sends no piece of a burst before it has all of it."""
-        beats = self.store_beats(to_results)
-        gathering = np.minimum(words * beats, bursts * MAX_BURST_WORDS)
-        sending = words * max(beats, self.store_bytes(to_results) / self.bytes_per_cycle)
-        return gathering + sending + bursts * (BURST_OVERHEAD - 1)
+        gathering = np.minimum(words * self.beats(map), bursts * MAX_BURST_WORDS)
+        return gathering + self._bus_cycles(map, words) + bursts * (BURST_OVERHEAD - 1)

@@ -21,7 +21,7 @@ Eltwise = QuantizedEltwise | QuantizedMaximum | QuantizedProduct
 _COPY_SHIFT = 15
 
 
-def _scalar_epilogue(bias: int, multiplier: int, rounding: Rounding) -> Epilogue:
+def scalar_epilogue(bias: int, multiplier: int, rounding: Rounding) -> Epilogue:
     return Epilogue(
         bias=np.full((1, 1, 1), bias), multiplier=np.full((1, 1, 1), multiplier), rounding=rounding
     )
@@ -29,17 +29,17 @@ def _scalar_epilogue(bias: int, multiplier: int, rounding: Rounding) -> Epilogue
 
 def copy_epilogue(bits: int) -> Epilogue:
     low, high = code_range(bits)
-    return _scalar_epilogue(0, 1 << _COPY_SHIFT, Rounding(offset=0, shift=_COPY_SHIFT, low=low, high=high))
+    return scalar_epilogue(0, 1 << _COPY_SHIFT, Rounding(offset=0, shift=_COPY_SHIFT, low=low, high=high))
 
 
 def branch_epilogues(node: Eltwise) -> tuple[Combine, list[Epilogue]]:
     if isinstance(node, QuantizedEltwise):
-        return Combine.SUM, [_scalar_epilogue(0, factor, node.rounding) for factor in node.multipliers]
+        return Combine.SUM, [scalar_epilogue(0, factor, node.rounding) for factor in node.multipliers]
     if isinstance(node, QuantizedMaximum):
         branches = zip(node.zeros, node.multipliers, strict=True)
-        return Combine.MAXIMUM, [_scalar_epilogue(-zero, factor, node.rounding) for zero, factor in branches]
+        return Combine.MAXIMUM, [scalar_epilogue(-zero, factor, node.rounding) for zero, factor in branches]
     steps = zip(node.zeros, node.roundings, strict=True)
-    return Combine.PRODUCT, [_scalar_epilogue(-zero, node.multiplier, rounding) for zero, rounding in steps]
+    return Combine.PRODUCT, [scalar_epilogue(-zero, node.multiplier, rounding) for zero, rounding in steps]
 
 
 def with_lookup(operation: Operation, node: Lookup) -> Operation:

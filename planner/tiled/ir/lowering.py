@@ -9,21 +9,35 @@ from numpy.typing import NDArray
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.network.graph import Graph
-from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape
+from convloom.network.nodes import (
+    Channels,
+    Concat,
+    DepthToSpace,
+    MaxPool,
+    Node,
+    Pixels,
+    Resample,
+    Reshape,
+    Transpose,
+)
 from convloom.network.quantized import (
     Integers,
     Lookup,
     QuantizedAveragePool,
     QuantizedConv,
     QuantizedEltwise,
+    QuantizedMatrixProduct,
     QuantizedMaximum,
     QuantizedProduct,
+    QuantizedReduction,
 )
 from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.tiled.ir import attention
 from convloom.planner.tiled.ir.epilogues import Eltwise, branch_epilogues, copy_epilogue, with_lookup
 from convloom.planner.tiled.ir.frame import Frame
 from convloom.planner.tiled.ir.layouts import on_shape, rearranged
 from convloom.planner.tiled.ir.moves import ProgramBuilder, shuffle_slots
+from convloom.planner.tiled.ir.planes import settle_planes
 from convloom.planner.tiled.ir.pools import after_smaller, separated
 from convloom.planner.tiled.ir.program import (
     Filter,
@@ -84,15 +98,17 @@ class _Lowering:
 
     def program(self) -> Program:
         for node in self._graph.nodes:
-            self._views[node.name] = LOWERINGS[type(node)](self, node)
+            self._views[node.name] = view = LOWERINGS[type(node)](self, node)
+            self._builder.bits |= {map.storage: self._bits[node.name] for map in view.maps}
         results = tuple(self._result(port.tensor) for port in self._graph.outputs)
+        operations = self._needed(results)
         return Program(
             channels=self._channels,
             frame=self._frame,
             frame_map=self._frame_map,
-            operations=self._needed(results),
+            operations=operations,
             results=results,
-            map_bits=self._builder.map_bits,
+            map_bits=settle_planes(operations, self._builder.bits, self._frame_map),
         )
 
     def _needed(self, results: tuple[ResultChannels, ...]) -> tuple[Operation, ...]:
@@ -131,8 +147,32 @@ class _Lowering:
         return self._builder.shuffle(node.name, self._inputs(node)[0], self._bits[node.name], shuffle)
 
     def join(self, node: Eltwise) -> SlotView:
-        views = self._inputs(node)
+        views, bits = self._inputs(node), [self._bits[tensor] for tensor in node.inputs]
+        if view := attention.broadcast(
+            self._builder, node, views, bits[0], follows_lookup=self._looks_up_first
+        ):
+            return view
+        views = [
+            self._builder.gather(tensor, view, width) if view.repeats else view
+            for tensor, view, width in zip(node.inputs, views, bits, strict=True)
+        ]
         return self._with_shortcut(node, views) or self._eltwise(node, views)
+
+    def reduction(self, node: QuantizedReduction) -> SlotView:
+        return attention.reduction(self._builder, node, self._inputs(node)[0])
+
+    def matrix_product(self, node: QuantizedMatrixProduct) -> SlotView:
+        left, right = self._inputs(node)
+        return attention.matrix_product(self._builder, node, left, right, self._bits[node.inputs[1]])
+
+    def transpose(self, node: Transpose) -> SlotView:
+        return attention.transpose(
+            self._builder, node.name, self._inputs(node)[0], self._bits[node.name], node.groups
+        )
+
+    def pixels(self, node: Pixels) -> SlotView:
+        picks = np.array(node.rows), np.array(node.columns)
+        return self._builder.pick(node.name, self._inputs(node)[0], self._bits[node.name], picks)
 
     def _read_bits(self, node: Node) -> int:
         return max(self._bits[tensor] for tensor in node.inputs)
@@ -197,7 +237,11 @@ class _Lowering:
 
     def channels(self, node: Channels) -> SlotView:
         view, sources = self._inputs(node)[0], np.array(node.sources)
-        if sources.min() >= 0 and len(set(node.sources)) == len(sources):
+        # The last channel of a block may be repeated by its reader, as a reduction's result is.
+        is_broadcast = isinstance(self._only_reader(node.name), Eltwise) and all(
+            slot % self._channels == self._channels - 1 for _, slot in view.places
+        )
+        if sources.min() >= 0 and (is_broadcast or len(set(node.sources)) == len(sources)):
             return SlotView(tuple(view.places[source] for source in node.sources))
         return self._builder.gather(
             node.name, view, self._bits[node.name], sources=sources, fill=int(node.fill)
@@ -349,7 +393,11 @@ LOWERINGS: dict[type[Node], Callable[..., SlotView]] = {
     DepthToSpace: _Lowering.depth_to_space,
     Lookup: _Lowering.lookup,
     MaxPool: _Lowering.max_pool,
+    Pixels: _Lowering.pixels,
     QuantizedConv: _Lowering.conv,
+    QuantizedMatrixProduct: _Lowering.matrix_product,
+    QuantizedReduction: _Lowering.reduction,
+    Transpose: _Lowering.transpose,
     Reshape: _Lowering.reshape,
     **dict.fromkeys((QuantizedEltwise, QuantizedMaximum, QuantizedProduct), _Lowering.join),
     **dict.fromkeys((QuantizedAveragePool, Resample), _Lowering.pool),

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
+from statistics import mode
 
 import numpy as np
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.network.quantized import Integers
 from convloom.planner.tiled.ir.epilogues import copy_epilogue
-from convloom.planner.tiled.ir.program import Filter, Map, Operation, Shuffle
+from convloom.planner.tiled.ir.program import Filter, Map, MapSource, Operation, Shuffle
 from convloom.planner.tiled.ir.views import SlotView
 from convloom.planner.tiled.isa import MAX_RUNS, Mode
 
@@ -19,17 +20,22 @@ def shuffle_slots(count: int, phases: int, channels: int) -> Integers:
     return np.asarray((channel // channels * phases + phase) * channels + channel % channels)
 
 
+def group_slots(groups: int, length: int, channels: int) -> Integers:
+    """Each group of `length` channels starts a block."""
+    return np.add.outer(np.arange(groups) * ceil_div(length, channels) * channels, np.arange(length)).ravel()
+
+
 class ProgramBuilder:
     def __init__(self, channels: int, frame_map: Map, frame_bits: int, weight_bits: int) -> None:
-        self._channels, self._frame_map = channels, frame_map
+        self.channels, self._frame_map = channels, frame_map
         # The widest layer's, so that ones and zeros ask nothing more of the array.
         self._weight_bits = weight_bits
         self.operations: list[Operation] = []
-        self.map_bits = frame_bits
+        self.bits = {frame_map: frame_bits}  # of each map's codes
 
-    def add(self, operation: Operation, read_bits: int, slots: Integers) -> SlotView:
+    def add(self, operation: Operation, bits: int, slots: Integers) -> SlotView:
         self.operations.append(operation)
-        self.map_bits = max(self.map_bits, read_bits)
+        self.bits[operation.output] = bits
         return SlotView.of(operation.output, slots)
 
     def copy(self, name: str, view: SlotView, bits: int) -> SlotView:
@@ -53,8 +59,8 @@ class ProgramBuilder:
         height, width, count = view.shape
         sources = np.arange(columns * count) if sources is None else sources
         slots = np.arange(len(sources)) if slots is None else slots
-        source, input_slots = view.source(self._channels)
-        output = Map(name, height, width // columns, int(slots.max()) // self._channels + 1)
+        source, input_slots = view.source(self.channels)
+        output = Map(name, height, width // columns, int(slots.max()) // self.channels + 1)
         ones = (sources[:, None] == np.arange(columns * count)).astype(np.int8).reshape(-1, 1, columns, count)
         copy = copy_epilogue(bits)
         bias = np.where(sources < 0, fill, 0)[None, None]
@@ -74,7 +80,7 @@ class ProgramBuilder:
 
     def arranged(self, name: str, view: SlotView, bits: int, slots: Integers) -> SlotView:
         """The view as one run with these slots."""
-        source, own = view.source(self._channels)
+        source, own = view.source(self.channels)
         return (
             view
             if len(source.runs) == 1 and (own == slots).all()
@@ -95,10 +101,10 @@ class ProgramBuilder:
 
     def shuffle(self, name: str, view: SlotView, bits: int, shuffle: Shuffle) -> SlotView:
         height, width, count = view.shape
-        source, slots = view.source(self._channels)
+        source, slots = view.source(self.channels)
         if not shuffle.repeats:
-            wanted = shuffle_slots(count, shuffle.blocks, self._channels)
-            source, _ = self.arranged(name, view, bits, wanted).source(self._channels)
+            wanted = shuffle_slots(count, shuffle.blocks, self.channels)
+            source, _ = self.arranged(name, view, bits, wanted).source(self.channels)
             slots = np.arange(count // shuffle.blocks)
         output = Map(
             name, height * shuffle.rows, width * shuffle.columns, ceil_div(source.blocks, shuffle.blocks)
@@ -117,6 +123,37 @@ class ProgramBuilder:
             shuffle=shuffle,
         )
         return self.add(operation, bits, slots)
+
+    def pick(self, name: str, view: SlotView, bits: int, picks: tuple[Integers, Integers]) -> SlotView:
+        """A copy of any rows and columns. It has their commonest stride, and a new zone wherever they break it."""
+        source, slots = view.source(self.channels)
+        strides = [max(mode(np.diff(each).tolist() or [1]), 1) for each in picks]
+        rows, columns = (
+            (0, *(np.flatnonzero(np.diff(each) != stride) + 1).tolist())
+            for each, stride in zip(picks, strides, strict=True)
+        )
+        operation = Operation(
+            name=name,
+            output=Map(name, len(picks[0]), len(picks[1]), source.blocks),
+            sources=(source,),
+            epilogues=(copy_epilogue(bits),),
+            window=Window(
+                *(Sweep(outputs=len(each), stride=n) for each, n in zip(picks, strides, strict=True))
+            ),
+            mode=Mode.SUM_OF_TAPS,
+            sum_bits=bits,
+            picks=picks,
+            zone_rows=rows,
+            zone_columns=columns,
+        )
+        return self.add(operation, bits, slots)
+
+    def grouped(self, name: str, view: SlotView, bits: int, groups: int) -> MapSource:
+        """The view as one run of a map, with each group of its channels from the start of a block."""
+        if self._frame_map in view.maps:
+            view = self.copy(name, view, bits)
+        slots = group_slots(groups, view.shape.channels // groups, self.channels)
+        return self.arranged(name, view, bits, slots).source(self.channels)[0]
 
     def reshaped(self, name: str, view: SlotView, bits: int, shape: Shape) -> SlotView:
         """Pixels are cut into the pieces that both shapes share, laid out in new rows, and joined again."""

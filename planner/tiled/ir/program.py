@@ -1,21 +1,21 @@
 """A network as the engine sees it: maps in blocks of channels, and the operations that make them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.network.geometry import Shape, Window
+from convloom.network.geometry import Shape, Window, ceil_div
 from convloom.network.quantized import Integers, Ramp, Rounding, no_extra, signed_bits
 from convloom.planner.tiled.ir.frame import Frame
-from convloom.planner.tiled.isa import Combine, Mode
+from convloom.planner.tiled.isa import Combine, Mode, Reduction
 
 NIBBLE_BITS = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Map:
     """What one operation makes. A slot is a lane of a block; not every slot holds a channel."""
 
@@ -25,6 +25,8 @@ class Map:
     blocks: int
     # A Reshape that keeps the channels is another name for a map in external memory, and no operation makes it.
     stored_as: "Map | None" = None
+    # A wide map has two words for each block and pixel: 256 * high + low. This is settled last, by planes.py.
+    planes: int = 1
 
     @property
     def storage(self) -> "Map":
@@ -98,6 +100,25 @@ class Shortcut(NamedTuple):
     rounding: Rounding
     own_bits: int
     follows_lookup: bool
+    gates: bool = False  # the shortcut's code is added to `own_factor`: the layer is a product
+    spread: int = 0  # if set, so many output blocks share the last channel of one block of the shortcut
+
+
+class Reducer(NamedTuple):
+    """Each bundle of input blocks becomes the last channel of one output block."""
+
+    kind: Reduction
+    is_logarithmic: bool
+    drains_blocks: bool  # or else the array sums the blocks first
+    total_bits: int
+
+
+class Staging(NamedTuple):
+    """The operation's weights are its last source: each of that map's columns has those of one output channel."""
+
+    # Whether the array multiplies them by the identity matrix, and not by the first source. That transposes them.
+    transposes: bool
+    clamps: bool  # -128 to -127
 
 
 class Shuffle(NamedTuple):
@@ -133,6 +154,11 @@ class Operation:
     shortcut: Shortcut | None = None
     lookup: NDArray[np.int32] | None = None  # a rounding makes its addresses. Equal tables are one object
     ramp: Ramp | None = None  # only with a filter
+    reducer: Reducer | None = None
+    staging: Staging | None = None
+    idle_lanes: int = 0  # at the end of each bundle of a reducer's input, or of the staged weights
+    # For each output row and column its input, where the window's stride holds only within a zone.
+    picks: tuple[Integers, Integers] | None = None
     # The output blocks come in bundles, each of which reads its own bundle of input blocks.
     bundle_outputs: int = 1
     bundle_inputs: int = 1
@@ -158,15 +184,48 @@ class Operation:
     def branches(self) -> int:
         return len(self.epilogues)
 
+    @property
+    def planes(self) -> int:
+        """Steps for each word of the input."""
+        return 1 if self.transposes else max(source.first.planes for source in self.sources[: self.branches])
+
+    @property
+    def shortcut_steps(self) -> int:
+        return self.sources[-1].first.planes if self.shortcut else 0
+
+    @property
+    def transposes(self) -> bool:
+        return bool(self.staging and self.staging.transposes)
+
+    @cached_property
+    def reach(self) -> Window:
+        """A window that covers what each output pixel reads."""
+        if not self.picks:
+            return self.window
+        sweeps = []
+        for sweep, picks in zip(self.window, self.picks, strict=True):
+            offsets = picks - sweep.stride * np.arange(len(picks))
+            sweeps.append(replace(sweep, kernel=int(np.ptp(offsets)) + 1, pad=-int(offsets.min())))
+        return Window(*sweeps)
+
     def window_of(self, source: int) -> Window:
         shape = Shape(self.output.height, self.output.width, 1)
-        return self.window if source < self.branches else Window.pointwise(shape)
+        return self.reach if source < self.branches else Window.pointwise(shape)
+
+    def shortcut_blocks(self, outputs: range) -> range:
+        spread = (self.shortcut and self.shortcut.spread) or 1
+        return range(outputs.start // spread, ceil_div(outputs.stop, spread))
 
     @cached_property
     def padded_edges(self) -> tuple[bool, bool]:
         """Whether the first output row's first kernel row lies in the padding, and the last one's last."""
         rows = self.window.rows
-        if not self.filter or self.filter.steps_per_word > 1 or min(rows.kernel, rows.outputs) < 2:
+        if (
+            not self.filter
+            or self.filter.steps_per_word > 1
+            or min(rows.kernel, rows.outputs) < 2
+            or self.planes > 1
+        ):
             return False, False
         return rows.pad > 0, rows.pad_after(self.sources[0].first.height) > 0
 
@@ -197,7 +256,7 @@ class Program:
     frame_map: Map
     operations: tuple[Operation, ...]
     results: tuple[ResultChannels, ...]
-    map_bits: int  # of the widest code that an operation reads
+    map_bits: int  # of a word's lane: the widest code that an operation reads, or one plane of it
 
     @cached_property
     def bias_bits(self) -> int:

@@ -1,30 +1,46 @@
 """The values of a pass's instruction fields. isa.py says what they mean."""
 
+from dataclasses import replace
+from functools import partial
+
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import Rounding
 from convloom.planner.tiled import isa
+from convloom.planner.tiled.hardware.array import Array
 from convloom.planner.tiled.hardware.sizes import Hardware
-from convloom.planner.tiled.schedule.records import Pass, Region, ResidentRegion, Work
+from convloom.planner.tiled.schedule.records import Pass, Region, ResidentRegion, StagedWeights, Work
 
 
-def pass_fields(hardware: Hardware, pass_: Pass) -> tuple[isa.PassFields, list[isa.RunFields]]:
-    work, beats = pass_.work, len(pass_.prefetched) * hardware.slice_beats
-    runs = _runs(work) if work else []
+def pass_fields(
+    hardware: Hardware, pass_: Pass
+) -> tuple[isa.PassFields, list[isa.RunFields], isa.ExtraFields]:
+    beats, runs = len(pass_.prefetched) * hardware.slice_beats, []
+    own, extras = isa.WorkFields.unused(), isa.ExtraFields.unused()
+    if work := pass_.work:
+        runs = _runs(work)
+        own, extras = _work(hardware, pass_, work, len(runs)), _extras(work, hardware.array.channels)
+    elif staged := pass_.staged:
+        runs = _as_runs(staged.source.addresses(staged.region.blocks))
+        own = replace(
+            own, addressing=_staging(hardware.array, staged), step=_step_rate(hardware.array, pass_)
+        )
+        extras = _staging_extras(staged)
     fields = isa.PassFields(
         iterations=pass_.iterations,
-        work=_work(hardware, pass_, work, len(runs)) if work else isa.WorkFields.unused(),
+        work=own,
         load=isa.RateFields(count=pass_.loads, idle=pass_.iterations - pass_.writes - pass_.loads),
         weight=isa.RateFields(count=beats, idle=pass_.iterations - beats),
         ring_write_address=pass_.prefetched.start % hardware.ring.depth,
     )
-    return fields, runs
+    return fields, runs, extras
 
 
-def max_count(nest: isa.Addressing, runs: list[isa.RunFields]) -> int:
+def max_count(nest: isa.Addressing, runs: list[isa.RunFields], extras: isa.ExtraFields) -> int:
     """No counter of the pass goes beyond this, nor any of the fields that the engine narrows."""
     blocks = max((run.run_last_block + 1 for run in runs), default=0)
     return max(
-        *map(abs, nest.values()),
+        *map(abs, nest.values() + extras.values()),
+        extras.reads_identity * (nest.last_position + 1) * nest.pixel_lanes,
         nest.out_blocks * max(1, nest.block_advance, nest.out.block_step, nest.shortcut.block_step),
         blocks * max(1, nest.block_size),
         (nest.last_row + 1) * max(1, nest.row_step, nest.out.row_step, nest.shortcut.row_step),
@@ -36,18 +52,24 @@ def max_count(nest: isa.Addressing, runs: list[isa.RunFields]) -> int:
 
 def _runs(work: Work) -> list[isa.RunFields]:
     op = work.operation
+    if op.transposes:
+        return _as_runs([(0, len(work.inputs))])
     first = work.region.blocks.start // op.bundle_outputs * op.bundle_span
     if not op.shuffle.repeats:
         rows, columns, _ = op.shuffle
         first += work.region.rows.start % rows * columns + work.region.columns.start % columns
-    runs = work.source.addresses(range(first + work.inputs.start, first + work.inputs.stop))
+    return _as_runs(work.source.addresses(range(first + work.inputs.start, first + work.inputs.stop)))
+
+
+def _as_runs(runs: list[tuple[int, int]]) -> list[isa.RunFields]:
     return [isa.RunFields(run_address=address, run_last_block=blocks - 1) for address, blocks in runs]
 
 
 def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFields:
     op, datapath = work.operation, hardware.datapath
     epilogue = op.epilogues[work.branch]
-    partial = op.branches == 1 and work.tag != isa.Tag.ONLY_BRANCH
+    zone = work.zone if epilogue.bias.size > 1 else (0, 0)
+    is_partial = op.branches == 1 and work.tag != isa.Tag.ONLY_BRANCH
     shortcut_sum = isa.ShortcutSum.unused()
     if op.shortcut and work.shortcut:
         shortcut_sum = isa.ShortcutSum(
@@ -56,13 +78,13 @@ def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFie
             sum=_rounding(op.shortcut.rounding, datapath.shortcut_shifts, datapath.tie_bits),
         )
     return isa.WorkFields(
-        fill=op.fill,
+        fill=_planes(op.fill)[0] if work.source.planes > 1 else op.fill,
         addressing=_addressing(hardware, pass_, work, runs),
         tag=work.tag,
-        combine=isa.Combine.PARTIAL_SUMS if partial else op.combine,
+        combine=isa.Combine.PARTIAL_SUMS if is_partial else op.combine,
         buffer_address=work.buffer_address,
-        bias=0 if op.filter else epilogue.bias[work.zone].item(),
-        multiplier=0 if op.filter else epilogue.multiplier[work.zone].item(),
+        bias=0 if op.filter else epilogue.bias[zone].item(),
+        multiplier=0 if op.filter else epilogue.multiplier[zone].item(),
         drop=epilogue.drop_bits,
         code=_rounding(epilogue.rounding, datapath.shifts, datapath.tie_bits),
         shortcut_sum=shortcut_sum,
@@ -70,8 +92,72 @@ def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFie
         ramp_high=op.ramp.rounding.high if op.ramp else 0,
         ramp_offset=op.ramp.rounding.offset if op.ramp else 0,
         lookup_entries=pass_.lookup_entries,
-        # The last position's sums drain after the last step.
-        step=isa.RateFields(count=pass_.busy - hardware.array.parts, idle=pass_.iterations - pass_.busy),
+        step=_step_rate(hardware.array, pass_),
+    )
+
+
+def _step_rate(array: Array, pass_: Pass) -> isa.RateFields:
+    """The last position's sums drain after the last step, and then a high plane is written."""
+    tail = array.parts + (pass_.work.operation.output.planes - 1 if pass_.work else 0)
+    return isa.RateFields(count=pass_.busy - tail, idle=pass_.iterations - pass_.busy)
+
+
+def _planes(code: int) -> tuple[int, int]:
+    """The low byte and the high one. Both are signed."""
+    half = 1 << isa.PLANE_BITS - 1
+    high, low = divmod(code + half, 2 * half)
+    return low - half, high
+
+
+def _extras(work: Work, channels: int) -> isa.ExtraFields:
+    op, reducer = work.operation, work.operation.reducer
+    shortcut = op.shortcut if work.shortcut else None
+    return isa.ExtraFields(
+        plane_step_in=work.source.plane_step,
+        high_fill=_planes(op.fill)[1] if work.source.planes > 1 else 0,
+        plane_step_out=work.target.plane_step if work.target else op.output.planes - 1,
+        shortcut_plane_step=work.shortcut.plane_step if work.shortcut else 0,
+        shortcut_spreads=bool(shortcut and shortcut.spread),
+        shortcut_gates=bool(shortcut and shortcut.gates),
+        lanes_idle=op.idle_lanes if reducer else 0,
+        reduction=reducer.kind if reducer else isa.Reduction.NO_REDUCTION,
+        drains_blocks=bool(reducer and reducer.drains_blocks),
+        takes_logarithm=bool(reducer and reducer.is_logarithmic),
+        stages=False,
+        clamps_staged=False,
+        reads_identity=op.transposes,
+        diagonal_origin=work.region.columns.start - work.inputs.start * channels if op.transposes else 0,
+    )
+
+
+def _staging_extras(staged: StagedWeights) -> isa.ExtraFields:
+    op = staged.chunk.operation
+    assert op.staging
+    idle = op.idle_lanes if staged.chunk.inputs.stop == op.bundle_inputs else 0
+    return replace(isa.ExtraFields.unused(), stages=True, clamps_staged=op.staging.clamps, lanes_idle=idle)
+
+
+def _column(count: int, array: Array) -> isa.Column:
+    return isa.Column(offset=count // array.banks, bank=count % array.banks)
+
+
+def _staging(array: Array, staged: StagedWeights) -> isa.Addressing:
+    """Each position is the columns of one output block, and a kernel row's steps read them."""
+    chunk, source, region = staged
+    return replace(
+        isa.Addressing.unused(),
+        mode=isa.Mode.SUM_OF_TAPS,
+        out_blocks=1,
+        last_position=len(chunk.outputs) - 1,
+        last_kernel_column=array.staging_steps - 1,
+        block_size=source.block_size,
+        row_origin=(region.rows.start - source.rows.start) * source.pitch,
+        origin=_column(region.columns.start - source.columns.start, array),
+        lane_step=_column(1, array),
+        position_step=_column(array.channels, array),
+        kernel_step=_column(array.staged_pixels, array),
+        width=_column(len(source.columns), array),
+        read_lanes=array.staged_pixels,
     )
 
 
@@ -79,14 +165,18 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
     op, array, source, region = work.operation, hardware.array, work.source, work.region
     (rows, columns), mapping = op.window, array.mapping(op)
     positions = ceil_div(len(region.columns), mapping.pixels)
-    steps = len(work.inputs) * array.block_steps(op) + (1 if work.shortcut else 0)
-    first_row, first_column = region.rows.start // op.shuffle.rows, region.columns.start // op.shuffle.columns
+    inputs, shortcut_steps = len(work.inputs), op.shortcut_steps if work.shortcut else 0
+    steps = array.position_steps(op, inputs) + shortcut_steps
+    first_row = region.rows.start // op.shuffle.rows * rows.stride - rows.pad
+    first_column = region.columns.start // op.shuffle.columns * columns.stride - columns.pad
+    if op.picks:
+        first_row, first_column = int(op.picks[0][region.rows.start]), int(op.picks[1][region.columns.start])
+    shortcut = _map_address(
+        work.shortcut, region._replace(blocks=op.shortcut_blocks(region.blocks)), array.banks
+    )
     top, bottom = work.skipped_edges(array)
     phase_step = 0 if op.shuffle.repeats else source.block_size
-
-    def column(count: int) -> isa.Column:
-        return isa.Column(offset=count // array.banks, bank=count % array.banks)
-
+    column = partial(_column, array=array)
     return isa.Addressing(
         mode=op.mode,
         out_blocks=len(region.blocks),
@@ -95,13 +185,13 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
         last_run=runs - 1,
         last_kernel_row=rows.kernel - 1,
         last_kernel_column=mapping.column_steps - 1,
-        drain_wait=max(0, array.parts - steps),
+        drain_wait=int(array.period(op, inputs, shortcut_steps)) - steps,
         block_size=source.block_size,
         block_advance=op.bundle_span * source.block_size if op.bundle_outputs == 1 else 0,
-        row_origin=(first_row * rows.stride - rows.pad - source.rows.start) * source.pitch,
+        row_origin=(first_row - source.rows.start) * source.pitch,
         row_step=rows.stride * source.pitch,
         kernel_row_step=rows.dilation * source.pitch,
-        origin=column(first_column * columns.stride - columns.pad - source.columns.start),
+        origin=column(first_column - source.columns.start),
         lane_step=column(columns.stride),
         lane_repeats=mapping.repeats,
         position_step=column(mapping.pixels // mapping.repeats * columns.stride),
@@ -116,7 +206,7 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
         skips_bottom=bottom,
         skipped_words=mapping.column_steps,
         has_shortcut=work.shortcut is not None,
-        shortcut=_map_address(work.shortcut, region, array.banks),
+        shortcut=replace(shortcut, block_step=0) if op.shortcut and op.shortcut.spread else shortcut,
         stores=work.target is None,
         out=_map_address(work.target, region, array.banks),
         pixel_lanes=mapping.pixels,

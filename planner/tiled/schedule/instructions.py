@@ -27,17 +27,18 @@ class InstructionStream:
         self.max_count = hardware.maps.depth + 1
         self._rows: list[list[int]] = []
         headers: list[int] = []
-        loads, requested, arrived = iter(schedule.loads), 0, 0
+        loads, requested, arrived, weights = iter(schedule.loads), 0, 0, range(0)
         for group in schedule.groups:
             first, passes = len(self._rows), schedule.passes[group.start : group.stop]
-            self._weights(range(passes[0].prefetched.start, passes[-1].prefetched.stop))
+            weights = range(weights.stop, weights.stop + sum(len(pass_.prefetched) for pass_ in passes))
+            self._weights(weights)
             for pass_ in passes:
                 self._pass(pass_)
                 arrived += pass_.loads
                 while requested < arrived:
                     load = next(loads)
                     self._load(load)
-                    requested += load.transfer.region.words
+                    requested += load.transfer.plane_words
             for queue in self.queues:  # zeros end each process
                 self._append(queue, [], hardware.datapath.pass_instructions if queue == "compute" else 1)
             words = isa.INSTRUCTION_FIELDS + 1
@@ -68,13 +69,16 @@ class InstructionStream:
             self._append(f"weights{port}", burst.values())
 
     def _pass(self, pass_: Pass) -> None:
-        fields, runs = pass_fields(self._hardware, pass_)
-        self.max_count = max(self.max_count, max_count(fields.work.addressing, runs))
-        values = [value for part in (fields, *runs) for value in part.values()]
-        self._append("compute", values, self._hardware.datapath.pass_instructions)
+        datapath = self._hardware.datapath
+        fields, runs, extras = pass_fields(self._hardware, pass_)
+        self.max_count = max(self.max_count, max_count(fields.work.addressing, runs, extras))
+        parts: list[isa.Fields] = [fields, *runs]
+        if datapath.has_extras:
+            parts += [*[isa.RunFields.unused()] * (datapath.runs - len(runs)), extras]
+        values = [value for part in parts for value in part.values()]
+        self._append("compute", values, datapath.pass_instructions)
         if pass_.lookup_entries and pass_.work and (table := pass_.work.operation.lookup) is not None:
-            entries = np.pad(table, (pass_.lookup_entries - len(table)) // 2).tolist()
-            self._append("compute", entries, ceil_div(len(entries), isa.INSTRUCTION_FIELDS))
+            self._append("compute", table.tolist(), ceil_div(len(table), isa.INSTRUCTION_FIELDS))
         if pass_.work and (store := pass_.work.store):
             self._count(store)
             serialize = isa.StoreFields(
@@ -83,45 +87,46 @@ class InstructionStream:
                 last_store_lane=fields.work.addressing.pixel_lanes - 1,
             )
             self._append("serialize", serialize.values())
-            self._transfer("write", store, to_results=store.map in self._hardware.program.result_maps)
+            self._transfer("write", store)
 
     def _count(self, transfer: Transfer) -> None:
         self.max_count = max(self.max_count, len(transfer.region.columns), len(transfer.region.blocks))
 
-    def _transfer(self, queue: str, transfer: Transfer, *, to_results: bool) -> None:
+    def _transfer(self, queue: str, transfer: Transfer) -> None:
         map, (blocks, rows, columns) = transfer
         offset = (blocks.start * map.height + rows.start) * map.width + columns.start
-        (planes, lines), beats = transfer.bursts, self._hardware.store_beats(to_results)
+        (planes, lines), beats = transfer.bursts, self._hardware.beats(map)
+        destination = isa.Destination.TO_WIDE_MAP if map.planes > 1 else isa.Destination.TO_MAP
         fields = isa.TransferFields(
             burst_words=transfer.region.words // (planes * lines) * beats,
-            first_word=(self._first_words[map.storage] + offset) * beats,
+            first_word=self._first_words[map.storage] + offset * beats,
             lines=lines,
             line_step=map.width * beats,
             planes=planes,
             plane_step=map.height * map.width * beats,
-            to_results=to_results,
+            destination=isa.Destination.TO_RESULTS
+            if map in self._hardware.program.result_maps
+            else destination,
         )
         self._append(queue, fields.values())
 
     def _load(self, load: TileLoad) -> None:
-        program, region = self._hardware.program, load.transfer.region
-        from_frame = load.transfer.map is program.frame_map
+        program, (map, region) = self._hardware.program, load.transfer
+        from_frame, pitch = map is program.frame_map, self._hardware.array.pitch(map, len(region.columns))
         self._count(load.transfer)
         fields = isa.LoadFields(
-            load_words=region.words,
+            load_words=load.transfer.plane_words,
             from_frame=from_frame,
             load_address=load.address,
             last_load_column=len(region.columns) - 1,
-            last_vector=program.frame.vectors - 1 if from_frame else 0,
-            vector_step=len(region.rows) * self._hardware.array.pitch(len(region.columns))
-            if from_frame
-            else 0,
+            last_vector=(program.frame.vectors if from_frame else map.planes) - 1,
+            vector_step=len(region.rows) * pitch if from_frame else pitch - pitch // map.planes,
         )
         self._append("address", fields.values())
         if from_frame:
             self._frame_rows(region.rows)
         else:
-            self._transfer("maps", load.transfer, to_results=False)
+            self._transfer("maps", load.transfer)
 
     def _frame_rows(self, rows: range) -> None:
         frame = self._hardware.program.frame
@@ -147,7 +152,7 @@ class InstructionStream:
             line_step=0,
             planes=1,
             plane_step=0,
-            to_results=False,
+            destination=0,
         )
         self._append(frame.ports[0].name, strip.values())
         if frame.nv12:

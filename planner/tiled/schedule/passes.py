@@ -16,6 +16,7 @@ from convloom.planner.tiled.schedule.records import (
     PassSchedule,
     Region,
     ResidentRegion,
+    StagedWeights,
     TileLoad,
     Transfer,
     Work,
@@ -23,6 +24,8 @@ from convloom.planner.tiled.schedule.records import (
 )
 from convloom.planner.tiled.schedule.residency import BufferKey, Residency, Segment
 from convloom.planner.tiled.schedule.tiles import Home
+
+_IDENTITY = ResidentRegion((), range(0), range(0), 0, 1)  # what a transpose reads: all of it is padding
 
 
 def _tiles(whole: range, size: int) -> list[range]:
@@ -87,7 +90,9 @@ class _Lister:
 
         whole = Region(range(output.blocks), range(output.height), range(output.width))
         target = (
-            self._resident_at(whole, self._addresses[output]) if self._homes[output] == Home.CHIP else None
+            self._resident_at(output, whole, self._addresses[output])
+            if self._homes[output] == Home.CHIP
+            else None
         )
         blocks = _tiles(whole.blocks, tile.outputs)
         places = list(itertools.product(_tiles(whole.rows, tile.rows), _tiles(whole.columns, tile.columns)))
@@ -98,10 +103,9 @@ class _Lister:
         for region in regions:
             self._make(root, region, target, tile.inputs)
 
-    def _resident_at(self, region: Region, address: int) -> ResidentRegion:
-        return ResidentRegion(
-            ((region.blocks, address),), region.rows, region.columns, self._array.pitch(len(region.columns))
-        )
+    def _resident_at(self, map: Map, region: Region, address: int) -> ResidentRegion:
+        pitch = self._array.pitch(map, len(region.columns))
+        return ResidentRegion(((region.blocks, address),), region.rows, region.columns, pitch, map.planes)
 
     def _make(self, op: Operation, region: Region, target: ResidentRegion | None, inputs: int) -> None:
         if op.branches > 1:
@@ -122,16 +126,20 @@ class _Lister:
                     )
             return
         first = op.sources[0].first
-        rows = under(region.rows, op.window.rows, op.shuffle.rows, first.height)
-        columns = under(region.columns, op.window.columns, op.shuffle.columns, first.width)
+        rows = under(region.rows, op.reach.rows, op.shuffle.rows, first.height)
+        columns = under(region.columns, op.reach.columns, op.shuffle.columns, first.width)
         bundles = range(
             region.blocks.start // op.bundle_outputs, ceil_div(region.blocks.stop, op.bundle_outputs)
         )
         bundled = range(bundles.start * op.bundle_span, bundles.stop * op.bundle_span)
         parts = _tiles(range(op.bundle_inputs), inputs)
         for index, part in enumerate(parts):
-            source = self._fetch(op, 0, Region(part if op.reads_all else bundled, rows, columns))
-            shortcut = self._fetch(op, 1, region) if op.shortcut and part is parts[-1] else None
+            source = _IDENTITY
+            if not op.transposes:
+                source = self._fetch(op, 0, Region(part if op.reads_all else bundled, rows, columns))
+            shortcut = None
+            if op.shortcut and part is parts[-1]:
+                shortcut = self._fetch(op, 1, region._replace(blocks=op.shortcut_blocks(region.blocks)))
             address = 0
             for piece in self._pieces(op, region, source, inputs):
                 tag = Tag.of(index, len(parts))
@@ -160,13 +168,15 @@ class _Lister:
     def _pieces(self, op: Operation, region: Region, source: ResidentRegion, inputs: int) -> Iterator[Region]:
         """As much of a tile as has one zone, regular input addresses, and weights that fit half the ring."""
         starts: Iterable[int] = ()
-        if op.bundle_outputs > 1:
+        if op.bundle_outputs > 1 or op.staging:
             starts = range(0, op.output.blocks, op.bundle_outputs)
-        elif op.mode != Mode.DENSE and op.shuffle.repeats:
+        elif op.mode != Mode.DENSE and op.shuffle.repeats and not op.reducer:
             starts = (blocks.start for blocks, _ in source.runs)
+        if op.shortcut and op.shortcut.spread:
+            starts = *starts, *range(0, op.output.blocks, op.shortcut.spread)
         max_blocks = (
             self._hardware.chunk_words // max(self._array.block_words(op, inputs), 1)
-            if op.filter
+            if op.filter or op.staging
             else op.output.blocks
         )
         # A pass that starts within a shuffle's input pixel ends with it.
@@ -197,12 +207,12 @@ class _Lister:
         source, key = op.sources[branch], (op, branch)
         first, home = source.first, self._homes[source.first]
         if home == Home.CHIP:
-            pitch = self._array.pitch(first.width)
+            pitch = self._array.pitch(first, first.width)
             runs = tuple(
                 (blocks, self._addresses[map] + start * first.height * pitch)
                 for blocks, map, start in _numbered(source)
             )
-            return ResidentRegion(runs, range(first.height), range(first.width), pitch)
+            return ResidentRegion(runs, range(first.height), range(first.width), pitch, first.planes)
         skipped = source.runs[0].blocks.start  # of a source that is one map
         if home == Home.FRAME:
             region = Region(range(-skipped, first.blocks - skipped), region.rows, range(first.width))
@@ -212,7 +222,7 @@ class _Lister:
         buffer = self._segment.buffers[key]
         copy = (copy + 1) % buffer.copies
         address = self._addresses[key] + copy * buffer.addresses
-        resident = self._resident_at(region, address)
+        resident = self._resident_at(first, region, address)
         assert len(region.blocks) * resident.block_size <= buffer.addresses
         self._fetched[key] = region, resident, copy
         if not region.words:  # all of it is padding
@@ -235,7 +245,7 @@ class _Lister:
             self._load(op, Transfer(first, own_region), address, resident)
         else:
             maker = self._hardware.program.makers[first]
-            self._make(maker, own_region, self._resident_at(own_region, address), maker.bundle_inputs)
+            self._make(maker, own_region, self._resident_at(first, own_region, address), maker.bundle_inputs)
         return resident
 
     def _load(self, op: Operation, transfer: Transfer, address: int, resident: ResidentRegion) -> None:
@@ -249,8 +259,8 @@ class _Lister:
             )
         else:
             planes, lines = transfer.bursts
-            cycles = self._hardware.load_cycles(region.words, planes * lines)
-            size_bytes = region.words * self._hardware.map_word_bytes
+            cycles = self._hardware.load_cycles(transfer.map, region.words, planes * lines)
+            size_bytes = region.words * self._hardware.word_bytes(transfer.map)
         free = int(self._last_use[address : address + len(region.blocks) * resident.block_size].max()) + 1
         earliest = max(free, schedule.group_starts[-1], schedule.loads[-1].earliest if schedule.loads else 0)
         if earliest == len(schedule.passes):
@@ -260,38 +270,69 @@ class _Lister:
         )
 
     def _weights(self, work: Work) -> range:
-        """A chunk is streamed again unless it is among the last half ring of words."""
+        """A chunk is streamed or staged again unless it is among the last half ring of words."""
         op, array = work.operation, self._array
-        chunk = Chunk(op, work.region.blocks, work.inputs, work.zone, work.makes_codes)
+        chunk = Chunk(op, work.region.blocks, work.inputs, work.zone, work.makes_codes and not op.staging)
         found = self._streamed.get(chunk)
         if found is None or self._stream_words - found.start > self._hardware.chunk_words:
             words = array.step_words(op, len(chunk.inputs)) + (array.table_words if chunk.has_table else 0)
             words *= len(chunk.outputs)
             found = self._streamed[chunk] = range(self._stream_words, self._stream_words + words)
             self._stream_words += words
-            self.schedule.chunks.append((chunk, words))
+            if op.staging:
+                self._stage(chunk, found)
+            else:
+                self.schedule.chunks.append((chunk, words))
         return found
 
-    def _emit(self, work: Work) -> None:
-        op, array, index = work.operation, self._array, len(self.schedule.passes)
-        for resident in filter(None, (work.source, work.shortcut, work.target)):
+    def _stage(self, chunk: Chunk, words: range) -> None:
+        op, channels = chunk.operation, self._array.channels
+        bundle, first = divmod(chunk.outputs.start, op.bundle_outputs)
+        columns = range(first * channels, (first + len(chunk.outputs)) * channels)
+        region = Region(
+            range(
+                bundle * op.bundle_inputs + chunk.inputs.start, bundle * op.bundle_inputs + chunk.inputs.stop
+            ),
+            range(chunk.zone[0], chunk.zone[0] + 1),
+            overlap(columns, range(op.sources[1].first.width)),
+        )
+        source = self._fetch(op, 1, region)
+        self._use(source)
+        busy = len(words) * self._array.staging_steps + self._array.parts
+        staged = StagedWeights(chunk, source, region)
+        self.schedule.passes.append(Pass(layer=op.name, staged=staged, weights=words, busy=busy))
+
+    def _use(self, *residents: ResidentRegion | None) -> None:
+        """In the pass that is listed next."""
+        for resident in filter(None, residents):
             for blocks, address in resident.runs:
-                self._last_use[address : address + len(blocks) * resident.block_size] = index
-        positions, steps = self._positions(op, work.region), len(work.inputs) * array.block_steps(op)
+                self._last_use[address : address + len(blocks) * resident.block_size] = len(
+                    self.schedule.passes
+                )
+
+    def _emit(self, work: Work) -> None:
+        op, array, inputs = work.operation, self._array, len(work.inputs)
+        weights = self._weights(work) if op.filter or op.staging else range(0)
+        self._use(work.source, work.shortcut, work.target)
+        positions, shortcut_steps = (
+            self._positions(op, work.region),
+            op.shortcut_steps if work.shortcut else 0,
+        )
         tables = len(work.region.blocks) * array.table_words if op.filter and work.makes_codes else 0
         skipped = sum(work.skipped_edges(array)) * positions // len(work.region.rows)
-        skipped *= len(work.inputs) * array.mapping(op).column_steps
-        steps += 1 if work.shortcut else 0
+        skipped *= inputs * array.mapping(op).column_steps
+        steps = (positions - 1) * int(array.period(op, inputs, shortcut_steps))
+        steps += array.position_steps(op, inputs) + shortcut_steps
         entries = 0
         if op.lookup is not None and op.lookup is not self._table:
-            self._table, entries = op.lookup, self._hardware.datapath.lookup_depth
+            self._table, entries = op.lookup, len(op.lookup)
         self.schedule.passes.append(
             Pass(
                 layer=op.name,
                 lookup_entries=entries,
                 work=work,
-                weights=self._weights(work) if op.filter else range(0),
-                busy=tables + (positions - 1) * max(steps, array.parts) + steps + array.parts - skipped,
-                writes=positions if work.makes_codes and work.target else 0,
+                weights=weights,
+                busy=tables + steps - skipped + array.parts + op.output.planes - 1,
+                writes=positions * op.output.planes if work.makes_codes and work.target else 0,
             )
         )

@@ -27,6 +27,11 @@ class ResidentRegion(NamedTuple):
     rows: range
     columns: range
     pitch: int
+    planes: int
+
+    @property
+    def plane_step(self) -> int:
+        return self.pitch // 2 if self.planes > 1 else 0
 
     @property
     def block_size(self) -> int:
@@ -57,6 +62,11 @@ class Transfer(NamedTuple):
 
     map: Map
     region: Region
+
+    @property
+    def plane_words(self) -> int:
+        """As the map memory counts them."""
+        return self.region.words * self.map.planes
 
     @property
     def bursts(self) -> tuple[int, int]:
@@ -111,12 +121,21 @@ class Work:
         return Transfer(self.operation.output, self.region) if self.makes_codes and not self.target else None
 
 
+class StagedWeights(NamedTuple):
+    """What a pass copies from the map memory to the weight ring."""
+
+    chunk: Chunk
+    source: ResidentRegion
+    region: Region  # of that source: one row
+
+
 @dataclass(slots=True, kw_only=True)
 class Pass:
-    """Without work, it only waits for what the next one needs."""
+    """Without work, it stages the next one's weights, or only waits for what that one needs."""
 
     layer: str
     work: Work | None = None
+    staged: StagedWeights | None = None
     weights: range = range(0)  # its words in the stream of all weights
     busy: int = 0  # iterations of work
     writes: int = 0  # those in which results take the map memory's write ports
@@ -132,7 +151,7 @@ class Pass:
 class PassSchedule:
     passes: list[Pass] = field(default_factory=list)
     loads: list[TileLoad] = field(default_factory=list)
-    chunks: list[tuple[Chunk, int]] = field(default_factory=list)  # the weight stream, with each one's words
+    chunks: list[tuple[Chunk, int]] = field(default_factory=list)  # those from memory, with each one's words
     group_starts: list[int] = field(default_factory=list)
     groups_of: dict[Map, range] = field(default_factory=dict)  # for each map in external memory
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from convloom.config.settings import TilePins
 from convloom.planner.tiled.hardware.sizes import Hardware
-from convloom.planner.tiled.ir.program import Map, Operation, Program
+from convloom.planner.tiled.ir.program import Map, MapSource, Operation, Program
 from convloom.planner.tiled.schedule.allocation import Lifetime, allocate
 from convloom.planner.tiled.schedule.tiles import (
     Buffer,
@@ -63,6 +63,13 @@ def _families(program: Program) -> list[tuple[Map, ...]]:
     return list(dict.fromkeys(family.values()))
 
 
+def _is_read_again(reader: Operation, source: MapSource) -> bool:
+    """Staged weights and a spread shortcut serve many tiles, so they are not made tile by tile."""
+    return source is reader.sources[-1] and bool(
+        reader.staging or (reader.shortcut and reader.shortcut.spread)
+    )
+
+
 class _UntiledSegment(NamedTuple):
     """A segment before its tile is chosen."""
 
@@ -82,13 +89,14 @@ class ResidencyPlanner:
         self._fusable = {
             map
             for map, *others in self._families
-            if not others and len(self._program.readers[map]) == 1 and map.name not in pins
+            if not others
+            and len(self._program.readers[map]) == 1
+            and map.name not in pins
+            and not _is_read_again(*self._program.readers[map][0])
         }
         # These go to external memory only if not even the smallest tile has room otherwise.
         self._branches = set(filter(self._is_branch, self._fusable))
-        self._sizes = {
-            map: map.blocks * map.height * hardware.array.pitch(map.width) for map in self._program.makers
-        }
+        self._sizes = {map: hardware.array.addresses(map) for map in self._program.makers}
         self._fronts: dict[tuple[Operation, tuple[Home, ...]], ParetoFront] = {}
         self._candidates: dict[Operation, Tile] = {}
 

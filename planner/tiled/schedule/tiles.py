@@ -127,16 +127,15 @@ class _Estimate:
         self._compute(root, blocks, rows, columns, positions, tile.inputs, 1)
         cost.weight_words = np.where(self._working <= hardware.chunk_words, self._once, self._always)
         if homes[output] != Home.CHIP:
-            to_results = homes[output] == Home.RESULTS
             bursts = output.blocks * np.where(columns.tiles == 1, rows.tiles, output.height * columns.tiles)
             if root.branches > 1:
                 bursts = np.maximum(bursts, cost.passes // root.branches)
-            cost.store_cycles = hardware.store_cycles(output.words, bursts, to_results)
+            cost.store_cycles = hardware.store_cycles(output, output.words, bursts)
             if len(cost.tiles) > 1:  # only what the FIFO holds of a tile is stored while the next is prepared
                 turns = self._spatial * np.where(root.reads_all & ~tile.weights_stay, 1, blocks.tiles)
                 held = np.minimum(turns * STORE_POSITIONS * lanes / output.words, 1)
                 cost.stalled_cycles = np.maximum(cost.store_cycles * (1 - held) - self._steps[root], 0)
-            cost.map_bytes += output.words * hardware.store_bytes(to_results)
+            cost.map_bytes += output.words * hardware.word_bytes(output)
         # The engine holds one lookup table at a time, and a segment's operations take turns.
         cost.possible &= len({id(op.lookup) for op in cost.tiles if op.lookup is not None}) <= 1
         # Nor can a fused Eltwise layer have the Eltwise buffer while the root's partial sums wait there.
@@ -165,9 +164,7 @@ class _Estimate:
         )
         input_tiles = -(-op.bundle_inputs // inputs)
         runs = self._spatial * blocks.tiles * sweeps
-        period = np.maximum(
-            op.bundle_inputs * array.block_steps(op) + (1 if op.shortcut else 0), input_tiles * array.parts
-        )
+        period = np.maximum(array.period(op, op.bundle_inputs, op.shortcut_steps), input_tiles * array.parts)
         all_positions = sweeps * blocks.total * rows.total * (positions + len(op.zone_columns) - 1)
         self._steps[op] = all_positions * period * op.branches
         cost.iterations += self._steps[op]
@@ -176,8 +173,10 @@ class _Estimate:
         words = array.block_words(op, inputs)
         cost.possible &= words <= hardware.chunk_words
         chunks = -(-blocks.max_size // np.maximum(hardware.chunk_words // np.maximum(words, 1), 1))
-        if op.bundle_outputs > 1:
+        if op.bundle_outputs > 1 or op.staging:
             chunks = np.maximum(chunks, blocks.max_size // op.bundle_outputs)
+        if op.shortcut and op.shortcut.spread:
+            chunks = np.maximum(chunks, blocks.max_size // op.shortcut.spread)
         cost.passes += runs * chunks * input_tiles * op.branches + (op.zones - 1) * blocks.tiles * sweeps
         if op.branches > 1:
             cost.passes += op.branches * (all_positions // hardware.buffer_positions)
@@ -187,7 +186,7 @@ class _Estimate:
             * (-(-columns.max_size // array.mapping(op).pixels) + len(op.zone_columns) - 1)
         )
         cost.possible &= (input_tiles == 1) | (
-            hardware.partials & (tile_positions <= hardware.buffer_positions)
+            (hardware.partials and not op.reducer) & (tile_positions <= hardware.buffer_positions)
         )
         if op.filter:
             words = array.block_words(op, op.bundle_inputs)
@@ -195,9 +194,15 @@ class _Estimate:
             self._once += blocks.total * words * op.zones
             self._always += blocks.total * words * (self._spatial * sweeps + op.zones - 1)
             self._working += np.where(self._tile.weights_stay, blocks.max_size, blocks.total) * words
+        if op.staging:
+            self._stage(op, blocks, inputs, (runs + op.zones - 1) * chunks * input_tiles, sweeps)
         if op.shortcut:
-            self._fetch(op, 1, op.sources[1], blocks, rows, columns, sweeps)
-        for branch, source in enumerate(op.sources[: op.branches]):
+            read, spread = blocks, op.shortcut.spread
+            if spread:  # a tile need not start on one of the shortcut's blocks
+                most = np.minimum(-(-blocks.max_size // spread) + 1, op.sources[1].blocks)
+                read = _Span(blocks.tiles, most, np.maximum(op.sources[1].blocks, blocks.tiles))
+            self._fetch(op, 1, op.sources[1], read, rows, columns, sweeps)
+        for branch, source in enumerate(() if op.transposes else op.sources[: op.branches]):
             again: Counts = 1
             if op.reads_all:
                 stays = (input_tiles == 1) & (~self._tile.weights_stay | (self._spatial == 1))
@@ -209,10 +214,28 @@ class _Estimate:
                 )
                 wanted = _Span(blocks.tiles, bundles * op.bundle_span, source.blocks)
             below = (
-                rows.under(op.window.rows, op.shuffle.rows, source.first.height),
-                columns.under(op.window.columns, op.shuffle.columns, source.first.width),
+                rows.under(op.reach.rows, op.shuffle.rows, source.first.height),
+                columns.under(op.reach.columns, op.shuffle.columns, source.first.width),
             )
             self._fetch(op, branch, source, wanted, *below, sweeps * again)
+
+    def _stage(self, op: Operation, blocks: _Span, inputs: Counts, passes: Counts, sweeps: Counts) -> None:
+        """A pass's weights are staged just before it, unless the ring still holds them."""
+        hardware, array, cost, weights = self._hardware, self._hardware.array, self.cost, op.sources[1].first
+        held = np.where(self._tile.weights_stay, blocks.max_size, blocks.total) * op.bundle_inputs
+        stay = (held * weights.height <= hardware.chunk_words) & (op is next(iter(cost.tiles)))
+        again = np.where(stay, 1, np.maximum(self._spatial // weights.height, 1) * sweeps)
+        passes = np.where(stay, np.maximum(passes // self._spatial, 1) * weights.height, passes)
+        cost.passes += passes
+        cost.iterations += again * weights.height * blocks.total * op.bundle_inputs * array.staging_steps
+        if self._homes[weights] == Home.DDR:
+            columns = np.minimum(blocks.max_size * array.channels, weights.width)
+            cost.buffers[op, 1] = Buffer(inputs * array.pitch(weights, columns), 2)
+            words = again * op.sources[1].blocks * weights.height * weights.width
+            cycles = hardware.load_cycles(weights, words, passes * inputs)
+            cost.load_cycles += cycles
+            cost.first_load_cycles += cycles // passes
+            cost.map_bytes += words * hardware.word_bytes(weights)
 
     def _fetch(
         self,
@@ -226,7 +249,7 @@ class _Estimate:
     ) -> None:
         hardware, array, cost = self._hardware, self._hardware.array, self.cost
         home, first = self._homes[source.first], source.first
-        size = blocks.max_size * rows.max_size * array.pitch(columns.max_size)
+        size = blocks.max_size * rows.max_size * array.pitch(first, columns.max_size)
         if home == Home.FUSED:
             maker = hardware.program.makers[first]
             cost.buffers[op, branch] = Buffer(size, 1)
@@ -238,15 +261,15 @@ class _Estimate:
             words = sweeps * blocks.total * rows.total * columns.total
             whole_rows = columns.total == columns.tiles * first.width
             bursts = sweeps * blocks.total * columns.tiles * np.where(whole_rows, rows.tiles, rows.total)
-            cycles = hardware.load_cycles(words, bursts)
+            cycles = hardware.load_cycles(first, words, bursts)
             cost.load_cycles += cycles
             cost.first_load_cycles += cycles // loads
-            cost.map_bytes += words * hardware.map_word_bytes
+            cost.map_bytes += words * hardware.word_bytes(first)
         elif home == Home.FRAME:
             # It comes in whole rows, which stay for as long as the loops stay on them.
             frame = hardware.program.frame
             again = np.where(self._tile.weights_stay & (rows.tiles > 1), blocks.tiles * sweeps, 1)
-            size = first.blocks * rows.max_size * array.pitch(first.width)
+            size = first.blocks * rows.max_size * array.pitch(first, first.width)
             cost.buffers[op, branch] = Buffer(size, np.minimum(rows.tiles, 2))
             cycles = hardware.frame_cycles(rows.total, rows.tiles)
             cost.load_cycles += again * cycles

@@ -13,12 +13,11 @@ _PREFETCH_SHARE = 0.9
 
 
 def store_bytes(hardware: Hardware, store: Transfer) -> int:
-    return store.region.words * hardware.store_bytes(store.map in hardware.program.result_maps)
+    return store.region.words * hardware.word_bytes(store.map)
 
 
 def _store_cycles(hardware: Hardware, store: Transfer) -> float:
-    to_results = store.map in hardware.program.result_maps
-    return float(hardware.store_cycles(store.region.words, math.prod(store.bursts), to_results))
+    return float(hardware.store_cycles(store.map, store.region.words, math.prod(store.bursts)))
 
 
 class _Loads:
@@ -37,7 +36,7 @@ class _Loads:
         """
         words, cycles, size, begun = 0, 0.0, 0.0, 0
         while self._next < len(self._loads) and (load := self._loads[self._next]).earliest <= index:
-            whole = load.transfer.region.words
+            whole = load.transfer.plane_words
             count = whole - self._done
             if load.needed > index + 1:
                 share = min((max_cycles - cycles) / load.cycles, (max_bytes - size) / max(load.size_bytes, 1))
@@ -60,17 +59,21 @@ def fill_timeline(hardware: Hardware, schedule: PassSchedule) -> None:
     starts = (pass_.weights.start if pass_.weights else end for pass_ in reversed(passes))
     # The first word that a pass or a later one needs.
     oldest = list(itertools.accumulate(starts, min))[::-1]
+    # The ring fills in order, so memory brings nothing beyond the next words that a pass stages.
+    staged = (pass_.weights.start if pass_.staged else end for pass_ in reversed(passes))
+    limits = list(itertools.accumulate(staged, min))[::-1]
     loads, fetched = _Loads(schedule), 0
     for group in schedule.groups:
         clock = GroupClock(hardware)
         for index in group:
             pass_ = passes[index]
             needed = max(fetched, passes[index + 1].weights.stop if index + 1 < len(passes) else 0)
-            max_end = min(end, oldest[index] + hardware.ring.depth)
+            needed = min(needed, limits[index])
+            max_end = min(limits[index], oldest[index] + hardware.ring.depth)
             assert needed <= max_end
             traffic = _fill_pass(hardware, passes, index, loads, range(fetched, needed), max_end)
             pass_.cycles = clock.run(pass_, traffic)
-            fetched = pass_.prefetched.stop
+            fetched = pass_.weights.stop if pass_.staged else pass_.prefetched.stop
         passes[group.stop - 1].cycles += clock.drain()
 
 

@@ -54,7 +54,7 @@ def _needed(program: Program) -> list[_Needed]:
     for op in reversed(program.operations):
         map, readers = op.output, program.readers[op.output]
         needed[op] = _Needed(map.blocks, set(range(map.height)), set(range(map.width)))
-        if len(readers) == 1 and len(readers[0][1].runs) == 1:
+        if len(readers) == 1 and len(readers[0][1].runs) == 1 and not readers[0][0].staging:
             ((reader, source),) = readers
             wanted, window = needed[reader], reader.window_of(reader.sources.index(source))
             needed[op] = _Needed(
@@ -77,18 +77,25 @@ class Scores:
         self._min_inputs = np.clip(pinned, 1, self._inputs)
         self._pinned_partials = bool(((pinned > 0) & (pinned < self._inputs)).any())
         self._branches = np.array([op.branches for op in ops])
-        self._shortcuts = np.array([bool(op.shortcut) for op in ops])
+        self._shortcuts = np.array([op.shortcut_steps for op in ops])
+        self._planes = np.array([op.planes for op in ops])
+        self._drains = np.array(
+            [op.bundle_inputs if op.reducer and op.reducer.drains_blocks else 1 for op in ops]
+        )
         self._edges = np.array([sum(op.padded_edges) for op in ops])
         self._heights = np.array([op.output.height for op in ops])
         self._min_blocks, self._min_rows, self._min_columns = np.array(
             [(blocks, len(rows), len(columns)) for blocks, rows, columns in _needed(program)]
         ).T
-        self._filters = np.array([bool(op.filter) for op in ops])
+        self._filters = np.array([bool(op.filter or op.staging) for op in ops])
         self._steps_per_word = np.array([op.filter.steps_per_word if op.filter else 1 for op in ops])
         self._read_words = np.array(
-            [sum(s.blocks * s.first.height * s.first.width for s in op.sources) for op in ops]
+            [
+                sum(s.blocks * s.first.height * s.first.width * s.first.planes for s in op.sources)
+                for op in ops
+            ]
         )
-        self._written_words = np.array([op.output.words for op in ops])
+        self._written_words = np.array([op.output.words * op.output.planes for op in ops])
         frame = program.frame.row_cycles * program.frame_map.height
         self._frame_cycles = np.array(
             [frame if any(s.first is program.frame_map for s in op.sources) else 0 for op in ops]
@@ -121,12 +128,14 @@ class Scores:
             blocks = (ceil_div(outputs, op.bundle_outputs) + (op.bundle_outputs > 1)) * op.bundle_span
             if op.reads_all and pins.n:
                 blocks = ceil_div(pins.n, array.channels)
-            if index == op.branches:
+            if op.staging and (index or op.transposes):
+                blocks, width = op.bundle_inputs, min(first.width, outputs * array.channels)
+            elif index == op.branches:
                 blocks = outputs
             if first is self._program.frame_map:
-                addresses += 2 * first.blocks * height * array.pitch(first.width)
+                addresses += 2 * first.blocks * height * array.pitch(first, first.width)
             else:
-                addresses += 2 * min(blocks, source.blocks) * height * array.pitch(width)
+                addresses += 2 * min(blocks, source.blocks) * height * array.pitch(first, width)
         return addresses
 
     def _geometry(self, array: Array) -> _Geometry:
@@ -136,7 +145,7 @@ class Scores:
             live = np.zeros(len(ops), np.int64)
             for map, op in program.makers.items():
                 last = max((order[reader] for reader, _ in program.readers[map]), default=-1)
-                live[order[op] : last + 1] += map.blocks * map.height * array.pitch(map.width)
+                live[order[op] : last + 1] += array.addresses(map)
             lanes = [array.mapping(op).pixels for op in ops]
             pinned = [
                 min(ceil_div(pin.m or 1, array.channels), op.output.blocks)
@@ -157,7 +166,10 @@ class Scores:
                 np.array([array.mapping(op).column_steps for op in ops]),
                 np.array(
                     [
-                        sum(s.blocks * s.first.height * array.pitch(s.first.width) for s in op.sources)
+                        sum(
+                            s.blocks * s.first.height * array.pitch(s.first, s.first.width)
+                            for s in op.sources
+                        )
                         for op in ops
                     ]
                 ),
@@ -178,9 +190,9 @@ class Scores:
             blocks * lanes, self._inputs * lanes, rows * columns, geometry.steps, lanes, lanes
         )
         skips = array.skips & (geometry.steps - geometry.row_steps >= array.parts)
-        steps = steps + np.where(self._shortcuts, positions, 0)
+        steps = steps * self._planes + self._shortcuts * positions
         steps -= np.where(skips, self._edges * blocks * columns * self._inputs * geometry.row_steps, 0)
-        return np.maximum(steps, positions * array.parts) * self._branches
+        return np.maximum(steps, positions * self._drains * array.parts) * self._branches
 
     def of(
         self,

@@ -127,7 +127,7 @@ def test_the_audit_holds_the_code_to_the_budget(examples, tmp_path):
     [
         ("plan.json", b'{"format": 2}', "newer Convloom"),
         ("plan.json", b'{"format": 1}', "is damaged"),
-        ("model/graph.json", b'{"format": 3}', "newer Convloom"),
+        ("model/graph.json", b'{"format": 4}', "newer Convloom"),
         ("plan.json", b"", "damaged"),
         ("model/graph.npz", b"PK", "damaged"),
     ],

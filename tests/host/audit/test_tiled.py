@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 WORDS, FIRST, LINES, PLANES, TO_RESULTS = (
     1 + list(TransferFields.meanings()).index(name)  # the queue's number comes first
-    for name in ("burst_words", "first_word", "lines", "planes", "to_results")
+    for name in ("burst_words", "first_word", "lines", "planes", "destination")
 )
 READ, WRITE = (
     ("engine/bursts.hpp", pattern) for pattern in (r"= memory\[first \+ i\]", r"memory\[first \+ i\] =")

@@ -50,7 +50,7 @@ def value_range(
         case AveragePool():
             sums = _window(sources[0], np.ones((1, node.window.taps)))
             found = _total([_times(sums, 1 / np.unique(node.divisors)[None]), _just(node.offset)])
-        case Scale(slopes=None):
+        case Scale(slopes=None) if node.offset.ndim == 1:
             found = _total([_times(sources[0], node.gain[:, None]), _just(node.offset)])
         case Eltwise(operation="sum"):
             terms = zip(sources, node.factors, strict=True)
