@@ -9,8 +9,8 @@ from convloom.network.quantized_model import QuantizedModel
 # For each such node: why, and how a model can do without it.
 ENGINE_ONLY: dict[type[Node], tuple[str, str]] = {
     Pixels: (
-        "it takes rows or columns out of order, as a padding that reflects a map or repeats its edge does",
-        "export the model without it, such as with a padding of zeros",
+        "it takes rows or columns out of order, as in a reflecting padding or a regrouping of patches",
+        "export the model without that step; a stream design can pad with a constant",
     ),
 }
 

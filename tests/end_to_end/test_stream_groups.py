@@ -123,11 +123,11 @@ def reflecting():
 def test_a_layer_that_only_the_engine_runs_is_named(tmp_path, overrides, remedy):
     with pytest.raises(ModelError, match="a stream design cannot have layer 'mirror") as raised:
         convloom.plan(project(reflecting(), tmp_path, 100, **overrides))
-    assert "reflects" in raised.value.cause
-    assert remedy in raised.value.remedy and "padding of zeros" in raised.value.remedy
+    assert "reflecting" in raised.value.cause
+    assert remedy in raised.value.remedy and "pad with a constant" in raised.value.remedy
 
 
 def test_such_a_layer_gets_the_engine_and_the_plan_says_why(tmp_path):
     plan = convloom.plan(project(reflecting(), tmp_path, 100, architecture="auto"))
     assert plan.architecture == "tiled"
-    assert plan.reason.startswith("a stream design cannot have layer 'mirror") and "reflects" in plan.reason
+    assert plan.reason.startswith("a stream design cannot have layer 'mirror") and "reflecting" in plan.reason

@@ -14,7 +14,7 @@ from convloom.network.nodes import Conv
 from convloom.planner.stream.search.conv_layer import ConvLayer
 from convloom.planner.stream.search.window_generators import RingGenerator
 from tests.support.onnx_models import Net
-from tests.support.random_layers import layered_network, project_of
+from tests.support.random_layers import STREAM_LAYERS, layered_network, project_of
 from tests.support.random_networks import random_network
 
 
@@ -158,7 +158,7 @@ def check_rings(seed, folder):
 
 def layered_stream_project(seed, folder):
     """A random graph over every kind of layer, on budgets that give beats from one value to several pixels."""
-    net, outputs = layered_network(seed)
+    net, outputs = layered_network(seed, STREAM_LAYERS)
     return project_of(net, outputs, folder, "stream", "u250", [5, 16, 50][seed % 3] * len(net.nodes) + 30)
 
 

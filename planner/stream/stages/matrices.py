@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from convloom.network.quantized import STAGED_BITS
 from convloom.planner.stream.series import Series
 from convloom.planner.stream.stages.multiplier_array import MultiplierArray, Widths
 from convloom.planner.stream.stages.stage import Beat, BeatCopier, Events, KernelType, Stage
@@ -89,7 +90,7 @@ class MultiplyPairs(Stage):
     @cached_property
     def _array(self) -> MultiplierArray:
         bits = self.right.bits, self.left.bits
-        packings = dsp_packings(self.family.dsp, *bits, has_lowest_weight=self.right.bits < 8)
+        packings = dsp_packings(self.family.dsp, *bits, has_lowest_weight=self.right.bits < STAGED_BITS)
         return MultiplierArray(
             widths=Widths(*bits, self.sum_bits, packings),
             family=self.family,
