@@ -8,7 +8,7 @@ import pytest
 import convloom
 from tests.support.designs import check_design, make_csim
 from tests.support.onnx_models import Net
-from tests.support.random_layers import LAYERS, project_of
+from tests.support.random_layers import LAYERS, STREAM_LAYERS, project_of
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +25,8 @@ def side_by_side(kinds):
 @pytest.mark.parametrize("half", [0, 1])
 @pytest.mark.parametrize("architecture", ["stream", "tiled"])
 def test_each_layer_is_exact_passes_the_audit_and_is_close_to_float(tmp_path, architecture, half):
-    project = project_of(*side_by_side(list(LAYERS)[half::2]), tmp_path, architecture)
+    kinds = STREAM_LAYERS if architecture == "stream" else tuple(LAYERS)
+    project = project_of(*side_by_side(kinds[half::2]), tmp_path, architecture)
     assert check_design(project, tmp_path / "built") == []
     assert convloom.Design.open(tmp_path / "built").evaluate(project.calibration).sqnr_db > 25
 
