@@ -23,8 +23,11 @@ def normalised(channels, groups=1):
     x = net.conv(net.input, channels, 1)
     grouped = net.reshape(x, 1, groups, channels // groups, 8)
     ends = [net.reshape(net.softmax(grouped, axis=2), 1, channels, 2, 4)]
+    positive = net.reshape(
+        net.relu(net.conv(net.input, channels, 1)), *net.shape(grouped)
+    )  # its zero is not 0
     for kind in "ReduceMean", "ReduceMax":
-        ends.append(net.reshape(net.op(kind, grouped, net.constant([2])), 1, groups, 2, 4))
+        ends.append(net.reshape(net.op(kind, positive, net.constant([2])), 1, groups, 2, 4))
     gain, offset = net.constant(np.linspace(1, 2, channels)), net.constant(np.zeros(channels))
     tokens = net.op("LayerNormalization", net.transpose(x, 0, 2, 3, 1), gain, offset)
     return net, [net.conv(end, 2, 1) for end in (*ends, net.transpose(tokens, 0, 3, 1, 2))]
@@ -102,6 +105,12 @@ def test_no_lanes_are_searched_if_a_product_cannot_keep_the_rate(tmp_path, monke
     monkeypatch.delattr(ConvLayer, "options")
     search = StreamSearch(plan.model, plan.board, {})
     assert search.fastest(plan.budget, max_cycles=plan.cycles_per_frame - 1) is None
+
+
+def test_a_constant_for_each_pixel_keeps_its_rows_and_columns(tmp_path):
+    net = Net((1, 2, 3, 4))
+    x = net.multiply(net.conv(net.input, 2, 1), net.random.normal(size=(1, 2, 3, 4)))
+    assert check_design(project((net, [net.conv(x, 2)]), tmp_path, 12), tmp_path / "built") == []
 
 
 def reflecting():

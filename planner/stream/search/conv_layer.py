@@ -53,8 +53,9 @@ class ConvLayer(Layer):
         """Layers that share `known` search only once where they are alike. `max_tries` bounds each search."""
         super().__init__(node.name, node.inputs, node.name)
         self.node = node
-        # Without a window, rows mean nothing: pixel lanes may run on from one into the next.
-        self._one_row = node.window == Window.pointwise(node.input_shape)
+        self._has_zones = any(table.shape[:2] != (1, 1) for table in node.requantizer.tables)
+        # Without a window or zones, rows mean nothing: pixel lanes may run on from one into the next.
+        self._one_row = node.window == Window.pointwise(node.input_shape) and not self._has_zones
         self._window = Window.pointwise(self._viewed(node.shape)) if self._one_row else node.window
         self._fill = tuple(map(int, node.fill if len(set(node.fill)) > 1 else node.fill[:1]))
         self._folding = functools.cache(lambda lanes: Folding(node, lanes, family))
@@ -88,8 +89,8 @@ class ConvLayer(Layer):
         """All that the cost of its options depends on."""
         node, requantizer = self.node, self.node.requantizer
         source, target = (demand.links[tensor] for tensor in (self.inputs[0], self.name))
-        if any(table.shape[:2] != (1, 1) for table in requantizer.tables):
-            return self, source, target  # its tables have zones
+        if self._has_zones:
+            return self, source, target
         shapes = (
             node.window,
             node.weights.shape,
