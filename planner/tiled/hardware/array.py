@@ -5,8 +5,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from convloom.network.geometry import Sweep, ceil_div
 from convloom.planner.tiled.ir.program import Map, Operation, Program
 from convloom.planner.tiled.isa import Mode
@@ -28,6 +26,11 @@ class LaneMapping(NamedTuple):
     column_steps: int  # for each kernel row
     column_stride: int  # between two of those steps
     repeats: int = 1  # neighbouring lanes that read one pixel
+
+
+class PositionCycles(NamedTuple):
+    steps: int  # from its first step to its last
+    wait: int  # after each drain
 
 
 @functools.cache
@@ -111,23 +114,17 @@ class Array:
         """For each position and input block."""
         return operation.window.rows.kernel * self.mapping(operation).column_steps
 
-    def position_steps(self, operation: Operation, inputs: Any) -> Any:
-        """For so many input blocks, without a shortcut's. A block that drains by itself waits for that."""
-        steps = self.block_steps(operation) * operation.planes
-        if operation.reducer and operation.reducer.drains_blocks:
-            return (inputs - 1) * max(steps, self.drain_cycles(operation)) + steps
-        return inputs * steps
-
     def drain_cycles(self, operation: Operation) -> int:
         """The fewest from one position to the next. Each plane of the output takes the banks' write ports once."""
         return max(self.parts, operation.output.planes)
 
-    def period(self, operation: Operation, inputs: Any, shortcut_steps: int) -> Any:
-        """The cycles of a position."""
-        steps = self.position_steps(operation, inputs) + shortcut_steps
+    def position(self, operation: Operation, inputs: int, planes: int, shortcut_planes: int) -> PositionCycles:
+        """For so many input blocks. A block that drains by itself waits as a position does."""
+        steps, drain = self.block_steps(operation) * planes, self.drain_cycles(operation)
         if operation.reducer and operation.reducer.drains_blocks:
-            return steps + max(0, self.drain_cycles(operation) - operation.planes)
-        return np.maximum(steps, self.drain_cycles(operation))
+            return PositionCycles((inputs - 1) * max(steps, drain) + steps, max(0, drain - steps))
+        steps = inputs * steps + shortcut_planes
+        return PositionCycles(steps, max(0, drain - steps))
 
     @property
     def staged_pixels(self) -> int:

@@ -3,7 +3,7 @@
 from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS
 from convloom.planner.plan import ADAPTERS, CONTROL, FIFOS
 from convloom.planner.ports import FRAME_COUNT_BITS
-from convloom.planner.target.logic import clamp, cost, counters, delay_line, multiplexer, ramp, shifter
+from convloom.planner.target.logic import clamp, cost, counters, delay_line, logarithm, multiplexer, ramp, shifter
 from convloom.planner.target.memories import CONTROL_SLAVE, Memory, Place, adapter, memory_tally
 from convloom.planner.target.multipliers import (
     MAX_CHAIN,
@@ -29,12 +29,13 @@ from convloom.planner.target.terms import (
 )
 from convloom.planner.tiled.hardware.array import Array
 from convloom.planner.tiled.hardware.datapath import SCHEDULE_BUS_BITS, Datapath
-from convloom.planner.tiled.isa import INSTRUCTION_FIELDS, Combine, Mode
+from convloom.planner.tiled.isa import INSTRUCTION_FIELDS, PLANE_BITS, Combine, Mode
 
 COMPUTE = "compute"
 _COUNTER_BITS = 12  # a usual width; the true one follows from the schedule
 _ADDRESS_BITS = 32  # of a word in external memory
 _DSP_STAGES = 4
+_REDUCTION_STAGES = 4
 _ADDRESS_STAGES = 3  # from a step's counters to its words
 
 
@@ -71,6 +72,8 @@ def _array(datapath: Datapath, array: Array) -> Tally:
     each_sum += delay_line(family, bits, _array_stages(datapath, array))
     if Mode.MAX_OF_TAPS in datapath.modes:
         each_sum += COMPARATOR_BIT * bits + multiplexer(family, 2, sum_bits)
+    if datapath.has_planes:
+        each_sum += multiplexer(family, 2, sum_bits)
     return multipliers + each_sum * (array.pixels * channels)
 
 
@@ -86,9 +89,11 @@ def _rounding(datapath: Datapath, scaled_bits: int, shifts: range) -> Tally:
 
 def _shortcut(datapath: Datapath, array: Array) -> Tally:
     """For each requantizer."""
-    family, bits, code_bits = datapath.family, datapath.program.map_bits, datapath.code_bits
+    family, bits, code_bits = datapath.family, datapath.shortcut_in_bits, datapath.code_bits
     adders = ADDER_BIT * (0 if family.dsp.accumulator_bits else 2 * datapath.shortcut_bits)
-    kept = REGISTER_BIT * (2 * array.parts * bits) + multiplexer(family, array.parts, bits)
+    adders += (GATE_BIT + ADDER_BIT) * (bits * datapath.extra_parts["gates"])
+    kept = REGISTER_BIT * (2 * array.parts * bits)
+    kept += multiplexer(family, array.parts + datapath.extra_parts["spreads"], bits)
     waiting = delay_line(family, bits + code_bits, 2 * _DSP_STAGES) + multiplexer(family, 2, code_bits)
     return (
         DSP * 2
@@ -114,7 +119,9 @@ def _requantizer(datapath: Datapath, array: Array, partials: bool) -> Tally:
         (Combine.PRODUCT in combines, choice(buffered + MULTIPLIER_BITS)),
         (Combine.SUM in combines, GATE_BIT * buffered + delay_line(family, buffered, _DSP_STAGES)),
         (Combine.MAXIMUM in combines, COMPARATOR_BIT * buffered + choice(SCALED_BITS)),
-        (combines - {Combine.PRODUCT}, ADDER_BIT * SCALED_BITS),
+        (combines - {Combine.PRODUCT} or datapath.reducers, ADDER_BIT * SCALED_BITS),
+        (datapath.extra_parts["squares"], choice(MULTIPLIER_BITS + 1)),
+        (datapath.has_planes, ADDER_BIT * PLANE_BITS),
         (array.slopes, choice(MULTIPLIER_BITS + 1)),
         (datapath.lookup_depth, choice(datapath.code_bits)),
         (ramp_shifts, ramp(family, *datapath.ramp_bits, len(ramp_shifts) - 1) + choice(datapath.code_bits)),
@@ -129,6 +136,26 @@ def _requantizer(datapath: Datapath, array: Array, partials: bool) -> Tally:
         + REGISTER_BIT * (sum_bits + biased + array.parts * datapath.code_bits)
         + tally_of(part for is_built, part in optional if is_built)
     )
+
+
+def _reductions(datapath: Datapath, array: Array) -> Tally:
+    """For each pixel: a tree over its requantizers and its total, while the other lanes' values wait."""
+    family, bits, lanes = datapath.family, datapath.total_bits, array.channels // array.parts
+    node = (ADDER_BIT + REGISTER_BIT) * bits
+    if datapath.extra_parts["peaks"]:
+        node += COMPARATOR_BIT * bits + multiplexer(family, 3, bits)
+    last = multiplexer(family, 2, bits) + multiplexer(family, 3, SCALED_BITS)
+    last += logarithm(family, bits) * datapath.extra_parts["logarithms"]
+    return (node * lanes + last + delay_line(family, SCALED_BITS, _REDUCTION_STAGES)) * array.pixels
+
+
+def _staging(datapath: Datapath, array: Array, ports: int) -> Tally:
+    """The ring's second source, which comes later in the pipeline than the ports' beats do."""
+    family, word_bits = datapath.family, 8 * array.channels**2
+    beats = delay_line(family, word_bits // datapath.slice_beats(ports), _ADDRESS_STAGES)
+    clamps = COMPARATOR_BIT * (8 * array.staged_pixels * array.channels)
+    diagonal = GATE_BIT * (array.pixels * array.channels * datapath.extra_parts["transposes"])
+    return multiplexer(family, 2, word_bits) + beats + clamps + diagonal
 
 
 def _tables(datapath: Datapath, array: Array) -> Tally:
@@ -173,6 +200,9 @@ def _banks(datapath: Datapath, array: Array) -> Tally:
     decisions = delay_line(
         family, (2 * array.banks + 3 * array.read_lanes + 8) * _COUNTER_BITS, _ADDRESS_STAGES
     )
+    # Each pixel's word may be a high plane, and may end in idle lanes.
+    choices = datapath.has_planes + datapath.extra_parts["idle_lanes"]
+    loads += multiplexer(family, 2, choices * array.pixels * word_bits)
     return lane * array.read_lanes + bank * array.banks + loads + decisions
 
 
@@ -195,6 +225,10 @@ def compute_tally(datapath: Datapath, array: Array, ports: int, partials: bool) 
     """Without its three memories."""
     requantizers = _requantizer(datapath, array, partials) * array.requantizers
     arithmetic = _array(datapath, array) + requantizers + _tables(datapath, array)
+    if datapath.reducers:
+        arithmetic += _reductions(datapath, array)
+    if datapath.extra_parts["staged_weights"]:
+        arithmetic += _staging(datapath, array, ports)
     return arithmetic + _banks(datapath, array) + _loop_nest(datapath, array, ports)
 
 
@@ -220,7 +254,7 @@ def _movers(datapath: Datapath, array: Array, ports: int) -> dict[str, Tally]:
         stored = tally_of(camera.memory_tally(family, key) for key in camera.resizing.memories)
         resizer = sequencer(2, 0) + camera.resizing.tally(family) + stored
         readers = numbered("read_rows", rows) | {"resize_strips": resizer, "read_bursts": reader}
-    unpacking = multiplexer(family, 2 if datapath.result_beats > 1 else 1, codes_bits)
+    unpacking = multiplexer(family, 2 if datapath.result_beats > 1 or datapath.has_planes else 1, codes_bits)
     position_bits = array.pixels * codes_bits * (array.pixels > 1)
     queues = len(datapath.queues(ports))
     return {

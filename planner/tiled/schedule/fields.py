@@ -165,8 +165,6 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
     op, array, source, region = work.operation, hardware.array, work.source, work.region
     (rows, columns), mapping = op.window, array.mapping(op)
     positions = ceil_div(len(region.columns), mapping.pixels)
-    inputs, shortcut_steps = len(work.inputs), op.shortcut_steps if work.shortcut else 0
-    steps = array.position_steps(op, inputs) + shortcut_steps
     first_row = region.rows.start // op.shuffle.rows * rows.stride - rows.pad
     first_column = region.columns.start // op.shuffle.columns * columns.stride - columns.pad
     if op.picks:
@@ -185,7 +183,7 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
         last_run=runs - 1,
         last_kernel_row=rows.kernel - 1,
         last_kernel_column=mapping.column_steps - 1,
-        drain_wait=int(array.period(op, inputs, shortcut_steps)) - steps,
+        drain_wait=work.position(array).wait,
         block_size=source.block_size,
         block_advance=op.bundle_span * source.block_size if op.bundle_outputs == 1 else 0,
         row_origin=(first_row - source.rows.start) * source.pitch,

@@ -314,15 +314,11 @@ class _Lister:
         op, array, inputs = work.operation, self._array, len(work.inputs)
         weights = self._weights(work) if op.filter or op.staging else range(0)
         self._use(work.source, work.shortcut, work.target)
-        positions, shortcut_steps = (
-            self._positions(op, work.region),
-            op.shortcut_steps if work.shortcut else 0,
-        )
+        positions, (steps, wait) = self._positions(op, work.region), work.position(array)
         tables = len(work.region.blocks) * array.table_words if op.filter and work.makes_codes else 0
         skipped = sum(work.skipped_edges(array)) * positions // len(work.region.rows)
         skipped *= inputs * array.mapping(op).column_steps
-        steps = (positions - 1) * int(array.period(op, inputs, shortcut_steps))
-        steps += array.position_steps(op, inputs) + shortcut_steps
+        steps = positions * (steps + wait) - wait
         entries = 0
         if op.lookup is not None and op.lookup is not self._table:
             self._table, entries = op.lookup, len(op.lookup)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from convloom.planner.tiled.hardware.array import Array
+from convloom.planner.tiled.hardware.array import Array, PositionCycles
 from convloom.planner.tiled.ir.program import Map, Operation
 from convloom.planner.tiled.isa import Tag
 
@@ -115,6 +115,10 @@ class Work:
             top and self.region.rows.start == 0,
             bottom and self.region.rows.stop == self.operation.output.height,
         )
+
+    def position(self, array: Array) -> PositionCycles:
+        shortcut_planes = self.shortcut.planes if self.shortcut else 0
+        return array.position(self.operation, len(self.inputs), self.source.planes, shortcut_planes)
 
     @property
     def store(self) -> Transfer | None:

@@ -164,7 +164,7 @@ class _Estimate:
         )
         input_tiles = -(-op.bundle_inputs // inputs)
         runs = self._spatial * blocks.tiles * sweeps
-        period = np.maximum(array.period(op, op.bundle_inputs, op.shortcut_steps), input_tiles * array.parts)
+        period = np.maximum(sum(array.position(op, op.bundle_inputs, op.planes, op.shortcut_steps)), input_tiles * array.parts)
         all_positions = sweeps * blocks.total * rows.total * (positions + len(op.zone_columns) - 1)
         self._steps[op] = all_positions * period * op.branches
         cost.iterations += self._steps[op]
