@@ -80,6 +80,7 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
             "ring_depth": hardware.ring.depth,
             "buffer_depth": hardware.buffer.depth,
             "lookup_copies": array.requantizers if datapath.lookup_depth else 1,
+            "lookup_slots": datapath.lookup_slots,
             "lookup_depth": max(datapath.lookup_depth, 1),
             "entry_bytes": array.entry_bytes,
             "weight_ports": hardware.weight_ports,

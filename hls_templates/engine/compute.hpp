@@ -35,7 +35,7 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   static Array<typename Config::WeightSlice, Config::kWeightPorts, Config::kRingDepth> ring;
 #pragma HLS array_partition variable=ring type=complete dim=1
   place(ring, typename Config::RingPlace());
-  static Array<Int<Config::kLookupBits>, Config::kLookupCopies, Config::kLookupDepth> lookups;
+  static Array<Int<Config::kLookupBits>, Config::kLookupCopies, Config::kLookupSlots * Config::kLookupDepth> lookups;
 #pragma HLS array_partition variable=lookups type=complete dim=1
   place(lookups, typename Config::LookupPlace());
   Array<typename Config::BufferWord, Config::kBufferDepth> buffer;
@@ -66,7 +66,7 @@ passes:
 #pragma HLS array_partition variable=pass type=complete dim=1
     read_pass<Config>(queue, pass);
     more = pass[kIterations] != 0;
-    if (Config::kLookups) read_lookup<Config>(queue, pass[kLookupEntries], lookups);
+    if (Config::kLookups) read_lookup<Config>(queue, pass, lookups);
 
     Column origins[kLanes];
 #pragma HLS array_partition variable=origins type=complete dim=1

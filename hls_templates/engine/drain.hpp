@@ -78,7 +78,7 @@ Int<Config::kCodeBits> finish_code(const Pass<Config>& pass, Int<Config::kCodeBi
 #pragma HLS inline
   const bool adds = Config::kShortcuts && pass[kHasShortcut];
   if (!Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcut);
-  if (Config::kLookups && pass[kLooksUp]) code = look_up<Config>(pass, lookups, copy, code, ramp_shift);
+  if (Config::kLookups && (pass[kLookupSlot] & 1)) code = look_up<Config>(pass, lookups, copy, code, ramp_shift);
   if (Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcut);
   return extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut) != 0 ? in_planes<Config>(code) : code;
 }

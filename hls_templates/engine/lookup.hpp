@@ -1,6 +1,6 @@
 // Any pointwise function, as a table behind the requantizers. Each has its own copy, for the sake of the read port.
-// The copies hold one function at a time, or the bump of a ramp.
-// Cycles: one for each entry, when the function changes.
+// The copies have kLookupSlots slots, each for one function or the bump of a ramp.
+// Cycles: one for each entry, when a slot changes.
 #ifndef CONVLOOM_ENGINE_LOOKUP_HPP
 #define CONVLOOM_ENGINE_LOOKUP_HPP
 
@@ -9,14 +9,23 @@
 
 namespace convloom {
 
+// The first address of the pass's slot.
+template <typename Config>
+int lookup_base(const Pass<Config>& pass) {
+#pragma HLS inline
+  constexpr int kSlotMask = (1 << bits_for(Config::kLookupSlots - 1)) - 1;
+  return Config::kLookupSlots > 1 ? (pass[kLookupSlot] >> 1 & kSlotMask) * Config::kLookupDepth : 0;
+}
+
 // Each instruction brings kInstructionFields entries. A short table lies in the middle, since codes are signed.
 template <typename Config, typename Lookups>
-void read_lookup(Stream<Instruction<Config>>& queue, int entries, Lookups& lookups) {
+void read_lookup(Stream<Instruction<Config>>& queue, const Pass<Config>& pass, Lookups& lookups) {
 #pragma HLS inline
   Array<Int<Config::kFieldBits>, kInstructionFields> left;
   place(left, InRegisters());
   Counter<kInstructionFields> position;
-  const int first = (Config::kLookupDepth - entries) >> 1, end = first + entries;
+  const int first = lookup_base<Config>(pass) + ((Config::kLookupDepth - pass[kLookupEntries]) >> 1);
+  const int end = first + pass[kLookupEntries];
 read_entries:
   for (Count<Config> address = first; address < end; ++address) {
 #pragma HLS pipeline II=1 style=flp
@@ -49,7 +58,7 @@ Int<Config::kCodeBits> look_up(const Pass<Config>& pass, const Lookups& lookups,
   constexpr int kCodeBits = Config::kCodeBits, kInBits = Config::kRampInBits, kOutBits = Config::kRampOutBits;
   const int address = Config::kRamps ? ramp_address<kCodeBits, Config::kLookupDepth>(code)
                                      : static_cast<int>(code) + Config::kLookupDepth / 2;
-  const Int<Config::kLookupBits> entry = lookups[copy][address];
+  const Int<Config::kLookupBits> entry = lookups[copy][lookup_base<Config>(pass) | address];
   if (!Config::kRamps || pass[kRampHigh] == 0) return low_bits<kCodeBits, Config::kLookupBits>(entry);
   const int shift = Config::kRampMinShift + (ramp_shift & ((1 << Config::kRampShiftBits) - 1));
   return ramp_code<kOutBits, kInBits, Config::kLookupBits>(low_bits<kInBits, kCodeBits>(code), entry, shift,

@@ -204,7 +204,9 @@ class WorkFields(Fields):
     drop: Annotated[int, "the low bits that a sum loses before it is multiplied"]
     code: Annotated[RoundingFields, "the rounding to codes"]
     shortcut_sum: ShortcutSum
-    looks_up: Annotated[int, "whether the codes are addresses in the lookup table"]
+    lookup_slot: Annotated[
+        int, "bit 0: whether the codes are addresses in a lookup table; above it, its slot"
+    ]
     ramp_high: Annotated[int, "the highest code of a ramp, or 0 if the table is none"]
     ramp_offset: Annotated[int, "what a ramp adds before its last shift"]
     lookup_entries: Annotated[int, "the entries of a new lookup table, which follow the pass's instructions"]

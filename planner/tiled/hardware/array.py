@@ -118,7 +118,9 @@ class Array:
         """The fewest from one position to the next. Each plane of the output takes the banks' write ports once."""
         return max(self.parts, operation.output.planes)
 
-    def position(self, operation: Operation, inputs: int, planes: int, shortcut_planes: int) -> PositionCycles:
+    def position(
+        self, operation: Operation, inputs: int, planes: int, shortcut_planes: int
+    ) -> PositionCycles:
         """For so many input blocks. A block that drains by itself waits as a position does."""
         steps, drain = self.block_steps(operation) * planes, self.drain_cycles(operation)
         if operation.reducer and operation.reducer.drains_blocks:

@@ -3,7 +3,16 @@
 from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS
 from convloom.planner.plan import ADAPTERS, CONTROL, FIFOS
 from convloom.planner.ports import FRAME_COUNT_BITS
-from convloom.planner.target.logic import clamp, cost, counters, delay_line, logarithm, multiplexer, ramp, shifter
+from convloom.planner.target.logic import (
+    clamp,
+    cost,
+    counters,
+    delay_line,
+    logarithm,
+    multiplexer,
+    ramp,
+    shifter,
+)
 from convloom.planner.target.memories import CONTROL_SLAVE, Memory, Place, adapter, memory_tally
 from convloom.planner.target.multipliers import (
     MAX_CHAIN,
@@ -171,7 +180,9 @@ def _tables(datapath: Datapath, array: Array) -> Tally:
     lane = multiplexer(family, array.parts, entry) + delay_line(family, entry, _array_stages(datapath, array))
     tally = channel * array.channels + lane * (array.channels // array.parts)
     if datapath.lookup_depth:
-        lookups = Memory("ram", datapath.lookup_depth, datapath.lookup_bits, array.requantizers)
+        lookups = Memory(
+            "ram", datapath.lookup_slots * datapath.lookup_depth, datapath.lookup_bits, array.requantizers
+        )
         tally += memory_tally(family, lookups, datapath.lookup_place) + LOOP * 2
         tally += (
             multiplexer(family, INSTRUCTION_FIELDS, datapath.lookup_bits)

@@ -36,6 +36,7 @@ class Datapath:
 
     program: Program
     board: Board
+    lookup_slots: int = 1  # the tables that the engine holds at once
 
     @property
     def family(self) -> Family:
@@ -125,9 +126,11 @@ class Datapath:
 
     @cached_property
     def sum_bits(self) -> int:
-        """A high plane's share may exceed the whole sum, which the low one's brings back."""
-        operations = self.program.operations
-        return max(self.shortcut_in_bits, *(op.sum_bits + op.planes - 1 for op in operations))
+        """One step's share of a high plane may just exceed a short sum, which the low plane's brings back."""
+        operations, share_bits = self.program.operations, WIDE_BITS + 8 + self.program.channels.bit_length()
+        shares = (min(op.sum_bits + 1, share_bits) for op in operations if op.planes > 1)
+        shortcut_bits = self.shortcut_in_bits + (self.shortcut_in_bits > self.program.map_bits)
+        return max(shortcut_bits, *shares, *(op.sum_bits for op in operations))
 
     @cached_property
     def shortcut_in_bits(self) -> int:
@@ -194,6 +197,10 @@ class Datapath:
     def lookup_depth(self) -> int:
         return max((len(op.lookup) for op in self.program.operations if op.lookup is not None), default=0)
 
+    @property
+    def lookup_tables(self) -> int:
+        return len({id(op.lookup) for op in self.program.operations if op.lookup is not None})
+
     @cached_property
     def lookup_bits(self) -> int:
         tables = (op.lookup for op in self.program.operations if op.lookup is not None)
@@ -214,7 +221,7 @@ class Datapath:
 
     @property
     def lookup_place(self) -> Place:
-        return Place.BRAM if self.lookup_depth > self.family.lut.ram.words else Place.LUTS
+        return Place.BRAM if self.lookup_slots * self.lookup_depth > self.family.lut.ram.words else Place.LUTS
 
     @cached_property
     def shifts(self) -> range:

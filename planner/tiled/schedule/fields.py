@@ -88,7 +88,7 @@ def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFie
         drop=epilogue.drop_bits,
         code=_rounding(epilogue.rounding, datapath.shifts, datapath.tie_bits),
         shortcut_sum=shortcut_sum,
-        looks_up=op.lookup is not None and work.makes_codes,
+        lookup_slot=pass_.lookup_slot << 1 | (op.lookup is not None and work.makes_codes),
         ramp_high=op.ramp.rounding.high if op.ramp else 0,
         ramp_offset=op.ramp.rounding.offset if op.ramp else 0,
         lookup_entries=pass_.lookup_entries,

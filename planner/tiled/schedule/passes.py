@@ -10,6 +10,7 @@ from convloom.planner.target.bursts import BURST_OVERHEAD
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, MapSource, Operation
 from convloom.planner.tiled.isa import Mode, Tag
+from convloom.planner.tiled.schedule.lookups import assign_slots
 from convloom.planner.tiled.schedule.records import (
     Chunk,
     Pass,
@@ -56,6 +57,7 @@ def list_passes(hardware: Hardware, residency: Residency) -> PassSchedule:
     lister = _Lister(hardware, residency)
     for segment in residency.segments:
         lister.add(segment)
+    assign_slots(lister.schedule.passes, hardware.datapath.lookup_slots)
     return lister.schedule
 
 
@@ -70,7 +72,6 @@ class _Lister:
         self._fetched: dict[BufferKey, tuple[Region, ResidentRegion, int]] = {}
         self._streamed: dict[Chunk, range] = {}
         self._stream_words = 0
-        self._table: object = None  # the lookup table that the engine holds
 
     def add(self, segment: Segment) -> None:
         self._segment, schedule = segment, self.schedule
@@ -319,13 +320,9 @@ class _Lister:
         skipped = sum(work.skipped_edges(array)) * positions // len(work.region.rows)
         skipped *= inputs * array.mapping(op).column_steps
         steps = positions * (steps + wait) - wait
-        entries = 0
-        if op.lookup is not None and op.lookup is not self._table:
-            self._table, entries = op.lookup, len(op.lookup)
         self.schedule.passes.append(
             Pass(
                 layer=op.name,
-                lookup_entries=entries,
                 work=work,
                 weights=weights,
                 busy=tables + steps - skipped + array.parts + op.output.planes - 1,

@@ -143,7 +143,8 @@ class Pass:
     weights: range = range(0)  # its words in the stream of all weights
     busy: int = 0  # iterations of work
     writes: int = 0  # those in which results take the map memory's write ports
-    lookup_entries: int = 0  # if it changes the lookup table first
+    lookup_slot: int = 0
+    lookup_entries: int = 0  # if it first puts its table there
     # The timeline fills these in.
     iterations: int = 0
     loads: int = 0

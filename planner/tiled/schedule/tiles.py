@@ -136,8 +136,11 @@ class _Estimate:
                 held = np.minimum(turns * STORE_POSITIONS * lanes / output.words, 1)
                 cost.stalled_cycles = np.maximum(cost.store_cycles * (1 - held) - self._steps[root], 0)
             cost.map_bytes += output.words * hardware.word_bytes(output)
-        # The engine holds one lookup table at a time, and a segment's operations take turns.
-        cost.possible &= len({id(op.lookup) for op in cost.tiles if op.lookup is not None}) <= 1
+        # A segment's operations take turns, so the engine must hold all their lookup tables at once.
+        cost.possible &= (
+            len({id(op.lookup) for op in cost.tiles if op.lookup is not None})
+            <= hardware.datapath.lookup_slots
+        )
         # Nor can a fused Eltwise layer have the Eltwise buffer while the root's partial sums wait there.
         if any(op.branches > 1 for op in cost.tiles if op is not root):
             cost.possible &= tile.inputs >= root.bundle_inputs
@@ -164,7 +167,9 @@ class _Estimate:
         )
         input_tiles = -(-op.bundle_inputs // inputs)
         runs = self._spatial * blocks.tiles * sweeps
-        period = np.maximum(sum(array.position(op, op.bundle_inputs, op.planes, op.shortcut_steps)), input_tiles * array.parts)
+        period = np.maximum(
+            sum(array.position(op, op.bundle_inputs, op.planes, op.shortcut_steps)), input_tiles * array.parts
+        )
         all_positions = sweeps * blocks.total * rows.total * (positions + len(op.zone_columns) - 1)
         self._steps[op] = all_positions * period * op.branches
         cost.iterations += self._steps[op]

@@ -36,6 +36,7 @@ _WEIGHT_PORTS = 1, 2, 4
 _RING_DEPTHS = tuple(1 << power for power in range(6, 15))
 _MAP_DEPTHS = (*(1 << power for power in range(6, 14)), 12288, 16384, 24576, 32768, 1 << MAP_ADDRESS_BITS)
 _BUFFER_DEPTHS = 16, 64, 128, 256, 512, 1024
+_MAX_LOOKUP_SLOTS = 3
 _MAX_LUTRAM_DEPTH = 256
 _MIN_GAIN = 0.004  # a larger engine must be faster by this share
 _CURVE_POINTS = 6
@@ -48,6 +49,14 @@ class EngineCandidate(NamedTuple):
     hardware: Hardware
     bound_cycles: int  # no schedule on this hardware is faster
     score: float
+
+
+def _with_more_slots(candidate: EngineCandidate) -> Iterator[EngineCandidate]:
+    """They save loads of lookup tables, and let layers with different ones fuse. The score knows of neither."""
+    datapath = candidate.hardware.datapath
+    for slots in range(2, min(datapath.lookup_tables, _MAX_LOOKUP_SLOTS) + 1):
+        hardware = replace(candidate.hardware, datapath=replace(datapath, lookup_slots=slots))
+        yield candidate._replace(hardware=hardware)
 
 
 class _Options(NamedTuple):
@@ -194,7 +203,9 @@ class EngineSearch:
                 if rank[0] < grade:
                     grade = rank[0]
                     candidates.append(self._candidate(grid, index))
-            self._candidates[limit] = candidates
+            wider = (each for candidate in candidates for each in _with_more_slots(candidate))
+            candidates += [each for each in wider if each.hardware.resources.within(limit)]
+            self._candidates[limit] = sorted(candidates, key=lambda each: each.hardware.resources.bram18)
         return self._candidates[limit]
 
     def _engine(self, candidate: EngineCandidate, max_cycles: float) -> Engine | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from convloom.network.geometry import Sweep, Tensor, Window
 from convloom.network.graph import Graph, Port
+from convloom.network.importer.passes.centring import centre_in_weights
 from convloom.network.importer.passes.chains import collapse_chains
 from convloom.network.importer.passes.statistics import finish_statistics
 from convloom.network.importer.passes.stems import without_phases
@@ -44,7 +45,9 @@ def fold(input_port: Port, nodes: Sequence[Node], outputs: Sequence[Port]) -> Gr
     for node in nodes:
         folder.visit(node)
     ports = tuple(replace(port, tensor=folder.renamed(port.tensor)) for port in outputs)
-    nodes = finish_statistics(_needed(list(folder.nodes.values()), ports), [port.tensor for port in ports])
+    nodes = list(folder.nodes.values())
+    for rewrite in finish_statistics, centre_in_weights:
+        nodes = rewrite(_needed(nodes, ports), {port.tensor for port in ports})
     return Graph(input=input_port, nodes=_needed(nodes, ports), outputs=ports)
 
 
