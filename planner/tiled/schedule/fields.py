@@ -88,7 +88,7 @@ def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFie
         drop=epilogue.drop_bits,
         code=_rounding(epilogue.rounding, datapath.shifts, datapath.tie_bits),
         shortcut_sum=shortcut_sum,
-        looks_up=op.lookup is not None and work.makes_codes,
+        lookup_slot=pass_.lookup_slot << 1 | (op.lookup is not None and work.makes_codes),
         ramp_high=op.ramp.rounding.high if op.ramp else 0,
         ramp_offset=op.ramp.rounding.offset if op.ramp else 0,
         lookup_entries=pass_.lookup_entries,
@@ -165,8 +165,6 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
     op, array, source, region = work.operation, hardware.array, work.source, work.region
     (rows, columns), mapping = op.window, array.mapping(op)
     positions = ceil_div(len(region.columns), mapping.pixels)
-    inputs, shortcut_steps = len(work.inputs), op.shortcut_steps if work.shortcut else 0
-    steps = array.position_steps(op, inputs) + shortcut_steps
     first_row = region.rows.start // op.shuffle.rows * rows.stride - rows.pad
     first_column = region.columns.start // op.shuffle.columns * columns.stride - columns.pad
     if op.picks:
@@ -185,7 +183,7 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
         last_run=runs - 1,
         last_kernel_row=rows.kernel - 1,
         last_kernel_column=mapping.column_steps - 1,
-        drain_wait=int(array.period(op, inputs, shortcut_steps)) - steps,
+        drain_wait=work.position(array).wait,
         block_size=source.block_size,
         block_advance=op.bundle_span * source.block_size if op.bundle_outputs == 1 else 0,
         row_origin=(first_row - source.rows.start) * source.pitch,

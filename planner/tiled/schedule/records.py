@@ -5,7 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from convloom.planner.tiled.hardware.array import Array
+from convloom.planner.tiled.hardware.array import Array, PositionCycles
 from convloom.planner.tiled.ir.program import Map, Operation
 from convloom.planner.tiled.isa import Tag
 
@@ -116,6 +116,10 @@ class Work:
             bottom and self.region.rows.stop == self.operation.output.height,
         )
 
+    def position(self, array: Array) -> PositionCycles:
+        shortcut_planes = self.shortcut.planes if self.shortcut else 0
+        return array.position(self.operation, len(self.inputs), self.source.planes, shortcut_planes)
+
     @property
     def store(self) -> Transfer | None:
         return Transfer(self.operation.output, self.region) if self.makes_codes and not self.target else None
@@ -139,7 +143,8 @@ class Pass:
     weights: range = range(0)  # its words in the stream of all weights
     busy: int = 0  # iterations of work
     writes: int = 0  # those in which results take the map memory's write ports
-    lookup_entries: int = 0  # if it changes the lookup table first
+    lookup_slot: int = 0
+    lookup_entries: int = 0  # if it first puts its table there
     # The timeline fills these in.
     iterations: int = 0
     loads: int = 0
