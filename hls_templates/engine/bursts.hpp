@@ -107,7 +107,8 @@ write_words:
 #pragma HLS loop_flatten off
 #pragma HLS loop_tripcount min=1 max=Port::kWords
     typename Config::Codes codes;
-    if (part.first() && !high) {
+    const bool starts_word = part.first() && !high;
+    if (starts_word) {
       codes = pop(in);
     } else {
       for (int lane = 0; lane < Config::kChannels; ++lane) {

@@ -44,6 +44,7 @@ class Builder:
         """Append a node. The result views it as rows x columns x channels."""
         if excess := oversize(node.shape):
             raise OversizeError(f"its result has {excess}")
+        self.makers.pop(node.name, None)  # of an attempt that failed
         self.makers[node.name] = node
         return ValueView(tensor=node.name, shape=node.shape, index=self._positions(node.shape))
 
@@ -87,6 +88,14 @@ class Builder:
         if self.awaits(view):
             self.input_seen = layout.to_image(view.index)
         return self.reshape(view, layout.shape, reader)
+
+    def as_feature_map(self, view: ValueView, reader: str) -> ValueView:
+        """The view of a tensor that lies as ONNX's convolutions read it, if it can be made to."""
+        if view.shape is None or len(view.dims) != 4 or view.dims[0] != 1:
+            return view
+        layout = ImageLayout.channels_first(view.dims)
+        image = self.arranged(view, layout.to_image(view.index), reader, freely=True)
+        return self.view_as(image, layout, view.dims) if image and image.tensor != view.tensor else view
 
     def arranged(self, view: ValueView, wanted: Index, reader: str, *, freely: bool = False) -> Image | None:
         """A tensor with the values at the positions `wanted`, if shuffles and repeats can make one.

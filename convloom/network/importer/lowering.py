@@ -97,7 +97,7 @@ class Lowering:
         )
         self._builder.before_layers = node.name in self._before_layers
         if not operator.every_result:
-            return {node.output[0]: operator.lower(call, self._builder)}
+            return {node.output[0]: self._lowered(operator, call)}
         if not all(name in dims for name in node.output):
             raise UnsupportedError("the shapes of its results are not fixed")
         sizes = tuple(dims[name] for name in node.output)
@@ -106,8 +106,24 @@ class Lowering:
             if name in self._read:
                 part = self._builder.names.claim(f"{node.name}/{place}")
                 own = replace(call, name=part, dims=sizes[place], earlier_dims=sizes[:place])
-                results[name] = operator.lower(own, self._builder)
+                results[name] = self._lowered(operator, own)
         return results
+
+    def _lowered(self, operator: Operator, call: OpCall) -> ValueView:
+        """A product or a transpose may leave a feature map lying another way, which few operators can read."""
+        builder = self._builder
+        try:
+            return operator.lower(call, builder)
+        except UnsupportedError as error:
+            if isinstance(error, InvalidError) or not builder.before_layers:
+                raise
+            operands = tuple(
+                builder.as_feature_map(each, call.name) if isinstance(each, ValueView) else each
+                for each in call.operands
+            )
+            if all(new is old for new, old in zip(operands, call.operands, strict=True)):
+                raise
+            return operator.lower(replace(call, operands=operands), builder)
 
     def _fold(self, node: NodeProto, inferred: Mapping[str, InferredValue]) -> Mapping[str, Value]:
         if not all(name in inferred for name in node.output if name):

@@ -66,7 +66,9 @@ def test_only_a_small_product_runs_on_the_host(tmp_path):
     assert host_products(imported(tmp_path, "yolov8").tail) == {"dfl": 4 * 6 * (6 * 8 + 3 * 4)}
     net = Net((1, 3, 8, 8))
     net.conv(net.softmax(net.conv(net.input, 8), axis=1), 2, 1)
-    with pytest.raises(ModelError, match="Softmax"):
+    assert import_model(net.save(tmp_path / "large.onnx"), Input(), None).tail is None
+    net.conv(net.op("Hardmax", net.conv(net.input, 8), axis=1), 2, 1)
+    with pytest.raises(ModelError, match="Hardmax"):
         import_model(net.save(tmp_path / "large.onnx"), Input(), None)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from convloom.network.importer import patterns
 from convloom.network.importer.builder import Builder, Image
-from convloom.network.importer.calls import InvalidError, UnsupportedError
+from convloom.network.importer.calls import InvalidError, OversizeError, UnsupportedError
+from convloom.network.importer.limits import oversize
 from convloom.network.importer.views import Index, ValueView, positions
 from convloom.network.nodes import MatrixProduct, Scale
 
@@ -30,8 +31,13 @@ class _Way(NamedTuple):
 
 def varying_product(name: str, builder: Builder, left: ValueView, right: ValueView) -> ValueView:
     """Both views have two axes or more, of which the earlier ones broadcast."""
-    if left.dims[-1] != right.dims[-2]:
+    stacks = zip(left.dims[-3::-1], right.dims[-3::-1], strict=False)
+    if left.dims[-1] != right.dims[-2] or any(len({1, *sizes}) > 2 for sizes in stacks):
         raise InvalidError(f"it multiplies {list(left.dims)} by {list(right.dims)}")
+    if excess := oversize(
+        (*np.broadcast_shapes(left.dims[:-2], right.dims[:-2]), left.dims[-2], right.dims[-1])
+    ):
+        raise OversizeError(f"its result has {excess}")
     left_index, right_index, places = _stacked(left.index, right.index)
     if left.shape is None or right.shape is None:
         for view in (left, right):
@@ -44,7 +50,8 @@ def varying_product(name: str, builder: Builder, left: ValueView, right: ValueVi
         ways.append(_way(left.moved(left_index), right.moved(right_index), sums_channels))
         turned = _way(right.moved(right_index.mT), left.moved(left_index.mT), sums_channels)
         ways.append(turned._replace(result=turned.result.mT))
-    for way in sorted(ways, key=lambda way: way.effort):
+    # Among equals, a feature map is the left factor: the result is then one too.
+    for way in sorted(ways, key=lambda way: (way.effort, 1 in way.left.dims[:2])):
         first, second = (builder.arranged(view, view.index, name, freely=True) for view in way[:2])
         if first and second:
             node = _node(name, way, first, second, left_gain * right_gain)
@@ -75,8 +82,6 @@ def _stacked(left: Index, right: Index) -> tuple[Index, Index, Index]:
     shared = [axis for axis, (ours, theirs) in pairs if ours == theirs]
     rows = [axis for axis, (ours, theirs) in pairs if ours > theirs == 1]
     columns = [axis for axis, (ours, theirs) in pairs if theirs > ours == 1]
-    if len(shared + rows + columns) < len(pairs):
-        raise InvalidError(f"it multiplies {list(left.shape)} by {list(right.shape)}")
     order = [*shared, *rows, rank - 2, *columns, rank - 1]
     dims = np.array((*np.maximum(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]), int)
     height, summed = math.prod(dims[shared]), left.shape[-1]

@@ -28,13 +28,13 @@ def path(tmp_path):
 
 def test_every_node_at_fault_is_named_at_once_and_the_fix_works(net, path):
     x = net.conv(net.op("LRN", net.conv(net.input, 4), size=3), 4)
-    x = net.op("Pad", net.op("Pow", net.op("LRN", x, size=3), x), [0, 0, 1, 1] * 2, mode="reflect")
+    x = net.pad(net.op("Pow", net.op("LRN", x, size=3), x), rows=(1, 1), columns=(1, 1), value=np.inf)
     net.softmax(net.op("DeformConv", x, net.weights(2, 4, 1, 1, fan_in=4), np.zeros((1, 2, 8, 8))))
     assert refusal(net.save(path)) == (
         "net.onnx: 5 nodes cannot be built\n"
         "  cause: LRN 'lrn1', 'lrn2'; DeformConv 'deformconv1': this operator has no hardware\n"
         "         Pow 'pow1': its other operand is not one constant number\n"
-        "         Pad 'pad1': its mode is 'reflect', and only 'constant' is supported\n"
+        "         Pad 'pad1': it pads with infinity\n"
         "  fix:   use the operators in docs/operators.md: others run on the host, "
         "and only after the last convolution or matrix product\n"
         "         or set `outputs` to ['conv1_out'] to build the layers before LRN 'lrn1'"
@@ -43,8 +43,7 @@ def test_every_node_at_fault_is_named_at_once_and_the_fix_works(net, path):
 
 
 BEFORE_A_LAYER = {
-    "reads a 6x6x4 tensor as 6x6x4 in another order": lambda net, x: net.transpose(x, 0, 1, 3, 2),
-    "joins a constant": lambda net, x: net.concat(x, np.ones((1, 1, 6, 6))),
+    "reads a 6x6x4 tensor as 4x4x9 in another order": lambda net, x: net.reshape(x, 1, 9, 4, 4),
     "nor evenly spaced rows or columns": lambda net, x: net.op("Gather", x, [0, 2, 3], axis=2),
     "each at most once": lambda net, x: net.op("Gather", x, [1, 1], axis=1),
     "indices do not suit an axis of 4": lambda net, x: net.op("Gather", x, [0, 4], axis=1),
@@ -52,12 +51,15 @@ BEFORE_A_LAYER = {
     "its mode is 'cubic'": lambda net, x: net.op("Resize", x, "", [1.0, 1, 2, 2], mode="cubic"),
     "antialias is not": lambda net, x: net.op("Resize", x, "", [1, 1, 0.5, 0.5], mode="linear", antialias=1),
     "resizes more than rows and columns": lambda net, x: net.op("Resize", x, "", [1.0, 2, 1, 1]),
-    "hold their values in different orders": lambda net, x: net.add(x, net.transpose(x, 0, 1, 3, 2)),
+    "hold their values in different orders": lambda net, x: net.add(
+        x, net.reshape(net.transpose(net.reshape(x, 9, 16), 1, 0), 1, 4, 6, 6)
+    ),
     "its constant is larger": lambda net, x: net.add(net.global_average_pool(x), np.ones((6, 6))),
-    "varies over rows or columns": lambda net, x: net.add(x, np.arange(6.0)),
+    "varies over rows or columns": lambda net, x: net.op("PRelu", x, np.arange(6.0)),
     "reverses rows or columns": lambda net, x: net.slice(x, 2, -1, -7, -1),
-    "reduces over more than rows and columns": lambda net, x: net.op("ReduceMean", x, [1]),
-    "sums over the rows or columns": lambda net, x: net.matmul(x, 6),
+    "not whole rows, columns or groups": lambda net, x: net.op("ReduceMean", net.reshape(x, 1, 9, 4, 4), [1]),
+    "sums over parts of the pixels": lambda net, x: net.matmul(net.reshape(x, 1, 1, 16, 9), 6),
+    "a pad is negative": lambda net, x: net.op("Pad", x, [0, 0, -1, 1] * 2, mode="edge"),
     "reads one sample as a batch of 2": lambda net, x: net.reshape(x, 2, 2, 6, 6),
     "it is 3-D": lambda net, x: net.reshape(x, 1, 2, 2, 6, 6),
     "pads with infinity": lambda net, x: net.pad(x, rows=(1, 1), value=-np.inf),
@@ -74,7 +76,7 @@ ANYWHERE = {
     "larger than its padded input": lambda net, x: net.conv(x, 2, 7, pads=0),
     "custom operator, of the domain 'mine'": lambda net, x: net.op("Relu", x, domain="mine"),
     "its result has no fixed size": lambda net, x: net.op("NonZero", x),
-    "is more than one matrix": lambda net, x: net.op("MatMul", x, x),
+    "is more than one matrix": lambda net, x: net.op("MatMul", x, np.ones((4, 6, 6))),
     "its slope, [3], does not suit": lambda net, x: net.op("PRelu", x, np.ones(3)),
     "operand but the first must be constant": lambda net, x: net.op("Conv", x, x),
     "limit is 134,217,728": lambda net, x: net.pad(x, rows=(0, 1 << 40)),

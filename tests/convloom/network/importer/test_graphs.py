@@ -54,11 +54,12 @@ def test_a_flat_input_takes_the_shape_that_its_first_conv_sees(tmp_path):
     assert (model.graph.input.shape, kinds(model)) == ((4, 5, 3), ["Conv"])
 
 
-def test_a_picture_is_never_transposed(tmp_path):
+def test_a_picture_comes_row_by_row_even_if_a_layer_reads_it_transposed(tmp_path):
     net = Net((1, 4, 5, 3))
     net.conv(net.transpose(net.input, 0, 3, 2, 1), 2)
     assert checked(net, tmp_path).graph.input.shape == (5, 4, 3)
-    assert "reads a 4x5x3 tensor as 5x4x3 in another order" in refusal(tmp_path / "net.onnx", pixels="rgb")
+    picture = checked(net, tmp_path, pixels="rgb")
+    assert (picture.graph.input.shape, "Pixels" in kinds(picture)) == ((4, 5, 3), True)
 
 
 @pytest.mark.parametrize(

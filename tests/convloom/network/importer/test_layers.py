@@ -216,9 +216,9 @@ def test_a_product_of_two_activations_however_they_lie(tmp_path, left, right):
 
 
 def test_a_product_beyond_the_limit_is_refused(tmp_path):
-    net = Net((1, 600, 600))
-    net.op("MatMul", net.input, net.input)
-    assert "its products are 216,000,000 values" in refusal(net.save(tmp_path / "net.onnx"))
+    net = Net((1, 15_000, 2))
+    net.op("MatMul", net.input, net.transpose(net.input, 0, 2, 1))
+    assert "its result has 225,000,000 values" in refusal(net.save(tmp_path / "net.onnx"))
 
 
 def test_each_of_several_inputs_has_its_own_layout(tmp_path):

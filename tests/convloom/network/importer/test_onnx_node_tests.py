@@ -100,7 +100,7 @@ def test_each_matches_or_is_refused_and_the_manual_gives_the_counts(tmp_path):
         kind = graph.node[0].op_type
         has_tensors = all(entry.type.HasField("tensor_type") for entry in graph.input)
         if len(graph.node) == 1 and kind in OPERATORS and has_tensors:
-            ways = {1, len(graph.input)} if kind in BRANCHES else {1}
+            ways = {1, len(graph.input)} if kind in BRANCHES else {3 if kind == "Attention" else 1}
             verdicts = {verdict(case, count, tmp_path / "node.onnx") for count in ways}
             counts["matches" in verdicts] += 1
             faults += [f"{case.name} {each}" for each in verdicts - {"matches", "refused"}]

@@ -39,18 +39,18 @@ def strangers(text, net):
     return set(re.findall(r"(?<=[ (\[]')[^' ]+(?=')|\w+(?:/\w+)+", text)) - own - {"docs/operators"}
 
 
-def test_a_transformers_refusal_fits_on_a_screen(path):
+def test_a_deep_models_refusal_fits_on_a_screen(path):
     net = Net((1, 8, 4, 4))
     x = net.conv(net.input, 8)
     for block in range(24):
         name = f"/mobilevit/encoder/layer.{block // 3}/transformer/layer.{block}/attention/attention"
-        x = net.op("LayerNormalization", x, np.ones(4), name=f"{name}/LayerNormalization")
+        x = net.op("LpNormalization", x, name=f"{name}/LpNormalization")
         x = net.conv(x, 8 + block, 1)
-        x = net.op("MatMul", net.softmax(x, name=f"{name}/Softmax"), x, name=f"{name}/MatMul")
+        x = net.op("MatMul", net.op("Hardmax", x, name=f"{name}/Hardmax"), np.ones((8 + block, 4, 4)))
         x = net.conv(x, 8, 1)
     text = refusal(net.save(path))
     assert "72 nodes cannot be built" in text
-    assert "/LayerNormalization' and 23 more; 24 Softmax: this operator has no hardware" in text
+    assert "/LpNormalization' and 23 more; 24 Hardmax: this operator has no hardware" in text
     assert text.count("is more than one matrix") == 1
     assert sum(len(line) // 80 + 1 for line in text.splitlines()) <= 16
 
@@ -63,8 +63,8 @@ def test_causes_beyond_the_first_few_are_counted(net, path):
         net.op("Div", x, 0.0),
         net.op("Mul", x, np.inf),
         net.slice(x, 2, -1, -7, -1),
-        net.add(x, np.arange(6.0)),
-        net.matmul(x, 6),
+        net.op("PRelu", x, np.arange(6.0)),
+        net.maximum(x, np.arange(6.0)),
     ]
     net.conv(net.add(*faults), 2)
     assert "and 2 more nodes, for 2 other causes" in refusal(net.save(path))
@@ -80,14 +80,13 @@ def codes(net, x):
 
 REWRITTEN = {
     "Quant 'quant1'": lambda net, x: quant(net, np.ones((2, 4, 1, 1)), np.ones((3, 1, 1, 1))),
-    "Quant 'quant1': its constant varies": lambda net, x: quant(net, x, np.arange(1.0, 7), 24.0),
     "QLinearConv 'qlinearconv1'": lambda net, x: net.op(
         "QLinearConv", *codes(net, x), np.ones((2, 3, 1, 1), np.int8), 0.1, np.int8(0), 0.1, np.uint8(0)
     ),
     "QLinearMatMul 'qlinearmatmul1'": lambda net, x: net.op(
         "QLinearMatMul", *codes(net, x), np.ones((6, 2), np.int8), np.ones(5), np.int8(0), 0.1, np.uint8(0)
     ),
-    "Pad 'pad1'": lambda net, x: net.op("Pad", codes(net, x)[0], [0, 0, 1, 1] * 2, mode="reflect"),
+    "Pad 'pad1'": lambda net, x: net.op("Pad", codes(net, x)[0], [0, 0, 1, 1, 0, 0, -1, -1], mode="reflect"),
     "LRN (makes 'lrn1_out')": lambda net, x: net.op("LRN", quant(net, x), size=3, name=""),
     "LRN (makes 'twin')": lambda net, x: net.op("LRN", x, size=3, name="conv1", output="twin"),
 }
