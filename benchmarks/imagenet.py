@@ -22,6 +22,15 @@ CLASSES = 1000
 MAX_LOSS = 0.01
 
 
+def sample_pictures(folder: str) -> list[Path]:
+    pictures = sorted(Path(folder).glob("n*.JPEG"))
+    if len(pictures) != CLASSES:
+        raise argparse.ArgumentTypeError(
+            f"{folder} has {len(pictures)} files named n*.JPEG, and must have {CLASSES}"
+        )
+    return pictures
+
+
 def measure(project: convloom.Project, pictures: list[Path]) -> Evaluation:
     model = quantized(project)
     samples = np.concatenate(
@@ -33,16 +42,13 @@ def measure(project: convloom.Project, pictures: list[Path]) -> Evaluation:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pictures", type=Path, metavar="PICTURES")
+    parser.add_argument("pictures", type=sample_pictures, metavar="PICTURES")
     parser.add_argument("projects", type=Path, metavar="PROJECT", nargs="+")
     arguments = parser.parse_args()
-    pictures = sorted(arguments.pictures.glob("n*.JPEG"))
-    if len(pictures) != CLASSES:
-        parser.error(f"{arguments.pictures} has {len(pictures)} files named n*.JPEG, and must have {CLASSES}")
     print_headings("Project | Top-1 | Float | Agreement | SQNR dB | Within 1 point")
     failed = False
     for path in arguments.projects:
-        result = measure(convloom.load(path), pictures)
+        result = measure(convloom.load(path), arguments.pictures)
         assert result.top1 is not None and result.float_top1 is not None
         close = round(result.float_top1 - result.top1, 6) <= MAX_LOSS
         shares = (f"{share:.1%}" for share in (result.top1, result.float_top1, result.agreement))

@@ -275,8 +275,8 @@ class QuantizedMatrixProduct(Paired, IntegerNode):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         exact: type = np.float32 if self.sum_bits <= _FLOAT32_BITS else np.float64
-        left, right = (codes.astype(exact) for codes in inputs)
-        return self.requantizer(self._multiplied(left, np.maximum(right, -code_range(STAGED_BITS)[1])))
+        right = np.maximum(inputs[1], -code_range(STAGED_BITS)[1])
+        return self.requantizer(self._multiplied(inputs[0].astype(exact), right.astype(exact)))
 
 
 def product_sum_bits(length: int, input_bits: int) -> int:

@@ -163,7 +163,7 @@ def _whole_range(members: list[Node], seen: list[Statistics], bits: int) -> tupl
     makers = [node for node in members if isinstance(node, Clipped)]
     headroom = 1.0 if all(isinstance(node, Pointwise) for node in makers) else _INNER_HEADROOM
     low, high = min(each.low for each in seen), max(each.high for each in seen)
-    ends = np.clip([node.clip for node in makers] or [low, high], headroom * low, headroom * high)
+    ends = np.clip([node.clip for node in makers] or [(low, high)], headroom * low, headroom * high)
     return float(ends.min()), float(ends.max())
 
 

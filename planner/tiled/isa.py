@@ -315,5 +315,5 @@ FORMATS = (
 
 
 def pass_instructions(runs: int, *, has_extras: bool = False) -> int:
-    parts = PassFields, *[RunFields] * runs, *[ExtraFields] * has_extras
+    parts: list[type[Fields]] = [PassFields, *[RunFields] * runs, *[ExtraFields] * has_extras]
     return ceil_div(sum(len(part.meanings()) for part in parts), INSTRUCTION_FIELDS)

@@ -78,7 +78,10 @@ def absent_parts(folder):
 def test_every_kind_of_pass_under_sanitizers_and_the_vendors_types(tmp_path, amd_headers, examples):
     with on_cramped_engine(0):
         design = convloom.build(every_pass(tmp_path), tmp_path / "built")
-    folders = design.folder, shutil.copytree(examples["tiled_detector"], tmp_path / "detector")
+    folders = (
+        design.folder,
+        *(shutil.copytree(examples[name], tmp_path / name) for name in ("tiled_detector", "transformer")),
+    )
     assert absent_parts(folders[0]) and not set.intersection(*map(absent_parts, folders))
     for folder, variable in itertools.product(folders, ("SANITIZE=1", f"HLS_INCLUDE={amd_headers}")):
         result = make_csim(folder, variable)

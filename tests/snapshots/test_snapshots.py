@@ -25,7 +25,7 @@ from convloom.network.storage import load_model, model_files
 from convloom.planner import planning
 from tests.support.designs import every_kernel, narrow_and_branching, project_for
 from tests.support.detectors import camera_detector
-from tests.support.engines import every_pass
+from tests.support.engines import every_pass, transformer_block
 from tests.support.environment import ROOT
 from tests.support.onnx_models import Net
 from tests.support.quantized_models import qonnx, with_a_dead_channel
@@ -58,6 +58,7 @@ DESIGNS = {
     "stream_alveo": small(board="u250"),
     "stream_no_processor": small(board="vc707"),
     "tiled_zynq_ultrascale": every_pass,
+    "tiled_transformer": transformer_block,
     "tiled_zynq7": spilling_engine,
     "stream_camera": camera_detector("stream", "yolox"),
     "tiled_camera": camera_detector("tiled", "yolov8"),

@@ -15,7 +15,7 @@ from convloom.planner.tiled.hardware.sizes import Hardware, Ram
 from convloom.planner.tiled.search.sizing import EngineSearch
 from tests.support.designs import extreme_samples, project_for
 from tests.support.onnx_models import Net
-from tests.support.random_layers import layered_project
+from tests.support.random_layers import layer_norm, layered_project, self_attention
 from tests.support.random_networks import pick, random_network
 
 
@@ -107,9 +107,9 @@ def on_cramped_engine(seed):
     return mock.patch.multiple(EngineSearch, fastest=fastest, curve=lambda *_: [], bound_cycles=lambda *_: 1)
 
 
-def check_engine(seed, folder):
-    """Build a random project on a cramped engine, and list all that is wrong with it."""
-    project = random_engine_project(seed, folder)
+def check_engine(seed, folder, project=None):
+    """Build a project, by default a random one, on a cramped engine, and list all that is wrong with it."""
+    project = project or random_engine_project(seed, folder)
     with on_cramped_engine(seed):
         design = convloom.build(project, folder / "built")
     recording = record_design(design.folder)
@@ -135,7 +135,7 @@ def tiled_differences(stream, case, shared, folder):
 
 
 def every_pass(folder):
-    """A project that needs every optional part of the engine, but for those of detectors."""
+    """A project that needs every optional part of the engine, but for those of detectors and of attention."""
     net = Net((1, 3, 8, 12), seed=2)
     x = net.op("LeakyRelu", net.conv(net.input, 8, stride=2), alpha=0.2)
     x = net.maximum(x, net.conv(net.max_pool(x, 3, stride=1, pads=1), 8, groups=8))
@@ -150,3 +150,18 @@ def every_pass(folder):
     return project_for(
         net, folder, {"architecture": "tiled", "input": pictures, "layers.narrow.weight_bits": 4}
     )
+
+
+def transformer_block(folder, overrides=None):
+    """A small vision transformer, which needs all parts of the engine that attention brings."""
+    net = Net((1, 3, 6, 8), seed=3)
+    x = net.conv(net.op("Pad", net.input, [0, 0, 1, 1] * 2, mode="reflect"), 10, stride=2, pads=0)
+    x = net.transpose(net.reshape(x, 1, 10, 12), 0, 2, 1)
+    x = net.add(net.concat(net.constant(np.ones((1, 1, 10))), x, axis=1), net.random.normal(size=(13, 10)))
+    x = net.add(x, self_attention(net, layer_norm(net, x), heads=2, width=5))
+    hidden = net.matmul(net.op("LayerNormalization", x, np.ones(10)), 20)
+    x = net.add(x, net.matmul(net.multiply(hidden, net.op("Sigmoid", hidden)), 10))
+    net.matmul(net.transpose(x, 0, 2, 1), 9)
+    # On this bus a block of results takes two words.
+    sizes = {"architecture": "tiled", "board": "zc706", "budget.dsp": 90}
+    return project_for(net, folder, sizes | (overrides or {}))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import convloom
 from tests.support.designs import every_kernel, narrow_and_branching, project_for, two_heads
 from tests.support.detectors import camera_detector
-from tests.support.engines import every_pass
+from tests.support.engines import every_pass, transformer_block
 from tests.support.environment import ROOT
 from tests.support.residual import residual_block
 from tests.support.spilling import spilling_engine
@@ -39,6 +39,7 @@ PROJECTS = {
     "narrow_and_branching": narrow_and_branching,
     "residual": residual_block,
     "every_pass": every_pass,
+    "transformer": transformer_block,
     "spilling": spilling_engine,
     "stream_detector": camera_detector("stream", "yolox"),
     "tiled_detector": camera_detector("tiled", "yolov8"),

@@ -141,7 +141,9 @@ class Builder:
         if not (ready := self._reordered(image, grid.reshape(*grid.shape[:2], -1), reader)):
             return None
         turned = self.extend(Transpose, ready, f"{reader}/transpose", groups=grid.shape[2])
-        return self._reordered(turned, np.argsort(grid.swapaxes(1, 3), axis=None)[wanted], reader)
+        return self._reordered(
+            turned, np.argsort(grid.swapaxes(1, 3), axis=None).astype(np.int32)[wanted], reader
+        )
 
     def _reshape(self, image: Image, shape: Shape, reader: str) -> Image:
         view = ValueView(tensor=image.tensor, shape=image.shape, index=self._positions(image.shape))

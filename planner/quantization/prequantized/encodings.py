@@ -259,7 +259,7 @@ def _value_range(node: Clipped, inputs: list[Bounds]) -> Bounds:
     elif isinstance(node, ChannelReduction):
         ends = np.array([low, high]) * node.gain * (node.length if node.operation == "sum" else 1)
     elif isinstance(node, MatrixProduct):
-        ends = np.outer(*inputs) * node.gain * node.length
+        ends = np.outer(inputs[0], inputs[1]) * node.gain * node.length
     else:
         ends = node.reference(np.linspace(low, high, _FINE_STEPS).reshape(1, 1, -1, 1))
     ends = np.clip(ends[np.isfinite(ends)], *node.clip)

@@ -227,7 +227,7 @@ class _Estimate:
     def _stage(self, op: Operation, blocks: _Span, inputs: Counts, passes: Counts, sweeps: Counts) -> None:
         """A pass's weights are staged just before it, unless the ring still holds them."""
         hardware, array, cost, weights = self._hardware, self._hardware.array, self.cost, op.sources[1].first
-        held = np.where(self._tile.weights_stay, blocks.max_size, blocks.total) * op.bundle_inputs
+        held: Counts = np.where(self._tile.weights_stay, blocks.max_size, blocks.total) * op.bundle_inputs
         stay = (held * weights.height <= hardware.chunk_words) & (op is next(iter(cost.tiles)))
         again = np.where(stay, 1, np.maximum(self._spatial // weights.height, 1) * sweeps)
         passes = np.where(stay, np.maximum(passes // self._spatial, 1) * weights.height, passes)

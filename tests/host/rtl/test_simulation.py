@@ -34,7 +34,16 @@ def faults(folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["every_kernel", "narrow_and_branching", "axis", "spilling", "stream_detector", "tiled_detector"]
+    "name",
+    [
+        "every_kernel",
+        "narrow_and_branching",
+        "axis",
+        "spilling",
+        "stream_detector",
+        "tiled_detector",
+        "transformer",
+    ],
 )
 def test_a_design_is_bit_exact_at_the_audits_rate_and_lints_clean(copy_of, name):
     folder = copy_of(name).path

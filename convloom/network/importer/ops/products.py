@@ -99,8 +99,7 @@ def _dense(name: str, builder: Builder, view: ValueView, matrix: Reals, bias: Re
     index = positions(view.dims) if view.shape is None else view.index
     pixels, channels = np.divmod(index.reshape(-1, inputs), inputs)
     if (pixels != pixels[:, :1]).any() or (channels != channels[0]).any():
-        rows = index.reshape(1, -1, inputs)
-        if not (turned := builder.arranged(view, rows, name, freely=True)):
+        if not (turned := builder.arranged(view, index.reshape(1, -1, inputs), name, freely=True)):
             raise UnsupportedError(f"it sums over parts of the pixels and channels of a {view.shape} tensor")
         view = ValueView(tensor=turned.tensor, shape=turned.shape, index=positions(view.dims))
         return _dense(name, builder, view, matrix, bias)

@@ -149,10 +149,13 @@ def test_a_reversed_sequence_is_not_called_rows_or_columns(path):
 
 
 def two_heads(net):
-    """A softmax and a convolution too large for the host decode the boxes, and the scores pass them by."""
+    """A Hardmax and a convolution too large for the host decode the boxes, and the scores pass them by."""
     x = net.relu(net.conv(net.input, 4))
     boxes, scores = net.conv(x, 4, output="boxes"), net.op("Sigmoid", net.conv(x, 3), output="scores")
-    return [net.concat(net.conv(net.softmax(boxes, axis=1), 4, 1), scores), net.conv(x, 1, output="depth")]
+    return [
+        net.concat(net.conv(net.op("Hardmax", boxes, axis=1), 4, 1), scores),
+        net.conv(x, 1, output="depth"),
+    ]
 
 
 def test_an_offered_cut_keeps_every_branch_and_plans(net, path):
