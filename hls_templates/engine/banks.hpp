@@ -109,15 +109,41 @@ void read_lanes(const Maps& maps, int line, const Column (&columns)[Lanes], cons
   }
 }
 
-// `count` neighbouring words, of which the first goes to `address` in `first_bank`.
+// A layer of a barrel rotator: each word goes `steps` times Step banks on.
+template <int Step, int Ways, typename Word, int Lanes, int Banks>
+void rotate_words(const Word (&from)[Lanes], int steps, Word (&to)[Banks]) {
+#pragma HLS inline
+  for (int bank = 0; bank < Banks; ++bank) {
+#pragma HLS unroll
+    Word ways[Ways];
+#pragma HLS array_partition variable=ways type=complete dim=1
+    for (int way = 0; way < Ways; ++way) {
+#pragma HLS unroll
+      ways[way] = from[(bank + Banks - way * Step) % Banks % Lanes];  // no bank writes what comes from beyond the lanes
+    }
+    to[bank] = ways[steps];
+  }
+}
+
+// `count` neighbouring words, of which the first goes to `address` in `first_bank`. Each bank chooses among up to
+// four lanes in one LUT for each bit; more lanes take fewer LUTs in the two layers of a rotator.
 template <typename Config, typename Maps, int Lanes>
 void write_lanes(Maps& maps, int address, int first_bank, int count, const typename Config::MapWord (&words)[Lanes]) {
 #pragma HLS inline
+  constexpr bool kRotates = Lanes > 4;
+  typename Config::MapWord near[Config::kBanks], rotated[Config::kBanks];
+#pragma HLS array_partition variable=near type=complete dim=1
+#pragma HLS array_partition variable=rotated type=complete dim=1
+  if (kRotates) {
+    rotate_words<1, kRotates ? 4 : 1>(words, first_bank & 3, near);
+    rotate_words<4, (Config::kBanks + 3) / 4>(near, first_bank >> 2, rotated);
+  }
   for (int bank = 0; bank < Config::kBanks; ++bank) {
 #pragma HLS unroll
     const bool wraps = bank < first_bank;
     const int lane = bank - first_bank + (wraps ? Config::kBanks : 0);
-    if (lane < count) maps[bank][address + wraps] = words[lane];
+    if (kRotates && lane < count) maps[bank][address + wraps] = rotated[bank];
+    if (!kRotates && lane < count) maps[bank][address + wraps] = words[lane];
   }
 }
 

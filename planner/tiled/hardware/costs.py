@@ -1,5 +1,6 @@
 """What an engine is made of, process by process. Each function follows the header in hls_templates/engine/."""
 
+from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS
 from convloom.planner.plan import ADAPTERS, CONTROL, FIFOS
 from convloom.planner.ports import FRAME_COUNT_BITS
@@ -202,7 +203,9 @@ def _banks(datapath: Datapath, array: Array) -> Tally:
     lane += multiplexer(family, array.banks + 1, word_bits) + REGISTER_BIT * (
         word_bits + 3 * datapath.field_bits
     )
-    bank = multiplexer(family, array.pixels, word_bits) + ADDER_BIT * (2 * _COUNTER_BITS)
+    bank = multiplexer(family, min(array.pixels, 4), word_bits) + ADDER_BIT * (2 * _COUNTER_BITS)
+    if array.pixels > 4:  # the rotator's second layer
+        bank += multiplexer(family, ceil_div(array.banks, 4), word_bits)
     bank += multiplexer(family, array.read_lanes + 1, _COUNTER_BITS) + COMPARATOR_BIT * (
         array.read_lanes * bank_bits
     )
