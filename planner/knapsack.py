@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from convloom.planner.target.resources import Resources, total
 
-Prices = tuple[float, float, float, float]
+Prices = Sequence[float]  # of one of each resource
 
 _SOLVER_OPTIONS: dict[str, int] = {
     # Work is bounded in nodes, not seconds, so that the same inputs always give the same plan.
@@ -34,9 +34,17 @@ def pareto(costs: Sequence[Resources]) -> list[int]:
 
 
 def choose(
-    groups: Sequence[Sequence[Resources]], budget: Resources, prices: Prices, *, cheapest: bool = True
+    groups: Sequence[Sequence[Resources]],
+    budget: Resources,
+    prices: Prices,
+    *,
+    cheapest: bool = True,
+    penalties: Sequence[Sequence[float]] = (),
 ) -> list[int] | None:
-    """The index chosen in each group, or None if nothing fits. Without `cheapest`, any fit will do."""
+    """The index chosen in each group, or None if nothing fits. Without `cheapest`, any fit will do.
+
+    `penalties` add to the prices of the first groups' choices.
+    """
     if not groups:
         return [] if Resources().within(budget) else None
     if not all(groups):
@@ -44,13 +52,16 @@ def choose(
     tables = [np.array(group) for group in groups]
     if (sum(table.min(axis=0) for table in tables) > np.array(budget)).any():
         return None
-    picks = [int((table @ prices).argmin()) for table in tables]
+    totals = [table @ prices for table in tables]
+    for prices_of_group, penalty in zip(totals, penalties, strict=False):
+        prices_of_group += penalty
+    picks = [int(each.argmin()) for each in totals]
     if _fits(groups, picks, budget):
         return picks
 
     costs = np.concatenate(tables)
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    chosen = _solve(costs, owners, budget, costs @ prices / max(prices), _COST_GAP if cheapest else 1.0)
+    chosen = _solve(costs, owners, budget, np.concatenate(totals) / max(prices), _COST_GAP if cheapest else 1.0)
     if chosen is None:
         return None
     picks = [int(chosen[owners == group].argmax()) for group in range(len(groups))]

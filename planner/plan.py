@@ -135,6 +135,10 @@ class Plan(ABC):
         """What each part is made of: a process by its name, the top function's CONTROL, FIFOS and ADAPTERS."""
 
     @property
+    def area(self) -> float:
+        return self.board.area(self.resources)
+
+    @property
     def interconnect(self) -> Resources:
         """What a Zynq's block design, or a serial link, adds around the core."""
         return interconnect_resources(self.board, self.ports)
@@ -211,6 +215,7 @@ class Plan(ABC):
             **({"loss_check": self.loss_check._asdict()} if self.loss_check else {}),
             "fabric_multipliers": self.fabric_multipliers,
             "resources": self.resources._asdict(),
+            "area": self.area,
             "flip_flops": sum(part["flip_flops"] for part in parts.values()),
             "interconnect": self.interconnect._asdict(),
             "budget": self.budget._asdict(),

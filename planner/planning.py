@@ -21,6 +21,7 @@ from convloom.planner.stream.obstacles import first_obstacle
 from convloom.planner.stream.planning import StreamPlanner
 from convloom.planner.target.boards import Board, find_board
 from convloom.planner.tiled.planning import TiledPlanner
+from convloom.planner.wish import held_to_rate
 from convloom.util.progress import working
 
 
@@ -83,7 +84,7 @@ def _check_board(board: Board, settings: Settings) -> None:
 def make_plan(model: Model, samples: Tensor | None, settings: Settings, labels: Tensor | None = None) -> Plan:
     """Only a prequantized model may be without calibration `samples`."""
     check_settings(model, settings)
-    plan = plan_on(find_board(settings.board), model, samples, settings, labels)
+    plan = held_to_rate(plan_on(find_board(settings.board), model, samples, settings, labels), settings)
     if plan.fits:
         warn_of_large_buffers(plan)
     return plan
@@ -140,7 +141,7 @@ def _stream_without_memory(request: Request) -> Plan:
         raise obstacle.error("choose a board with a memory port, which the tiled engine needs")
     settings = request.settings.model_copy(update={"interface": "axis"})
     stream = StreamPlanner(replace(request, settings=settings))
-    plan = stream.fastest() or stream.smallest(engine_fits=False)
+    plan = stream.best() or stream.smallest(engine_fits=False)
     reason = f"the {request.board.name} has no memory port, which m_axi and the tiled engine need"
     if not (problem := plan.problem):
         return replace(plan, reason=reason)
@@ -151,17 +152,17 @@ def _stream_without_memory(request: Request) -> Plan:
 def _choose_core(request: Request) -> Plan:
     demand = _demanded(request.settings)
     if demand is None:
-        return _faster(request)
+        return _better(request)
     architecture, key = demand
     plan: Plan
     if architecture == "tiled":
         tiled = TiledPlanner(request)
-        plan = tiled.fastest() or tiled.smallest()
+        plan = tiled.best() or tiled.smallest()
     elif obstacle := first_obstacle(request.model):
         raise obstacle.error(f"remove `{key}`, to get the tiled engine")
     else:
         stream = StreamPlanner(request)
-        plan = stream.fastest() or stream.smallest(engine_fits=_only_architecture_prevents_engine(request))
+        plan = stream.best() or stream.smallest(engine_fits=_only_architecture_prevents_engine(request))
     if key == "architecture":
         return plan
     setting = f"{key}: {getattr(request.settings, key)}" if key in Settings.model_fields else key
@@ -176,24 +177,23 @@ def _only_architecture_prevents_engine(request: Request) -> bool:
         return False
 
 
-def _faster(request: Request) -> Plan:
+def _better(request: Request) -> Plan:
     """Plans both architectures."""
     tiled = TiledPlanner(request)
     if obstacle := first_obstacle(request.model):
-        return replace(tiled.fastest() or tiled.smallest(), reason=f"{obstacle.message}: {obstacle.cause}")
+        return replace(tiled.best() or tiled.smallest(), reason=f"{obstacle.message}: {obstacle.cause}")
     stream = StreamPlanner(request)
     try:
-        engine = tiled.fastest()
+        engine = tiled.best()
     except ModelError as error:
-        return replace(stream.fastest() or stream.smallest(engine_fits=False), reason=error.message)
+        return replace(stream.best() or stream.smallest(engine_fits=False), reason=error.message)
     if not stream.weights_fit:
         reason = "a stream design keeps all weights on chip, and these exceed the budget"
         return replace(engine or tiled.smallest(), reason=reason)
-    pipeline = stream.fastest(engine.cycles_per_frame) if engine else stream.fastest()
+    pipeline = stream.best(engine)
     if pipeline and engine:
-        faster, slower = sorted((pipeline, engine), key=lambda plan: plan.cycles_per_frame)
-        reason = f"the best {slower.architecture} design takes {slower.cycles_per_frame:,} cycles per frame"
-        return replace(faster, reason=reason)
+        better, worse = sorted((pipeline, engine), key=request.wish.rank)
+        return replace(better, reason=f"the best {worse.architecture} design {request.wish.shortcoming(worse)}")
     if found := pipeline or engine:
         reason = "no tiled design fits the budget" if pipeline else "no stream design as fast fits the budget"
         return replace(found, reason=reason)

@@ -8,6 +8,7 @@ from convloom.config.settings import Settings
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.target.boards import Board
 from convloom.planner.target.resources import Resources
+from convloom.planner.wish import Wish
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +25,10 @@ class Request:
     @property
     def clock_mhz(self) -> float:
         return self.settings.clock_mhz or self.board.clock_mhz
+
+    @property
+    def wish(self) -> Wish:
+        return Wish.of(self.settings, self.clock_mhz)
 
     def common(self) -> dict[str, Any]:
         """The fields that every plan takes from here."""

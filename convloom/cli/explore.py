@@ -29,7 +29,7 @@ def command(
         ),
     ] = None,
     fps: Annotated[
-        float | None, typer.Option(min=0, help="Name the smallest board that is this fast.")
+        float | None, typer.Option(min=0, help="Name the smallest board that is this fast, and its smallest design.")
     ] = None,
     min_accuracy: Annotated[
         float | None, typer.Option(help="With --fps: top-1 in percent, or without labels the SQNR in dB.")
@@ -52,7 +52,8 @@ def command(
     sweep = parse_sweep([*(f"board={names}" for names in board or ()), *(sweeps or ())])
     # A bare model has no board of its own, and needs one to load.
     is_bare = project.suffix.lower() == ".onnx"
-    loaded = load_project(project, next(iter(built_in_boards())) if is_bare else None, calibration, sets)
+    first_board = next(iter(built_in_boards())) if is_bare else None
+    loaded = load_project(project, first_board, calibration, sets, fps or None)
     if fps is not None or is_bare:
         sweep.setdefault("board", ["all", loaded.settings.board])
     result = exploration.explore(
@@ -92,7 +93,8 @@ def _show_exploration(result: Exploration, answer: SweepPoint | None, folder: Pa
         )
         console.print(
             f"The smallest board that is fast enough is the {cell(answer.board)}: "
-            f"{answer.frames_per_second:,.1f} frames/s and {answer.accuracy_text} with {cell(settings.rstrip())}.",
+            f"{answer.frames_per_second:,.1f} frames/s and {answer.accuracy_text} with {cell(settings.rstrip())}. "
+            f"The design takes {answer.dsp:,} DSPs, {answer.bram18:,} BRAM18 blocks and {answer.lut:,} LUTs.",
             style="bold",
         )
 

@@ -1,6 +1,6 @@
 """`convloom plan`, and the tables of a plan."""
 
-from convloom.cli.options import AsJson, BoardName, Calibration, ProjectPath, Sets, load_project
+from convloom.cli.options import AsJson, BoardName, Calibration, Fps, ProjectPath, Sets, load_project
 from convloom.cli.tables import cell, make_console, make_table, print_json
 from convloom.compiler.build import plan
 from convloom.planner.board_limits import clock_note
@@ -17,9 +17,10 @@ def command(
     calibration: Calibration = None,
     sets: Sets = None,
     as_json: AsJson = False,
+    fps: Fps = None,
 ) -> None:
     """Will it fit, how fast, and what limits it. Writes nothing."""
-    planned = plan(load_project(project, board, calibration, sets))
+    planned = plan(load_project(project, board, calibration, sets, fps))
     if as_json:
         print_json(planned.to_json())
     if planned.problem:
@@ -45,7 +46,10 @@ def show_plan(plan: Plan) -> None:
     if plan.reason:
         console.print(f"It is a {plan.architecture} design: {plan.reason}.")
     gap = plan.cycles_per_frame / plan.bound_cycles - 1
-    console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
+    if plan.limited_by == "area":
+        console.print(f"No smaller design was found that is fast enough. Its area is {plan.area:.1%} of the chip.")
+    else:
+        console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
     if check := plan.loss_check:
         bits = " ".join(str(layer.weight_bits) for layer in plan.layers if layer.weight_bits)
         console.print(

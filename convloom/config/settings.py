@@ -86,6 +86,7 @@ ClassNames = Annotated[tuple[str, ...], BeforeValidator(_in_order), Field(min_le
 PixelFormat = Literal["rgb", "bgr", "gray", "yuv444", "nv12"]
 Fit = Literal["stretch", "crop", "letterbox", "letterbox-corner"]
 Filter = Literal["pillow", "pillow-bicubic", "opencv"]
+Goal = Literal["speed", "area", "latency"]
 HeadKind = Literal["yolov8", "yolov5", "yolox"]
 
 
@@ -103,7 +104,7 @@ class Section(BaseModel):
 class Budget(Section):
     """How much of the chip a design may take: counts, or shares such as "80%"."""
 
-    dsp: Annotated[Allowance, AfterValidator(_not_nothing)] = "80%"
+    dsp: Allowance = "80%"
     bram18: Allowance = "80%"
     uram: Allowance = "80%"
     lut: Annotated[Allowance, AfterValidator(_not_nothing)] = "70%"
@@ -229,6 +230,8 @@ class Settings(Section):
     architecture: Literal["auto", "stream", "tiled"] = "auto"
     interface: Literal["m_axi", "axis"] = "m_axi"
     budget: Budget = Budget()
+    optimize: Goal = "speed"
+    min_fps: Positive | None = None
     input: Input = Input()
     outputs: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
     detect: Detect | None = None

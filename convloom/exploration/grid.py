@@ -20,7 +20,7 @@ SweepValues = Mapping[str, Sequence[Any]]
 MAX_POINTS = 10_000
 _SWEPT_SECTIONS = (
     *("board", "bits", "clock_mhz", "budget", "quantization"),
-    *("architecture", "interface", "unroll", "layers"),
+    *("architecture", "interface", "unroll", "layers", "optimize", "min_fps"),
 )
 _DSP_DIVISORS = 4, 2, 1  # of the project's budget, where nothing but the board is swept
 
@@ -65,8 +65,9 @@ def trials(settings: Settings, sweep: SweepValues) -> list[Trial]:
     if "clock_mhz" not in axes:
         _warn_of_clock(settings, boards)
     found: dict[tuple[str, str], Trial] = {}
+    divisors = [1] if axes or settings.optimize == "area" else _DSP_DIVISORS
     for changed, others in _combinations(settings, axes):
-        for (name, board), divisor in itertools.product(boards.items(), [1] if axes else _DSP_DIVISORS):
+        for (name, board), divisor in itertools.product(boards.items(), divisors):
             resolved = _on_board(changed, board, divisor)
             found.setdefault((name, resolved.model_dump_json()), Trial(name, board, resolved, others))
     return sorted(found.values(), key=lambda trial: list(boards).index(trial.board_name))
@@ -126,6 +127,6 @@ def _on_board(settings: Settings, board: Board, dsp_divisor: int) -> Settings:
         key: min(wanted, getattr(board, key)) for key, wanted in settings.budget if isinstance(wanted, int)
     }
     counts = board.allowance(settings.budget.model_copy(update=capped))
-    counts = counts._replace(dsp=max(1, counts.dsp // dsp_divisor))
+    counts = counts._replace(dsp=counts.dsp // dsp_divisor or min(counts.dsp, 1))
     budget = settings.budget.model_copy(update=counts._asdict())
     return settings.model_copy(update={"budget": budget, "clock_mhz": settings.clock_mhz or board.clock_mhz})

@@ -1,4 +1,4 @@
-"""From a quantized model and the settings to the fastest stream design, or the smallest and why it does not fit."""
+"""From a quantized model and the settings to the best stream design, or the smallest and why it does not fit."""
 
 import bisect
 from collections.abc import Iterator, Mapping
@@ -8,17 +8,21 @@ from convloom.config.settings import LanePins
 from convloom.errors import FitError
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import QuantizedConv
+from convloom.planner.plan import Plan
 from convloom.planner.request import Request
 from convloom.planner.serial_fallback import serial_fallback
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.plan import StreamPlan
+from convloom.planner.stream.search.area import least_area
+from convloom.planner.stream.search.latency import least_latency
 from convloom.planner.stream.search.diagnosis import diagnose
 from convloom.planner.stream.search.fabric import is_narrow, with_lut_multipliers
 from convloom.planner.stream.search.layers import bus_widths
-from convloom.planner.stream.search.solver import ANY_RATE, StreamSearch, weight_rom_bits
+from convloom.planner.stream.search.solver import StreamSearch, weight_rom_bits
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import max_rom_bits, scalar_bits
 from convloom.planner.target.resources import Resources
+from convloom.planner.wish import ANY_RATE
 
 
 class StreamPlanner:
@@ -45,26 +49,42 @@ class StreamPlanner:
         for lanes in serial_fallback(layers, pins, budget.dsp):
             yield StreamSearch(model, board, lanes, axis=self._axis)
 
-    def fastest(self, max_cycles: int = ANY_RATE) -> StreamPlan | None:
-        """It may give up on any design slower than `max_cycles`."""
-        request, floor_cycles = self._request, 1 if self._axis else self._transfer_cycles()
+    def best(self, rival: Plan | None = None) -> StreamPlan | None:
+        """For the wish, or the fastest if none is fast enough. It may give up on any that cannot beat the `rival`."""
+        request = self._request
+        goal, max_cycles = request.wish
+        floor_cycles = 1 if self._axis else self._transfer_cycles()
+        for search in self._searches(request.board, request.budget, self._pins):
+            if goal == "area" and floor_cycles <= max_cycles:
+                if pipeline := least_area(search, request.board, request.budget, max_cycles):
+                    return self._plan(pipeline, pipeline.cycles, "area")
+                if rival and rival.cycles_per_frame <= max_cycles:
+                    continue
+            plan = self._fastest(search, floor_cycles, rival.cycles_per_frame if rival else ANY_RATE)
+            if plan and goal == "latency" and plan.cycles_per_frame <= max_cycles:
+                pipeline = least_latency(search, request.budget, plan.pipeline, max_cycles)
+                return self._plan(pipeline, min(plan.bound_cycles, pipeline.cycles), "latency")
+            if plan:
+                return plan
+        return None
+
+    def _fastest(self, search: StreamSearch, floor_cycles: int, max_cycles: int) -> StreamPlan | None:
+        request = self._request
         if any(map(is_narrow, request.model.graph.nodes)):
             max_cycles = ANY_RATE  # a slower design may catch up with multipliers in LUTs
-        for search in self._searches(request.board, request.budget, self._pins):
-            if outcome := search.fastest(request.budget, floor_cycles, max_cycles):
-                if request.settings.unroll == "optimal":
-                    outcome = with_lut_multipliers(search, outcome, request.budget, floor_cycles)
-                pipeline, bound_cycles = outcome
-                if request.settings.unroll != "optimal":
-                    limited_by = "rule"
-                elif pipeline.cycles <= floor_cycles:
-                    limited_by = "bandwidth" if floor_cycles > 1 else "clock"
-                elif bound_cycles < pipeline.cycles:
-                    limited_by = "fifos"
-                else:
-                    limited_by = search.limit(pipeline.cycles, request.budget)
-                return self._plan(pipeline, bound_cycles, limited_by)
-        return None
+        outcome = search.fastest(request.budget, floor_cycles, max_cycles)
+        if outcome is None:
+            return None
+        if request.settings.unroll != "optimal":
+            return self._plan(*outcome, "rule")
+        pipeline, bound_cycles = with_lut_multipliers(search, outcome, request.budget, floor_cycles)
+        if pipeline.cycles <= floor_cycles:
+            limited_by = "bandwidth" if floor_cycles > 1 else "clock"
+        elif bound_cycles < pipeline.cycles:
+            limited_by = "fifos"
+        else:
+            limited_by = search.limit(pipeline.cycles, request.budget)
+        return self._plan(pipeline, bound_cycles, limited_by)
 
     def smallest(self, *, engine_fits: bool) -> StreamPlan:
         request = self._request

@@ -1,4 +1,4 @@
-"""From a quantized model and the settings to the fastest tiled design, or the smallest and why it does not fit."""
+"""From a quantized model and the settings to the best tiled design, or the smallest and why it does not fit."""
 
 from functools import cached_property
 
@@ -25,6 +25,15 @@ class TiledPlanner:
         request = self._request
         return EngineSearch(request.model, request.board, request.clock_mhz, self._pins)
 
+    def best(self) -> TiledPlan | None:
+        """For the wish, or the fastest if none is fast enough. An engine's latency is its time for a frame."""
+        request = self._request
+        goal, max_cycles = request.wish
+        engine = self._search.least_area(request.budget, max_cycles) if goal == "area" else None
+        if engine is None:
+            return self.fastest()
+        return TiledPlan(**request.common(), engine=engine, bound_cycles=engine.cycles, limited_by="area")
+
     def fastest(self) -> TiledPlan | None:
         budget = self._request.budget
         engine = self._search.fastest(budget)
@@ -43,7 +52,7 @@ class TiledPlanner:
         if busy < (1 - _WAITING_SHARE) * engine.cycles:
             return "bandwidth"
         used, budget = engine.hardware.resources, self._request.budget
-        share, key = max((used.dsp / budget.dsp, "dsp"), (used.lut / budget.lut, "lut"))
+        share, key = max((used.dsp / max(budget.dsp, 1), "dsp"), (used.lut / budget.lut, "lut"))
         return key if share >= _NEARLY_SPENT else "shape"
 
     def smallest(self) -> TiledPlan:

@@ -1,4 +1,4 @@
-"""`policy: auto`: the bits whose design is fastest, and then smallest, within a loss of accuracy."""
+"""`policy: auto`: the bits whose design best meets the wish, and then has the smallest weights, within a loss of accuracy."""
 
 import itertools
 import math
@@ -23,6 +23,7 @@ from convloom.planner.quantization.policies.loss import LossEstimator
 from convloom.planner.quantization.policies.sensitivity import Sensitivity, measure_sensitivity
 from convloom.planner.quantization.policies.widths import Widths, smallest_range
 from convloom.planner.quantization.quantizer import Quantizer
+from convloom.planner.wish import Wish
 
 _HELD_OUT_SHARE = 1 / 3
 _MIN_SAMPLES = 6
@@ -53,6 +54,9 @@ def plan_automatically(
         check = LossCheck(trial.loss, limit, search.estimator.measure, len(search.estimator.samples))
         return replace(design(trial.model), loss_check=check)
 
+    def rank(plan: Plan) -> tuple[tuple[int, float], int]:
+        return Wish.of(settings, plan.clock_mhz).rank(plan), plan.weight_bytes
+
     baseline = search.trial(Widths({}, {}))
     if baseline.loss > limit:
         warnings.warn(
@@ -65,20 +69,16 @@ def plan_automatically(
         return planned(baseline)
     choices = search.choices()
     trials = [search.cheapest(choices, objective) for objective in (_MEMORY, _SPEED)]
-    best = min(map(planned, [*filter(None, trials), baseline]), key=_rank)
+    best = min(map(planned, [*filter(None, trials), baseline]), key=rank)
     # The simple rule may narrow a layer that decides the speed. Then start again from there.
     simple = smallest_range(model.graph, settings.quantization.low_bits)
     found = {node.name: getattr(node, "weight_bits", 0) for node in best.model.graph.nodes}
     if any(found[name] > bits for name, bits in simple.weights.items()):
         rival = search.trial(simple)
-        if rival.loss <= search.allowance and _rank(rival_plan := planned(rival)) < _rank(best):
+        if rival.loss <= search.allowance and rank(rival_plan := planned(rival)) < rank(best):
             narrowed = search.cheapest(search.choices(simple), _MEMORY)
-            best = min([rival_plan, *map(planned, filter(None, [narrowed]))], key=_rank)
+            best = min([rival_plan, *map(planned, filter(None, [narrowed]))], key=rank)
     return best
-
-
-def _rank(plan: Plan) -> tuple[bool, int, int]:
-    return not plan.fits, plan.cycles_per_frame if plan.fits else 0, plan.weight_bytes
 
 
 class _Search:

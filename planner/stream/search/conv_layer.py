@@ -73,7 +73,7 @@ class ConvLayer(Layer):
         return Resources(dsp=int(fast_enough[0]) + self._requantizers(demand)) if len(fast_enough) else None
 
     def options(self, demand: Demand, room: Resources) -> list[Option]:
-        key = self._kind(demand), demand.cycles, room
+        key = self._kind(demand), demand.cycles, demand.by_pixel, room
         if key not in self._known:
             offers = [
                 (cost, lanes)
@@ -114,7 +114,7 @@ class ConvLayer(Layer):
         After `max_tries` it builds only the lanes whose array is smaller than any before it.
         """
         grid = self.grid
-        rows = np.flatnonzero(grid.cycles <= demand.cycles)
+        rows = np.flatnonzero((grid.cycles <= demand.cycles) & ((grid.lanes[:, 3] == 1) | (not demand.by_pixel)))
         bounds = grid.min_costs[rows] + Resources(dsp=self._requantizers(demand))
         rows, bounds = _unpruned(rows, bounds, _exceeds(bounds, room))
         leanest = rows[_sets_record(bounds)]

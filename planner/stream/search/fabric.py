@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from convloom.network.nodes import Node
 from convloom.network.quantized import QuantizedConv
-from convloom.planner.knapsack import choose
+from convloom.planner.knapsack import Prices, choose
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search.solver import Outcome, StreamSearch
 from convloom.planner.stream.stages.convolve import ConvStage
+from convloom.planner.target.boards import Board
 from convloom.planner.target.resources import Resources
 
 # Weight bits times input bits. A wider multiplier in LUTs is slow, and dearer than the DSP that it saves.
@@ -37,7 +38,7 @@ def with_lut_multipliers(
         faster = search.fastest(budget.minus(exchange), floor_cycles, outcome.pipeline.cycles - 1)
         if faster is None or faster.pipeline.cycles >= outcome.pipeline.cycles:
             break
-        if moved := _moved(faster.pipeline, budget):
+        if moved := _moved(faster.pipeline, budget, _ONLY_LUTS):
             in_dsps, outcome = faster.pipeline, Outcome(moved, faster.bound_cycles)
         else:
             share /= 2
@@ -80,11 +81,16 @@ def _exchange(pipeline: Pipeline, budget: Resources, share: float) -> Resources 
     return Resources(dsp=-saved, lut=int(saved * rate)) if saved > 0 else None
 
 
-def _moved(pipeline: Pipeline, budget: Resources) -> Pipeline | None:
-    """The same design within the budget, for the fewest LUTs. Its timing stays as it is."""
+def with_least_area(pipeline: Pipeline, board: Board, budget: Resources) -> Pipeline:
+    """With those narrow products in LUTs that take less of the chip there."""
+    return _moved(pipeline, budget, board.area_prices) or pipeline
+
+
+def _moved(pipeline: Pipeline, budget: Resources, prices: Prices) -> Pipeline | None:
+    """The cheapest such design within the budget. Its timing stays as it is."""
     arrays = _narrow_arrays(pipeline)
     groups = [[_change(stage, n) for n in range(stage.folding.length + 1)] for stage in arrays.values()]
-    lengths = choose(groups, budget.minus(pipeline.resources), _ONLY_LUTS)
+    lengths = choose(groups, budget.minus(pipeline.resources), prices)
     if lengths is None:
         return None
     processes = list(pipeline.processes)

@@ -72,6 +72,7 @@ class Demand(NamedTuple):
     cycles: int
     links: Mapping[str, LinkFormat]
     family: Family
+    by_pixel: bool = False  # whether a convolution must finish each pixel before it starts the next
 
 
 def _sums(groups: Iterable[Collection[Resources]]) -> list[Resources]:

@@ -7,7 +7,7 @@ the search runs again with room kept for them.
 
 import bisect
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from convloom.config.settings import LanePins
@@ -29,12 +29,11 @@ from convloom.planner.stream.search.options import (
 )
 from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.target.boards import Board
-from convloom.planner.target.families import Family
 from convloom.planner.target.logic import cost
 from convloom.planner.target.memories import CONTROL_SLAVE, Memory, max_rom_bits, placements
 from convloom.planner.target.resources import Resources, total
+from convloom.planner.wish import ANY_RATE
 
-ANY_RATE = 1 << 40
 # Of each resource's share of the chip, in a design's cost. LUTs are the least certain figure, so they are dear.
 _WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
 _EXACT_STRETCHES = 4  # tried one by one
@@ -92,7 +91,7 @@ class StreamSearch:
         for index, port in enumerate(graph.outputs):
             self.layers.append(OutputLayer(port.tensor, f"result{index}", board.bus_bits, axis=axis))
         self.weight_rom_bits = weight_rom_bits(model)
-        self._pareto_fronts: dict[Layer, list[_ParetoFront]] = {layer: [] for layer in self.layers}
+        self._pareto_fronts: dict[tuple[Layer, bool], list[_ParetoFront]] = {}
         self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
         self._tensors = {
             tensor: (shape, model.encodings[tensor].bits) for tensor, shape in graph.shapes.items()
@@ -105,10 +104,7 @@ class StreamSearch:
                 for lanes in link_widths(shape, bits)
             }
         )
-        dsp, bram18, uram, lut = (
-            w / max(count, 1) for w, count in zip(_WEIGHTS, board.resources, strict=True)
-        )
-        self.prices: Prices = dsp, bram18, uram, lut
+        self.prices: Prices = [w / max(count, 1) for w, count in zip(_WEIGHTS, board.resources, strict=True)]
 
     def demand(self, cycles: int) -> Demand | None:
         links = {}
@@ -144,7 +140,8 @@ class StreamSearch:
     def _offers(self, layer: Layer, demand: Demand, room: Resources) -> list[tuple[Resources, Option]]:
         """Most layers offer the same from one probe to the next."""
         links = tuple(demand.links[tensor] for tensor in (*layer.inputs, layer.output) if tensor is not None)
-        for front in self._pareto_fronts[layer]:
+        fronts = self._pareto_fronts.setdefault((layer, demand.by_pixel), [])
+        for front in fronts:
             is_in_time = front.min_cycles <= demand.cycles <= front.max_cycles
             if is_in_time and front.links == links and room.within(front.room):
                 return front.offers
@@ -153,7 +150,7 @@ class StreamSearch:
         ]
         offers = [offers[index] for index in pareto([cost for cost, _ in offers])]
         min_cycles = max((option.cycles for _, option in offers), default=demand.cycles)
-        self._pareto_fronts[layer].append(_ParetoFront(links, room, min_cycles, demand.cycles, offers))
+        fronts.append(_ParetoFront(links, room, min_cycles, demand.cycles, offers))
         return offers
 
     def choose(
@@ -165,11 +162,23 @@ class StreamSearch:
         prices: Prices | None = None,
     ) -> Choice | None:
         """Options that keep the rate within the budget: the cheapest at these `prices`, or without them any."""
+        demand = self.demand(cycles)
+        return demand and self.choose_among(demand, budget, deep_fifos, prices, [demand])
+
+    def choose_among(
+        self,
+        demand: Demand,
+        budget: Resources,
+        deep_fifos: Sequence[Memory],
+        prices: Prices | None,
+        variants: Sequence[Demand],
+        penalty: Callable[[Option], float] | None = None,
+    ) -> Choice | None:
+        """The same among each layer's best options for any of the `variants`, with a `penalty` added to their prices."""
         if self.weight_rom_bits > max_rom_bits(self._family, budget):
             return None
-        demand = self.demand(cycles)
-        lower_bounds = demand and self._lower_bounds(demand)
-        if not demand or not lower_bounds:
+        lower_bounds = self._lower_bounds(demand)
+        if not lower_bounds:
             return None
         left = budget.minus(self.fixed_cost(demand))
         slack = left.minus(total(lower_bounds))
@@ -178,13 +187,15 @@ class StreamSearch:
         fronts = []
         for layer, bound in zip(self.layers, lower_bounds, strict=True):
             room = slack.plus(bound)
-            offers = self._offers(layer, demand, budget._replace(dsp=room.dsp))
-            fronts.append([(cost, option) for cost, option in offers if cost.within(room)])
+            limit = budget._replace(dsp=room.dsp)
+            offers = (offer for variant in variants for offer in self._offers(layer, variant, limit))
+            fronts.append([(cost, option) for cost, option in dict.fromkeys(offers) if cost.within(room)])
         groups = [[cost for cost, _ in front] for front in fronts]
         for fifo in deep_fifos:
             paid = shallow_fifo_cost(self._family, Beat(fifo.bits, 1))
             groups.append([cost.minus(paid) for cost in placements(self._family, fifo).values()])
-        picks = choose(groups, left, prices or self.prices, cheapest=prices is not None)
+        penalties = [[penalty(option) for _, option in front] for front in fronts if penalty]
+        picks = choose(groups, left, prices or self.prices, cheapest=prices is not None, penalties=penalties)
         return (
             None
             if picks is None
@@ -237,20 +248,24 @@ class StreamSearch:
             halve = not halve
         return low
 
-    def _wire(self, choice: Choice) -> Wiring:
-        return Wiring(list(zip(self.layers, choice.options, strict=True)), choice.demand.links, self._readers)
+    def built(self, choice: Choice, budget: Resources, prices: Prices) -> tuple[Pipeline | None, list[Memory]]:
+        """The design, unless its FIFOs take it beyond the budget; and the deep ones among them."""
+        wiring = Wiring(list(zip(self.layers, choice.options, strict=True)), choice.demand.links, self._readers)
+        deep = [fifo for fifo in wiring.fifos if fifo.words > self._family.lut.fifo_words]
+        return wiring.placed(self._family, budget, prices), deep
 
-    def smallest(self, budget: Resources, prices: Prices | None = None) -> Pipeline | None:
-        """The cheapest design within the budget, at whatever rate."""
+    def smallest(
+        self, budget: Resources, prices: Prices | None = None, max_cycles: int = ANY_RATE
+    ) -> Pipeline | None:
+        """The cheapest design within the budget."""
         deep: list[Memory] = []
         for _ in range(3):
-            choice = self.choose(ANY_RATE, budget, deep, prices=prices or self.prices)
+            choice = self.choose(max_cycles, budget, deep, prices=prices or self.prices)
             if choice is None:
                 return None
-            wiring = self._wire(choice)
-            if pipeline := wiring.placed(self._family, budget, prices or self.prices):
+            pipeline, deep = self.built(choice, budget, prices or self.prices)
+            if pipeline:
                 return pipeline
-            deep = _deep(self._family, wiring)
         return None
 
     def fastest(self, budget: Resources, floor_cycles: int = 1, max_cycles: int = ANY_RATE) -> Outcome | None:
@@ -269,11 +284,10 @@ class StreamSearch:
             choice = cycles and self.choose(cycles, room, deep, prices=self.prices)
             if not choice or not cycles or not bound:
                 break
-            wiring = self._wire(choice)
-            if pipeline := wiring.placed(self._family, budget, self.prices):
+            pipeline, deep = self.built(choice, budget, self.prices)
+            if pipeline:
                 return Outcome(pipeline, bound)
             # New lanes bring new depths, so after the first try a growing share of the LUTs is kept back too.
-            deep = _deep(self._family, wiring)
             room = budget.minus(Resources(lut=budget.lut * attempt**2 // 400))
             cycles = self.min_cycles(room, deep, cycles, limit)
         pipeline = self.smallest(budget) if slowest.cycles <= max_cycles else None
@@ -296,7 +310,3 @@ class StreamSearch:
             if name != "uram" and self.choose(cycles - 1, wider):
                 return name
         return "all" if self._has_options(cycles - 1) else "lanes"
-
-
-def _deep(family: Family, wiring: Wiring) -> list[Memory]:
-    return [fifo for fifo in wiring.fifos if fifo.words > family.lut.fifo_words]

@@ -86,6 +86,16 @@ class Board(Section):
             return 2 * self.bus_bits / 8
         return _MEMORY_EFFICIENCY * self.memory_gb_per_s * 1000 / clock_mhz
 
+    @property
+    def area_prices(self) -> tuple[float, ...]:
+        """What one of each resource adds to `area`."""
+        kinds = sum(count > 0 for count in self.resources)
+        return tuple(1 / (kinds * max(count, 1)) for count in self.resources)
+
+    def area(self, resources: Resources) -> float:
+        """The mean of their shares of the chip's DSPs, block RAMs, URAMs if it has any, and LUTs."""
+        return sum(count * price for count, price in zip(resources, self.area_prices, strict=True))
+
     def allowance(self, budget: Budget) -> Resources:
         """A budget in counts."""
         counts = []

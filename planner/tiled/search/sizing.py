@@ -40,6 +40,7 @@ _MAX_LOOKUP_SLOTS = 3
 _MAX_LUTRAM_DEPTH = 256
 _MIN_GAIN = 0.004  # a larger engine must be faster by this share
 _CURVE_POINTS = 6
+_SCORE_ERROR = 1.1  # a score, or the sum over the tiles, is at most so many times the schedule's cycles
 # Cramped engines have the longest schedules. One whose estimate is so many times the best's is not scheduled,
 _PRUNE_RATIO = 1.4
 _CURVE_REACH = 3  # or not even for the curve
@@ -236,6 +237,28 @@ class EngineSearch:
             if engine and (not best or engine.cycles <= best.cycles):
                 best = engine
         return best
+
+    def least_area(self, budget: Resources, max_cycles: int) -> Engine | None:
+        """Schedules the candidates that may keep the rate, smallest first, until one does."""
+        reach = _SCORE_ERROR * max_cycles
+        found: list[tuple[float, float, _SizeGrid, int]] = []
+        for grid in self._grids(budget):
+            costs, scores = grid.costs.reshape(-1, len(budget)), grid.scores.ravel()
+            fitting = np.flatnonzero((costs <= budget).all(axis=1) & (scores <= reach))
+            areas = costs[fitting] @ self._board.area_prices
+            order = np.lexsort((scores[fitting], areas))
+            lowest = np.minimum.accumulate(scores[fitting][order])
+            records = order[np.diff(lowest, prepend=np.inf) < 0] if grid.bound_cycles <= max_cycles else ()
+            found += [(areas[at], scores[fitting[at]], grid, fitting[at]) for at in records]
+        failed: dict[_SizeGrid, float] = {}  # the least score that has proved too slow
+        for _, score, grid, index in sorted(found, key=lambda each: each[:2]):
+            if score > (1 - _MIN_GAIN) * failed.get(grid, math.inf):
+                continue
+            engine = self._engine(self._candidate(grid, index), reach)
+            if engine and engine.cycles <= max_cycles:
+                return engine
+            failed[grid] = score
+        return None
 
     def bound_cycles(self, budget: Resources) -> int:
         return min(candidate.bound_cycles for candidate in self._within(budget))
