@@ -14,7 +14,7 @@ import convloom
 from convloom.compiler.build import read_inputs
 from convloom.planner.planning import plan_on
 from convloom.planner.stream.plan import StreamPlan
-from convloom.planner.stream.stages.convolve import ConvStage
+from convloom.planner.stream.stages.convolution.convolve import ConvStage
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import Place
 from convloom.planner.tiled.engine import Engine

@@ -9,7 +9,7 @@ from convloom.planner.plan import LayerPlan, Plan
 from convloom.planner.ports import Port
 from convloom.planner.stream.interface import stream_ports
 from convloom.planner.stream.pipeline import Pipeline
-from convloom.planner.stream.stages.convolve import ConvStage
+from convloom.planner.stream.stages.convolution.convolve import ConvStage
 from convloom.planner.target.resources import Resources, total
 from convloom.planner.target.terms import Tally
 

@@ -10,7 +10,7 @@ from convloom.errors import ProjectError
 from convloom.network.geometry import Window
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import divisors, lane_counts
-from convloom.planner.stream.stages.folding import widths
+from convloom.planner.stream.stages.convolution.folding import widths
 from convloom.planner.stream.stages.multiplier_array import array_tally
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control, luts, multiplexer

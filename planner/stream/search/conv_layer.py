@@ -32,10 +32,10 @@ from convloom.planner.stream.search.window_generators import (
     ring_generators,
     sliding_generators,
 )
-from convloom.planner.stream.stages.convolve import Convolve, ConvolveTaps
-from convloom.planner.stream.stages.folding import Folding, widths
+from convloom.planner.stream.stages.convolution.convolve import Convolve, ConvolveTaps
+from convloom.planner.stream.stages.convolution.folding import Folding, widths
+from convloom.planner.stream.stages.convolution.tap_ring import TapOrder
 from convloom.planner.stream.stages.requantize import multiplier_lane, own_offset_bits, threshold_count
-from convloom.planner.stream.stages.tap_ring import TapOrder
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import cost
 from convloom.planner.target.resources import Resources

@@ -11,7 +11,7 @@ from convloom.network.quantized import QuantizedConv
 from convloom.planner.knapsack import choose
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search.solver import Outcome, StreamSearch
-from convloom.planner.stream.stages.convolve import ConvStage
+from convloom.planner.stream.stages.convolution.convolve import ConvStage
 from convloom.planner.target.resources import Resources
 
 # Weight bits times input bits. A wider multiplier in LUTs is slow, and dearer than the DSP that it saves.

@@ -16,8 +16,8 @@ from convloom.planner.stream.search.options import (
     min_and_link_width,
     pixel_layout,
 )
+from convloom.planner.stream.stages.convolution.tap_ring import TapOrder, TapRing
 from convloom.planner.stream.stages.stage import Beat
-from convloom.planner.stream.stages.tap_ring import TapOrder, TapRing
 from convloom.planner.stream.stages.window import SlideWindow, WindowBeat
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from convloom.network.quantized import STAGED_BITS
 from convloom.planner.stream.series import Series
-from convloom.planner.stream.stages.multiplier_array import MultiplierArray, Widths
+from convloom.planner.stream.stages.multiplier_array import ArrayBits, MultiplierArray
 from convloom.planner.stream.stages.stage import Beat, BeatCopier, Events, KernelType, Stage
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control
@@ -92,7 +92,7 @@ class MultiplyPairs(Stage):
         bits = self.right.bits, self.left.bits
         packings = dsp_packings(self.family.dsp, *bits, has_lowest_weight=self.right.bits < STAGED_BITS)
         return MultiplierArray(
-            widths=Widths(*bits, self.sum_bits, packings),
+            widths=ArrayBits(*bits, self.sum_bits, packings),
             family=self.family,
             out_lanes=self.outputs[0].lanes,
             in_lanes=self.left.lanes,

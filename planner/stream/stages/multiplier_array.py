@@ -13,7 +13,7 @@ from convloom.planner.target.packing import DspRows, Packing, Packings
 from convloom.planner.target.terms import ACCUMULATOR_BIT, ADDER_BIT, Tally
 
 
-class Widths(NamedTuple):
+class ArrayBits(NamedTuple):
     """Of the operands and the sums, and the packings that they allow."""
 
     weight_bits: int
@@ -23,7 +23,7 @@ class Widths(NamedTuple):
 
 
 def array_tally(
-    widths: Widths,
+    widths: ArrayBits,
     family: Family,
     pixels: Any,
     out_lanes: Any,
@@ -60,7 +60,7 @@ def _even_chain(packing: Packing, length: int) -> int:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MultiplierArray:
-    widths: Widths
+    widths: ArrayBits
     family: Family
     pixels: int = 1
     group_lanes: int = 1

@@ -1,7 +1,7 @@
 """The sliding-window generator: its line buffers, its beats, and the padding of rows and columns.
 
 Padding is never stored or scanned. The kernel replaces each tap outside the picture with the pad value, `fill`.
-tap_ring.py pads likewise, and `Window` in network/geometry.py defines the padding that both must match.
+convolution/tap_ring.py pads likewise, and `Window` in network/geometry.py defines the padding that both must match.
 """
 
 import math

@@ -8,8 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
+from convloom.planner.stream.stages.convolution.tap_ring import TapOrder, TapRing
 from convloom.planner.stream.stages.stage import Beat
-from convloom.planner.stream.stages.tap_ring import TapOrder, TapRing
 
 FRAMES = 3
 

@@ -8,7 +8,7 @@ import numpy as np
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import Lanes
-from convloom.planner.stream.stages.multiplier_array import MultiplierArray, Widths
+from convloom.planner.stream.stages.multiplier_array import ArrayBits, MultiplierArray
 from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.target.families import Family
 from convloom.planner.target.memories import Memory
@@ -17,10 +17,10 @@ from convloom.planner.target.roms import RomContents, packed_rom
 
 
 @lru_cache(maxsize=1024)
-def widths(node: QuantizedConv, family: Family) -> Widths:
+def widths(node: QuantizedConv, family: Family) -> ArrayBits:
     lowest = bool(node.weights.min() == -(1 << (node.weight_bits - 1)))
     packings = dsp_packings(family.dsp, node.weight_bits, node.input_bits, lowest)
-    return Widths(node.weight_bits, node.input_bits, node.sum_bits, packings)
+    return ArrayBits(node.weight_bits, node.input_bits, node.sum_bits, packings)
 
 
 @dataclass(frozen=True, eq=False)

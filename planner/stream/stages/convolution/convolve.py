@@ -6,9 +6,9 @@ import numpy as np
 
 from convloom.network.geometry import ceil_div
 from convloom.planner.stream.series import Series, repeated
-from convloom.planner.stream.stages.folding import Folding
+from convloom.planner.stream.stages.convolution.folding import Folding
+from convloom.planner.stream.stages.convolution.tap_ring import TapRing
 from convloom.planner.stream.stages.stage import NO_RAM, Beat, Events, Stage
-from convloom.planner.stream.stages.tap_ring import TapRing
 from convloom.planner.stream.stages.window import WindowBeat
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control, multiplexer
