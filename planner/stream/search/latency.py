@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search.options import Option
 from convloom.planner.stream.search.solver import Choice, StreamSearch
-from convloom.planner.stream.stages.convolve import ConvStage
+from convloom.planner.stream.stages.convolution.convolve import ConvStage
 from convloom.planner.target.memories import Memory
 from convloom.planner.target.resources import Resources
 
