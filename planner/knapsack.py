@@ -61,7 +61,9 @@ def choose(
 
     costs = np.concatenate(tables)
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    chosen = _solve(costs, owners, budget, np.concatenate(totals) / max(prices), _COST_GAP if cheapest else 1.0)
+    chosen = _solve(
+        costs, owners, budget, np.concatenate(totals) / max(prices), _COST_GAP if cheapest else 1.0
+    )
     if chosen is None:
         return None
     picks = [int(chosen[owners == group].argmax()) for group in range(len(groups))]

@@ -193,7 +193,9 @@ def _better(request: Request) -> Plan:
     pipeline = stream.best(engine)
     if pipeline and engine:
         better, worse = sorted((pipeline, engine), key=request.wish.rank)
-        return replace(better, reason=f"the best {worse.architecture} design {request.wish.shortcoming(worse)}")
+        return replace(
+            better, reason=f"the best {worse.architecture} design {request.wish.shortcoming(worse)}"
+        )
     if found := pipeline or engine:
         reason = "no tiled design fits the budget" if pipeline else "no stream design as fast fits the budget"
         return replace(found, reason=reason)

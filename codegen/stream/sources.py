@@ -7,9 +7,11 @@ from typing import Any
 import jinja2
 
 from convloom.codegen.roms import RomSource, rom_files, rom_source
+from convloom.codegen.stream.netlist import statements
 from convloom.codegen.templates import RAM_TAGS, camel, render_tree
 from convloom.planner.stream.pipeline import Pipeline, Process
 from convloom.planner.stream.plan import StreamPlan
+from convloom.planner.stream.stages.logic import LogicStage
 from convloom.planner.stream.stages.stage import Beat, KernelType
 from convloom.planner.target.memories import Place
 
@@ -39,7 +41,13 @@ def stream_files(
         "fifo_impl": _FIFO_IMPLS,
         "beat_type": _beat_type,
     }
-    return render_tree(environment, "stream", {**context, **own}) | rom_files(environment, roms)
+    files = rom_files(environment, roms)
+    for stage in (process.stage for process in pipeline.processes):
+        if isinstance(stage, LogicStage):
+            files |= render_tree(environment, "netlist", {"statements": statements(stage.netlist)})
+    return files | render_tree(
+        environment, "stream", {**context, **own, "has_netlist": "hls/netlist.hpp" in files}
+    )
 
 
 def _beat_type(beat: Beat) -> str:

@@ -47,7 +47,9 @@ def show_plan(plan: Plan) -> None:
         console.print(f"It is a {plan.architecture} design: {plan.reason}.")
     gap = plan.cycles_per_frame / plan.bound_cycles - 1
     if plan.limited_by == "area":
-        console.print(f"No smaller design was found that is fast enough. Its area is {plan.area:.1%} of the chip.")
+        console.print(
+            f"No smaller design was found that is fast enough. Its area is {plan.area:.1%} of the chip."
+        )
     else:
         console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
     if check := plan.loss_check:

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ COMBINE: dict[Operation, np.ufunc] = {"sum": np.add, "product": np.multiply, "ma
 class Node(ABC):
     """One layer. Its `name`, unique in the graph, also names the tensor that it makes."""
 
+    is_planners_own: ClassVar[bool] = False  # then it stands for other nodes in a search, and is in no model
     name: str  # as in the ONNX file, so that pins, reports and errors point back to it
     inputs: tuple[str, ...]
     input_shape: Shape  # of every input, but for the later ones of a Concat or a product of matrices
@@ -149,8 +150,9 @@ def staged_inputs(node: Node) -> tuple[str, ...]:
 
 
 def node_types(base: type = Node) -> set[type[Node]]:
-    """The classes below `base` that no other class extends."""
-    children: list[type] = base.__subclasses__()
+    """The classes below `base` that no other class extends, apart from a planner's own."""
+    every: list[type[Node]] = base.__subclasses__()
+    children = [kind for kind in every if not kind.is_planners_own]
     return {leaf for kind in children for leaf in node_types(kind)} or {base}
 
 

@@ -40,6 +40,17 @@ receive_words:
 }
 
 template <typename Config>
+Transfer<Config::kBusBits> transfer_of(const typename Config::In& beat, bool is_last) {
+#pragma HLS inline
+  Transfer<Config::kBusBits> transfer;
+  transfer.data = beat_to_word<Config>(beat);
+  transfer.keep = -1;
+  transfer.strb = -1;
+  transfer.last = is_last;
+  return transfer;
+}
+
+template <typename Config>
 void send(Stream<typename Config::In>& in, Axis<Config::kBusBits>& port, int frames) {
 #pragma HLS inline off
   Counter<Config::kWords> word;
@@ -47,12 +58,7 @@ send_words:
   for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
-    Transfer<Config::kBusBits> transfer;
-    transfer.data = beat_to_word<Config>(pop(in));
-    transfer.keep = -1;
-    transfer.strb = -1;
-    transfer.last = word.last();
-    push(port, transfer);
+    push(port, transfer_of<Config>(pop(in), word.last()));
     if (word.step()) frame.step();
   }
 }

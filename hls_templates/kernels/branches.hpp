@@ -1,5 +1,5 @@
 // Where the graph forks and joins. The short branch waits in its FIFO, which is the Eltwise buffer.
-// Cycles: one for each beat. No storage.
+// Cycles: one for each beat. No storage. Each lane has a multiplier for each branch: a DSP, unless kInLuts.
 #ifndef CONVLOOM_BRANCHES_HPP
 #define CONVLOOM_BRANCHES_HPP
 
@@ -24,14 +24,14 @@ fork_steps:
   }
 }
 
-// Brings one branch to the common scale and adds it to the totals: one DSP for each lane.
-template <int Bits, int Lanes>
+// Brings one branch to the common scale and adds it to the totals.
+template <bool InLuts, int Bits, int Lanes>
 bool add_branch(Stream<Beat<Bits, Lanes>>& in, Int<kMultiplierBits> multiplier, Int<kScaledBits> (&totals)[Lanes]) {
 #pragma HLS inline
   const Beat<Bits, Lanes> codes = pop(in);
   for (int i = 0; i < Lanes; ++i) {
 #pragma HLS unroll
-    totals[i] = totals[i] + multiply_in_dsp<Bits, kMultiplierBits>(codes.lane[i], multiplier);
+    totals[i] = totals[i] + multiply_in<InLuts, Bits, kMultiplierBits>(codes.lane[i], multiplier);
   }
   return true;
 }
@@ -56,7 +56,7 @@ add_steps:
       totals[i] = Config::kOffset;
     }
     int branch = 0;
-    const bool added[] = {add_branch(ins, multipliers[branch++], totals)...};  // braces run left to right
+    const bool added[] = {add_branch<Config::kInLuts>(ins, multipliers[branch++], totals)...};  // braces run left to right
     (void)added;
 
     typename Config::Out codes;
@@ -69,8 +69,8 @@ add_steps:
   }
 }
 
-// Brings one branch to the common scale, on one DSP for each lane, and keeps the greater values.
-template <int Bits, int Lanes, int Branches>
+// Brings one branch to the common scale, and keeps the greater values.
+template <bool InLuts, int Bits, int Lanes, int Branches>
 bool compare_branch(Stream<Beat<Bits, Lanes>>& in, int branch, const int (&zeros)[Branches],
                     const Int<kMultiplierBits> (&multipliers)[Branches], Int<kScaledBits> (&greatest)[Lanes]) {
 #pragma HLS inline
@@ -78,7 +78,7 @@ bool compare_branch(Stream<Beat<Bits, Lanes>>& in, int branch, const int (&zeros
   for (int i = 0; i < Lanes; ++i) {
 #pragma HLS unroll
     const Int<Bits + 1> centred = Int<Bits + 1>(codes.lane[i]) - zeros[branch];
-    const Int<kScaledBits> scaled = multiply_in_dsp<Bits + 1, kMultiplierBits>(centred, multipliers[branch]);
+    const Int<kScaledBits> scaled = multiply_in<InLuts, Bits + 1, kMultiplierBits>(centred, multipliers[branch]);
     if (branch == 0 || scaled > greatest[i]) greatest[i] = scaled;
   }
   return true;
@@ -103,7 +103,7 @@ max_steps:
     Int<kScaledBits> greatest[Config::kLanes];
 #pragma HLS array_partition variable=greatest type=complete dim=1
     int branch = 0;
-    const bool compared[] = {compare_branch(ins, branch++, zeros, multipliers, greatest)...};
+    const bool compared[] = {compare_branch<Config::kInLuts>(ins, branch++, zeros, multipliers, greatest)...};
     (void)compared;
 
     typename Config::Out codes;
@@ -127,24 +127,23 @@ struct Factor {
 template <typename... Each>
 struct FactorList {};
 
-// One DSP for each lane.
-template <typename Branch, int Bits, int Lanes>
+template <bool InLuts, typename Branch, int Bits, int Lanes>
 bool multiply_branch(Stream<Beat<Bits, Lanes>>& in, Int<kMultiplierBits> (&products)[Lanes]) {
 #pragma HLS inline
   const Beat<Bits, Lanes> codes = pop(in);
   for (int i = 0; i < Lanes; ++i) {
 #pragma HLS unroll
     const Int<Bits + 1> centred = Int<Bits + 1>(codes.lane[i]) - Branch::kZero;
-    const Int<kScaledBits> scaled = multiply_in_dsp<Bits + 1, kMultiplierBits>(centred, products[i]);
+    const Int<kScaledBits> scaled = multiply_in<InLuts, Bits + 1, kMultiplierBits>(centred, products[i]);
     products[i] = to_code<Branch>(scaled + Branch::kOffset);
   }
   return true;
 }
 
-template <typename... Branches, int Lanes, typename... Ins>
+template <bool InLuts, typename... Branches, int Lanes, typename... Ins>
 void multiply_in_turn(FactorList<Branches...>, Int<kMultiplierBits> (&products)[Lanes], Ins&... ins) {
 #pragma HLS inline
-  const bool multiplied[] = {multiply_branch<Branches>(ins, products)...};
+  const bool multiplied[] = {multiply_branch<InLuts, Branches>(ins, products)...};
   (void)multiplied;
 }
 
@@ -164,7 +163,7 @@ multiply_steps:
 #pragma HLS unroll
       products[i] = Config::kMultiplier;
     }
-    multiply_in_turn(typename Config::Factors(), products, ins...);
+    multiply_in_turn<Config::kInLuts>(typename Config::Factors(), products, ins...);
 
     typename Config::Out codes;
     for (int i = 0; i < Config::kLanes; ++i) {

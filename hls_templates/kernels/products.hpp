@@ -15,6 +15,9 @@
 
 namespace convloom {
 
+// How a product is built from LUTs.
+enum LutProduct { kByMultiplier, kBySign, kByXor };
+
 template <typename Config>
 struct Products {
   static constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits;
@@ -231,6 +234,42 @@ struct Products {
     }
   }
 
+  // A weight of -1, 0 or 1 only chooses. Two values of one bit give their XOR: -1 where they differ.
+  static Int<kBits + 1> simple_product(Operand<kWeightBits> weight, Operand<kBits> operand) {
+#pragma HLS inline
+    using Product = Int<kBits + 1>;
+    if (Config::kLutProduct == kByXor) return Product(weight ^ operand);
+    Product product = operand;
+    if (weight < 0) product = Product(0) - product;
+    if ((weight & 1) == 0) product = 0;
+    return product;
+  }
+
+  // The same as add_in_luts for such products, which are summed in a tree. For XORs that is a count.
+  static void add_simple_products(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums,
+                                  int sum) {
+#pragma HLS inline
+    constexpr int kTerms = larger(kLength - kDspLength, 1), kFirst = kLength - kTerms, kLevels = bits_for(kTerms - 1);
+    for (int o = 0; o < kOuts; ++o) {
+#pragma HLS unroll
+      Int<Config::kSumBits> terms[kTerms];
+#pragma HLS array_partition variable=terms type=complete dim=1
+      for (int i = 0; i < kTerms; ++i) {
+#pragma HLS unroll
+        terms[i] = simple_product(weights[weight + (kFirst + i) * kOuts + o], operands[operand + kFirst + i]);
+      }
+      for (int level = 0; level < kLevels; ++level) {
+#pragma HLS unroll
+        for (int pair = 0; pair < kTerms / 2; ++pair) {
+#pragma HLS unroll
+          const int left = (2 * pair) << level, right = left + (1 << level);
+          if (right < kTerms) terms[left] = terms[left] + terms[right];
+        }
+      }
+      sums[sum + o] = sums[sum + o] + terms[0];
+    }
+  }
+
   // The first kPairedPixels pixels go in pairs.
   static void multiply(const Int<kWeightBits> (&row)[kWeights], const Inputs& inputs, Sums& sums) {
 #pragma HLS inline
@@ -258,7 +297,11 @@ struct Products {
           if (Config::kQuadOutputs > 0) add_quads(weights, weight, operands, operand, sums, sum);
           if (Config::kQuadOutputs < kOuts) add_pixel_pairs(weights, weight, operands, operand, sums, sum);
         }
-        add_in_luts(weights, weight, operands, operand, sums, sum);
+        if (Config::kLutProduct == kByMultiplier) {
+          add_in_luts(weights, weight, operands, operand, sums, sum);
+        } else if (kDspLength < kLength) {
+          add_simple_products(weights, weight, operands, operand, sums, sum);
+        }
       }
     }
   }

@@ -12,6 +12,7 @@ from convloom.planner.plan import ADAPTERS, CONTROL, FIFOS
 from convloom.planner.stream.search.options import Chain, Layer, LinkFormat, Option
 from convloom.planner.stream.stages.branches import Fork
 from convloom.planner.stream.stages.bus import AxisStage, BusStage, LoadStage
+from convloom.planner.stream.stages.logic import RunLogicBetweenPorts
 from convloom.planner.stream.stages.stage import Beat, Stage
 from convloom.planner.stream.timing import WiredStage, fifo_depths, latency
 from convloom.planner.target.families import Family
@@ -81,7 +82,10 @@ class Pipeline:
     @property
     def ports(self) -> list[BusStage]:
         """Inputs, then outputs."""
-        return [process.stage for process in self.processes if isinstance(process.stage, BusStage)]
+        stages = [process.stage for process in self.processes]
+        if isinstance(stages[0], RunLogicBetweenPorts):
+            return list(stages[0].ports)
+        return [stage for stage in stages if isinstance(stage, BusStage)]
 
     @cached_property
     def resources(self) -> Resources:

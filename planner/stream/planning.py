@@ -1,22 +1,25 @@
 """From a quantized model and the settings to the best stream design, or the smallest and why it does not fit."""
 
 import bisect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from convloom.config.settings import LanePins
 from convloom.errors import FitError
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import QuantizedConv
+from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.plan import Plan
 from convloom.planner.request import Request
 from convloom.planner.serial_fallback import serial_fallback
+from convloom.planner.stream.logic.binary import with_single_bits
+from convloom.planner.stream.logic.layout import lay_out
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.search.area import least_area
-from convloom.planner.stream.search.latency import least_latency
 from convloom.planner.stream.search.diagnosis import diagnose
 from convloom.planner.stream.search.fabric import is_narrow, with_lut_multipliers
+from convloom.planner.stream.search.latency import between_ports, least_latency
 from convloom.planner.stream.search.layers import bus_widths
 from convloom.planner.stream.search.solver import StreamSearch, weight_rom_bits
 from convloom.planner.target.boards import Board
@@ -43,18 +46,49 @@ class StreamPlanner:
     ) -> Iterator[StreamSearch]:
         model = self._request.model
         if self._request.settings.unroll == "optimal":
-            yield StreamSearch(model, board, pins, axis=self._axis)
+            pinned = {name for name, lanes in pins.items() if lanes != LanePins()}
+            yield self._search(with_single_bits(model, pinned), board, budget, pins)
             return
         layers = [node for node in model.graph.nodes if isinstance(node, QuantizedConv)]
         for lanes in serial_fallback(layers, pins, budget.dsp):
-            yield StreamSearch(model, board, lanes, axis=self._axis)
+            yield self._search(model, board, budget, lanes)
+
+    def _search(
+        self, model: QuantizedModel, board: Board, budget: Resources, pins: Mapping[str, LanePins]
+    ) -> StreamSearch:
+        in_luts = self._request.wish.goal != "speed"
+        return StreamSearch(model, board, pins, axis=self._axis, in_luts=in_luts, has_dsps=budget.dsp > 0)
 
     def best(self, rival: Plan | None = None) -> StreamPlan | None:
         """For the wish, or the fastest if none is fast enough. It may give up on any that cannot beat the `rival`."""
         request = self._request
+        whole = self._laid_out_whole()
+        if whole and request.wish.goal == "latency" and whole.cycles_per_frame == 1:
+            return whole
+        folded = self._best_of(self._searches(request.board, request.budget, self._pins), rival)
+        plans = filter(None, (whole, folded))
+        return min(plans, key=lambda plan: (request.wish.rank(plan), plan.area), default=None)
+
+    def _laid_out_whole(self) -> StreamPlan | None:
+        """Where the wish or the budget calls for it, and nothing asks for lanes."""
+        request, model = self._request, self._request.model
+        has_lanes = request.settings.unroll != "optimal" or any(
+            pins != LanePins() for pins in self._pins.values()
+        )
+        is_wanted = request.wish.goal != "speed" or not request.budget.dsp
+        if has_lanes or not is_wanted or (whole := lay_out(model)) is None:
+            return None
+        if self._axis and (pipeline := between_ports(whole, model, request.board)):
+            return self._plan(pipeline, 1, "clock") if pipeline.resources.within(request.budget) else None
+        model = replace(model, graph=replace(model.graph, nodes=(whole,)))
+        return self._best_of([self._search(model, request.board, request.budget, {})], None)
+
+    def _best_of(self, searches: Iterable[StreamSearch], rival: Plan | None) -> StreamPlan | None:
+        """From the first search that finds any."""
+        request = self._request
         goal, max_cycles = request.wish
         floor_cycles = 1 if self._axis else self._transfer_cycles()
-        for search in self._searches(request.board, request.budget, self._pins):
+        for search in searches:
             if goal == "area" and floor_cycles <= max_cycles:
                 if pipeline := least_area(search, request.board, request.budget, max_cycles):
                     return self._plan(pipeline, pipeline.cycles, "area")

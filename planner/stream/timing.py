@@ -187,5 +187,6 @@ def latency(processes: Sequence[WiredStage], depths: Sequence[int]) -> int:
         readers.update((fifo, _End(reads, schedule)) for fifo, reads in inputs)
         writers.update((fifo, _End(writes, schedule, stage.counted_depth)) for fifo, writes in outputs)
         if not outputs:
-            end = max(end, int(schedule(np.array([accesses.reads[0][-1]]))[0]) + stage.counted_depth)
+            last = accesses.reads[0][-1] if inputs else stage.cycles - 1
+            end = max(end, int(schedule(np.array([last]))[0]) + stage.counted_depth)
     return end

@@ -14,6 +14,7 @@ from convloom.planner.target.terms import (
     NOTHING,
     PRODUCT_BIT,
     REGISTER_BIT,
+    SHIFT_ADD_BIT,
     TREE_BIT,
     Tally,
 )
@@ -37,14 +38,32 @@ def multiplier_dsps(family: Family, left_bits: int, right_bits: int) -> int:
     )
 
 
-def scaling(family: Family, operand_bits: int) -> Tally:
+def scaling(family: Family, operand_bits: int, *, in_luts: bool = False) -> Tally:
     """A requantizer's multiply and add. Its arithmetic is the same on every chip: a small DSP only costs more."""
+    if in_luts:
+        return fabric_products(1, operand_bits, MULTIPLIER_BITS)
     dsps, bits = (
         multiplier_dsps(family, operand_bits, MULTIPLIER_BITS + 1),
         operand_bits + MULTIPLIER_BITS + 1,
     )
     adders = dsps - 1 + (bits > (family.dsp.accumulator_bits or 0))
     return DSP * dsps + ADDER_BIT * (adders * bits)
+
+
+def signed_digits(constant: int) -> list[tuple[int, int]]:
+    """The shifts and signs of the fewest powers of two that sum to it."""
+    digits = []
+    for shift in range(constant.bit_length() + 1):
+        if constant & 1:
+            digits.append((shift, 2 - constant % 4))
+            constant -= digits[-1][1]
+        constant >>= 1
+    return digits
+
+
+def constant_product(operand_bits: int, constant: int) -> Tally:
+    """Of `multiply_by_constant`."""
+    return SHIFT_ADD_BIT * (max(len(signed_digits(constant)) - 1, 0) * (operand_bits + 1))
 
 
 def fabric_products(count: Any, left_bits: int, right_bits: int) -> Tally:

@@ -64,7 +64,7 @@ def dsp_packings(dsp: Dsp, weight_bits: int, input_bits: int, has_lowest_weight:
 
     def packing(shift: int) -> Packing:
         shift = max(shift, 1)
-        return Packing(shift, ((1 << (shift - 1)) - 1) // (max_weight * max_input))
+        return Packing(shift, ((1 << (shift - 1)) - 1) // max(max_weight * max_input, 1))
 
     pair_shift = min(_MAX_PAIR_SHIFT, sum_bits // 2)
     weight_shift = _max_shift(max_weight, dsp.wide_bits)

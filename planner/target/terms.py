@@ -66,6 +66,9 @@ RUNTIME_COUNTER_BIT = _term(
 # Datapaths. The flip-flops of an operator are its share of the pipeline's registers.
 ADDER_BIT = _term("adder_bit", luts=1, flip_flops=0.5)
 TREE_BIT = _term("tree_bit", luts=1, flip_flops=0.5)  # of an adder in a tree
+SHIFT_ADD_BIT = _term(
+    "shift_add_bit", luts=1, flip_flops=0.5
+)  # of a netlist's adder, where both terms have one
 ACCUMULATOR_BIT = _term("accumulator_bit", luts=2, flip_flops=1)  # its adder, its register and its restart
 COMPARATOR_BIT = _term("comparator_bit", luts=0.7)
 GATE_BIT = _term("gate_bit", luts=1)  # a mask, or a choice between a value and a constant
@@ -73,6 +76,7 @@ MULTIPLEXER_LUT = _term("multiplexer_lut", luts=1)  # as `multiplexer` in logic.
 WIDE_WAY_BIT = _term("wide_way_bit", luts=0.2)  # what each way after the fourth adds to those
 SHIFTER_LUT = _term("shifter_lut", luts=1)
 PRODUCT_BIT = _term("product_bit", luts=2)  # of a multiplier in LUTs, for each pair of its operands' bits
+COUNTED_BIT = _term("counted_bit", luts=3, flip_flops=1)  # an XOR, and its share of the tree that counts them
 REGISTER_BIT = _term("register_bit", flip_flops=1)
 DELAY_LINE_BIT = _term("delay_line_bit", luts=1)  # a LUT as a shift register
 

@@ -1,4 +1,4 @@
-"""`policy: auto`: the bits whose design best meets the wish, and then has the smallest weights, within a loss of accuracy."""
+"""`policy: auto`: the bits whose design best meets the wish, and then the fewest, within a loss of accuracy."""
 
 import itertools
 import math

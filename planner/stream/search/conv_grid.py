@@ -11,7 +11,7 @@ from convloom.network.geometry import Window
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.stream.stages.convolution.folding import widths
-from convloom.planner.stream.stages.multiplier_array import array_tally
+from convloom.planner.stream.stages.multiplier_array import array_tally, lut_products
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control, luts, multiplexer
 from convloom.planner.target.memories import MAX_WORD_BITS, Place, placements
@@ -47,6 +47,8 @@ def lane_choices(node: QuantizedConv, window: Window, pins: LanePins) -> list[li
             )
     pixel_counts = [count for count in lane_counts(width, paired=True) if count <= _MAX_PIXEL_LANES]
     free = lane_counts(window.taps), lane_counts(inputs), out_counts, pixel_counts
+    if node.weight_bits == 1:  # a spare lane has no weight that would make its product zero
+        free = divisors(window.taps), divisors(inputs), out_counts, pixel_counts
     return [[pinned[key]] if pinned[key] else list(counts) for key, counts in zip(limits, free, strict=True)]
 
 
@@ -55,9 +57,11 @@ def _ceil_div(dividend: Counts | int, divisor: Counts | int) -> Counts:
 
 
 class LaneGrid:
-    """Rows are in order of DSPs. Those whose sums or window cannot fit a word are left out."""
+    """Rows are in order of DSPs, or else of LUTs. Those whose sums or window cannot fit a word are left out."""
 
-    def __init__(self, node: QuantizedConv, window: Window, choices: list[list[int]], family: Family) -> None:
+    def __init__(
+        self, node: QuantizedConv, window: Window, choices: list[list[int]], family: Family, *, in_luts: bool
+    ) -> None:
         lanes = np.stack(np.meshgrid(*choices), axis=-1).reshape(-1, 4)
         word_taps = np.where(lanes[:, 0] > 1, window.taps, 1)  # a ring's word holds one
         word_bits = np.maximum(
@@ -72,7 +76,11 @@ class LaneGrid:
 
         length = taps * inputs
         lanes_of_sums = pixels, outputs // group_lanes, group_lanes
-        tally = array_tally(widths(node, family), family, *lanes_of_sums, length, steps) + control()
+        tally = (
+            array_tally(widths(node, family), family, *lanes_of_sums, length * (not in_luts), steps)
+            + control()
+        )
+        tally += lut_products(widths(node, family), pixels * outputs, length * in_luts, steps)
         # With one window lane, a ring gives the operands without a multiplexer.
         operand_bits = pixels * group_lanes * length * node.input_bits
         tally += multiplexer(family, np.where(taps > 1, window_folds, 1), operand_bits)
@@ -81,7 +89,7 @@ class LaneGrid:
             np.floor(luts(family, tally)).astype(np.int64) - _ROUNDING_LUTS,
         )
 
-        order = np.argsort(dsp, kind="stable")
+        order = np.argsort(lut if in_luts else dsp, kind="stable")
         self.lanes: Counts = lanes[order]
         self.cycles: Counts = cycles[order]
         self.dsp: Counts = dsp[order]

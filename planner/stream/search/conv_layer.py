@@ -33,9 +33,14 @@ from convloom.planner.stream.search.window_generators import (
     sliding_generators,
 )
 from convloom.planner.stream.stages.convolution.convolve import Convolve, ConvolveTaps
-from convloom.planner.stream.stages.convolution.folding import Folding, widths
+from convloom.planner.stream.stages.convolution.folding import Folding, needs_no_dsp, widths
 from convloom.planner.stream.stages.convolution.tap_ring import TapOrder
-from convloom.planner.stream.stages.requantize import multiplier_lane, own_offset_bits, threshold_count
+from convloom.planner.stream.stages.requantize import (
+    multiplier_lane,
+    own_offset_bits,
+    shared_multiplier,
+    threshold_count,
+)
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import cost
 from convloom.planner.target.resources import Resources
@@ -48,7 +53,14 @@ _FIRST_BATCH_ROWS = 16
 
 class ConvLayer(Layer):
     def __init__(
-        self, node: QuantizedConv, pins: LanePins, family: Family, known: KnownLanes, max_tries: int
+        self,
+        node: QuantizedConv,
+        pins: LanePins,
+        family: Family,
+        known: KnownLanes,
+        max_tries: int,
+        *,
+        has_dsps: bool = True,
     ) -> None:
         """Layers that share `known` search only once where they are alike. `max_tries` bounds each search."""
         super().__init__(node.name, node.inputs, node.name)
@@ -58,7 +70,10 @@ class ConvLayer(Layer):
         self._one_row = node.window == Window.pointwise(node.input_shape) and not self._has_zones
         self._window = Window.pointwise(self._viewed(node.shape)) if self._one_row else node.window
         self._fill = tuple(map(int, node.fill if len(set(node.fill)) > 1 else node.fill[:1]))
-        self._folding = functools.cache(lambda lanes: Folding(node, lanes, family))
+        self._in_luts = not has_dsps or needs_no_dsp(node)
+        self._folding = functools.cache(
+            lambda lanes: Folding(node, lanes, family, lanes.window * lanes.inputs * self._in_luts)
+        )
         self._option = functools.cache(self._build)
         self._choices = lane_choices(node, self._window, pins)
         self._family, self._pins = family, pins
@@ -66,7 +81,7 @@ class ConvLayer(Layer):
 
     @functools.cached_property
     def grid(self) -> LaneGrid:
-        return LaneGrid(self.node, self._window, self._choices, self._family)
+        return LaneGrid(self.node, self._window, self._choices, self._family, in_luts=self._in_luts)
 
     def lower_bound(self, demand: Demand) -> Resources | None:
         fast_enough = self.grid.dsp[self.grid.cycles <= demand.cycles]
@@ -97,13 +112,14 @@ class ConvLayer(Layer):
             len(self._fill),
             *(table.size for table in requantizer.tables),
         )
-        bits = widths(node, self._family), requantizer.biased_bits
+        bits = widths(node, self._family), requantizer.biased_bits, self._in_luts
         requantizing = (
             *multiplier_lane(self._family, requantizer, target.bits).counts.items(),
             requantizer.negative_multiplier is None,
             own_offset_bits(requantizer),
             threshold_count(requantizer),
             requantizer.recoding is None,
+            demand.in_luts and shared_multiplier(requantizer),
         )
         return source, target, shapes, bits, requantizing, self._pins
 
@@ -114,7 +130,9 @@ class ConvLayer(Layer):
         After `max_tries` it builds only the lanes whose array is smaller than any before it.
         """
         grid = self.grid
-        rows = np.flatnonzero((grid.cycles <= demand.cycles) & ((grid.lanes[:, 3] == 1) | (not demand.by_pixel)))
+        rows = np.flatnonzero(
+            (grid.cycles <= demand.cycles) & ((grid.lanes[:, 3] == 1) | (not demand.by_pixel))
+        )
         bounds = grid.min_costs[rows] + Resources(dsp=self._requantizers(demand))
         rows, bounds = _unpruned(rows, bounds, _exceeds(bounds, room))
         leanest = rows[_sets_record(bounds)]
@@ -175,7 +193,8 @@ class ConvLayer(Layer):
 
     def _requantizers(self, demand: Demand) -> int:
         """The DSPs that they take at least."""
-        return 0 if threshold_count(self.node.requantizer) else ceil_div(self.node.shape.size, demand.cycles)
+        needs_none = demand.in_luts or threshold_count(self.node.requantizer)
+        return 0 if needs_none else ceil_div(self.node.shape.size, demand.cycles)
 
     def _generators(self, lanes: Lanes, demand: Demand) -> list[SlidingGenerator | RingGenerator]:
         spec = WindowSpec(self._window, lanes.pixels, self._folding(lanes).slice_lanes, self._fill)
@@ -192,7 +211,7 @@ class ConvLayer(Layer):
 
     def _epilogues(self, lanes: Lanes, demand: Demand) -> list[Chain]:
         sums = Sums(self.node.requantizer, self.node.sum_bits, lanes.pixels, lanes.outputs)
-        return epilogue_chains(sums, self._link(demand, self.name), demand.cycles)
+        return epilogue_chains(sums, self._link(demand, self.name), demand)
 
     def _viewed(self, shape: Shape) -> Shape:
         return Shape(1, shape.pixels, shape.channels) if self._one_row else shape

@@ -9,6 +9,7 @@ from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.stream.search.options import (
     CACHED_CHAINS,
     Chain,
+    Demand,
     LinkFormat,
     keeps_rate,
     min_and_link_width,
@@ -27,9 +28,9 @@ class Sums(NamedTuple):
     lanes: int
 
 
-def epilogue_chains(sums: Sums, link: LinkFormat, cycles: int) -> list[Chain]:
+def epilogue_chains(sums: Sums, link: LinkFormat, demand: Demand) -> list[Chain]:
     """Chains from sums to a link."""
-    shape = link.shape
+    shape, cycles = link.shape, demand.cycles
     widths = list(divisors(sums.lanes) if sums.lanes < shape.channels else lane_counts(shape.channels))
     if sums.lanes == shape.channels:
         widths += [count * shape.channels for count in divisors(sums.pixels)[1:] if shape.width % count == 0]
@@ -42,7 +43,7 @@ def epilogue_chains(sums: Sums, link: LinkFormat, cycles: int) -> list[Chain]:
 
     return [
         chain
-        for kind in requantizing_stages(sums.requantizer)
+        for kind in requantizing_stages(sums.requantizer, in_luts=demand.in_luts)
         for chain in min_and_link_width(widths, link.lanes, functools.partial(build, kind))
     ]
 

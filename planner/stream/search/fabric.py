@@ -12,6 +12,7 @@ from convloom.planner.knapsack import Prices, choose
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search.solver import Outcome, StreamSearch
 from convloom.planner.stream.stages.convolution.convolve import ConvStage
+from convloom.planner.stream.stages.convolution.folding import is_ternary
 from convloom.planner.target.boards import Board
 from convloom.planner.target.resources import Resources
 
@@ -22,7 +23,9 @@ _ONLY_LUTS = 0.0, 0.0, 0.0, 1.0
 
 
 def is_narrow(node: Node) -> bool:
-    return isinstance(node, QuantizedConv) and node.weight_bits * node.input_bits <= _MAX_BIT_PRODUCTS
+    if not isinstance(node, QuantizedConv):
+        return False
+    return node.weight_bits * node.input_bits <= _MAX_BIT_PRODUCTS or is_ternary(node)
 
 
 def with_lut_multipliers(
@@ -46,11 +49,13 @@ def with_lut_multipliers(
 
 
 def _narrow_arrays(pipeline: Pipeline) -> dict[int, ConvStage]:
-    """By process number."""
+    """Those with all their products in DSPs, by process number."""
     return {
         number: stage
         for number, process in enumerate(pipeline.processes)
-        if isinstance(stage := process.stage, ConvStage) and is_narrow(stage.folding.node)
+        if isinstance(stage := process.stage, ConvStage)
+        and is_narrow(stage.folding.node)
+        and not stage.folding.lut_length
     }
 
 

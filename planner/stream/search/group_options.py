@@ -88,5 +88,5 @@ def matrix_products(
 
     for lefts, rights, product in min_and_link_width(divisors(channels // node.groups), right.lanes, build):
         sums = Sums(node.requantizer, node.sum_bits, 1, product.outputs[0].lanes)
-        for epilogue in epilogue_chains(sums, target, demand.cycles):
+        for epilogue in epilogue_chains(sums, target, demand):
             yield Option(((product,), epilogue), (lefts, rights))

@@ -19,6 +19,7 @@ from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.lanes import divisors
 from convloom.planner.ports import MIN_BUS_BITS
 from convloom.planner.resizing import MAX_CHUNK_PIXELS, Resizing
+from convloom.planner.stream.logic.layout import WholeNetwork
 from convloom.planner.stream.search.epilogues import Sums, epilogue_chains
 from convloom.planner.stream.search.group_options import matrix_products, reductions, transpositions
 from convloom.planner.stream.search.move_options import channel_picks, concats, joined, upsamplings
@@ -29,6 +30,7 @@ from convloom.planner.stream.search.options import (
     LinkFormat,
     Option,
     beat_widths,
+    between_links,
     from_link,
     keeps_rate,
     min_and_link_width,
@@ -39,8 +41,10 @@ from convloom.planner.stream.search.window_generators import SlidingGenerator, W
 from convloom.planner.stream.stages.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
 from convloom.planner.stream.stages.bus import LoadStage, MergeNv12, Receive, Send, StoreStage
 from convloom.planner.stream.stages.camera import resizing_stages
+from convloom.planner.stream.stages.logic import RunLogic
 from convloom.planner.stream.stages.lookup import LookUp, LookUpRamp
 from convloom.planner.stream.stages.pools import PoolTiles, PoolWindows, is_tiled
+from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.stream.stages.width_converter import BeatLayout, width_converter
 from convloom.planner.target.memories import scalar_bits
 from convloom.planner.target.resources import Resources
@@ -160,7 +164,7 @@ def _branches(
 ) -> list[Option]:
     shape = target.shape
 
-    def build(lanes: int) -> Option | None:
+    def build(in_luts: bool, lanes: int) -> Option | None:
         layout = pixel_layout(lanes, shape)
         feeds = [from_link(link, layout) for link in sources]
         converter = to_link(layout, target)
@@ -168,11 +172,27 @@ def _branches(
             return None
         beats = shape.size // layout.segment * ceil_div(layout.segment, lanes)
         input_bits = tuple(link.bits for link in sources)
-        stage = kind(node=node, input_bits=input_bits, bits=target.bits, lanes=lanes, beats=beats)
+        stage = kind(
+            node=node, input_bits=input_bits, bits=target.bits, lanes=lanes, beats=beats, in_luts=in_luts
+        )
         option = Option(((stage,), converter), tuple(feed or () for feed in feeds))
         return option if option.cycles <= demand.cycles else None
 
-    return min_and_link_width(sorted({*beat_widths(shape), target.lanes}), target.lanes, build)
+    widths = sorted({*beat_widths(shape), target.lanes})
+    return [
+        option
+        for in_luts in sorted({False, demand.in_luts})
+        for option in min_and_link_width(widths, target.lanes, functools.partial(build, in_luts))
+    ]
+
+
+def _whole_networks(
+    node: WholeNetwork, source: LinkFormat, *, target: LinkFormat, demand: Demand
+) -> Iterator[Option]:
+    frame, result = (Beat(link.bits, link.shape.size) for link in (source, target))
+    stage = RunLogic(netlist=node.netlist, source=frame, result=result)
+    if option := between_links((stage,), [source], target, demand.cycles):
+        yield option
 
 
 def _generators(source: LinkFormat, window: Window, fill: int, cycles: int) -> list[SlidingGenerator]:
@@ -216,7 +236,7 @@ def _pools(
             yield from joined(stages, pixels * lanes, target)
         else:
             sums = Sums(node.requantizer, out_bits, pixels, lanes)
-            for epilogue in epilogue_chains(sums, target, demand.cycles):
+            for epilogue in epilogue_chains(sums, target, demand):
                 yield Option((stages, epilogue))
 
 
@@ -237,4 +257,5 @@ OPTIONS: dict[type[Node], Callable[..., Iterable[Option]]] = {
     Resample: _resamplings,
     Reshape: _reshapes,
     Transpose: transpositions,
+    WholeNetwork: _whole_networks,
 }

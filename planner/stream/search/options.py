@@ -72,6 +72,7 @@ class Demand(NamedTuple):
     cycles: int
     links: Mapping[str, LinkFormat]
     family: Family
+    in_luts: bool = False  # whether requantizers and joins of branches are offered without DSPs too
     by_pixel: bool = False  # whether a convolution must finish each pixel before it starts the next
 
 

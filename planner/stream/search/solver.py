@@ -75,8 +75,17 @@ def weight_rom_bits(model: QuantizedModel) -> int:
 
 class StreamSearch:
     def __init__(
-        self, model: QuantizedModel, board: Board, pins: Mapping[str, LanePins], *, axis: bool = False
+        self,
+        model: QuantizedModel,
+        board: Board,
+        pins: Mapping[str, LanePins],
+        *,
+        axis: bool = False,
+        in_luts: bool = False,
+        has_dsps: bool = True,
     ) -> None:
+        """With `in_luts` it weighs requantizers and joins without DSPs too. Without DSPs, all products are in LUTs."""
+        self._in_luts = in_luts or not has_dsps
         graph, self._family = model.graph, board.family
         self.layers: list[Layer] = [InputLayer(model, board.bus_bits, axis=axis)]
         known: KnownLanes = {}
@@ -85,7 +94,7 @@ class StreamSearch:
         for node in graph.nodes:
             if isinstance(node, QuantizedConv):
                 own = pins.get(node.name, LanePins())
-                self.layers.append(ConvLayer(node, own, board.family, known, tries))
+                self.layers.append(ConvLayer(node, own, board.family, known, tries, has_dsps=has_dsps))
             else:
                 self.layers.append(NodeLayer(node))
         for index, port in enumerate(graph.outputs):
@@ -113,7 +122,7 @@ class StreamSearch:
             if lanes is None:
                 return None
             links[tensor] = LinkFormat(shape, bits, lanes)
-        return Demand(cycles, links, self._family)
+        return Demand(cycles, links, self._family, self._in_luts)
 
     def fixed_cost(self, demand: Demand) -> Resources:
         """What no layer's option pays for."""
@@ -174,7 +183,7 @@ class StreamSearch:
         variants: Sequence[Demand],
         penalty: Callable[[Option], float] | None = None,
     ) -> Choice | None:
-        """The same among each layer's best options for any of the `variants`, with a `penalty` added to their prices."""
+        """The same among the layers' options for any of the `variants`, with a `penalty` added to their prices."""
         if self.weight_rom_bits > max_rom_bits(self._family, budget):
             return None
         lower_bounds = self._lower_bounds(demand)
@@ -207,7 +216,7 @@ class StreamSearch:
 
         def enough(cycles: int) -> bool:
             bounds = [
-                layer.lower_bound(Demand(cycles, {}, self._family))
+                layer.lower_bound(Demand(cycles, {}, self._family, self._in_luts))
                 for layer in self.layers
                 if isinstance(layer, ConvLayer)
             ]
@@ -248,9 +257,13 @@ class StreamSearch:
             halve = not halve
         return low
 
-    def built(self, choice: Choice, budget: Resources, prices: Prices) -> tuple[Pipeline | None, list[Memory]]:
+    def built(
+        self, choice: Choice, budget: Resources, prices: Prices
+    ) -> tuple[Pipeline | None, list[Memory]]:
         """The design, unless its FIFOs take it beyond the budget; and the deep ones among them."""
-        wiring = Wiring(list(zip(self.layers, choice.options, strict=True)), choice.demand.links, self._readers)
+        wiring = Wiring(
+            list(zip(self.layers, choice.options, strict=True)), choice.demand.links, self._readers
+        )
         deep = [fifo for fifo in wiring.fifos if fifo.words > self._family.lut.fifo_words]
         return wiring.placed(self._family, budget, prices), deep
 

@@ -1,5 +1,6 @@
 """Where the graph forks, and where branches join value by value: their sum, maximum or product."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from convloom.planner.stream.stages.stage import Beat, BeatCopier, KernelType, S
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import clamp, control, multiplexer
 from convloom.planner.target.memories import Memory
-from convloom.planner.target.multipliers import chain_delays, scaling
+from convloom.planner.target.multipliers import chain_delays, fabric_products, scaling
 from convloom.planner.target.roms import RomContents, rom
 from convloom.planner.target.terms import ADDER_BIT, COMPARATOR_BIT, Tally, tally_of
 
@@ -48,7 +49,7 @@ class Fork(BeatCopier):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BranchStage(Stage):
-    """One DSP for each lane of each branch."""
+    """One multiplier for each lane of each branch."""
 
     header = "branches.hpp"
     variadic = "inputs"
@@ -56,6 +57,7 @@ class BranchStage(Stage):
     bits: int
     lanes: int
     beats: int
+    in_luts: bool = False
 
     @property
     def inputs(self) -> tuple[Beat, ...]:
@@ -73,9 +75,25 @@ class BranchStage(Stage):
     def _scaled_bits(self) -> int:
         return max(self.input_bits) + MULTIPLIER_BITS + len(self.input_bits).bit_length()
 
-    def _tally(self, family: Family, rounding: Rounding, more: Tally) -> Tally:
+    @property
+    def fabric_multipliers(self) -> int:
+        return self.lanes * len(self.input_bits) * self.in_luts
+
+    def _multipliers(self, family: Family, constants: Sequence[int]) -> Tally:
+        """Of a lane. In LUTs, a product by a constant has a row of adders only for each of its set bits."""
+        if not (self.in_luts and constants):
+            return tally_of(scaling(family, bits + 1, in_luts=self.in_luts) for bits in self.input_bits)
+        rows = ((constant % (2 << MULTIPLIER_BITS)).bit_count() for constant in constants)
+        return tally_of(
+            fabric_products(1, bits, count) for bits, count in zip(self.input_bits, rows, strict=True)
+        )
+
+    def constants(self) -> dict[str, int]:
+        return {"lanes": self.lanes, "in_luts": int(self.in_luts)}
+
+    def _tally(self, family: Family, rounding: Rounding, more: Tally, constants: Sequence[int] = ()) -> Tally:
         """`more` is what a lane has besides its multipliers and its last clamp."""
-        lane = tally_of(scaling(family, bits + 1) for bits in self.input_bits) + more
+        lane = self._multipliers(family, constants) + more
         lane += clamp(self._scaled_bits - rounding.shift, self.bits, rounding.tie_bits)
         return control(self.beats) + lane * self.lanes
 
@@ -101,7 +119,7 @@ class AddBranches(BranchStage):
 
     def tally(self, family: Family) -> Tally:
         waiting = chain_delays(family, 1, 1, len(self.input_bits), max(self.input_bits))
-        return self._tally(family, self.node.rounding, waiting)
+        return self._tally(family, self.node.rounding, waiting, self.node.multipliers)
 
     @property
     def memories(self) -> dict[str, Memory]:
@@ -111,7 +129,7 @@ class AddBranches(BranchStage):
         return {"multipliers": RomContents(np.array([self.node.multipliers]), MULTIPLIER_BITS + 1)}
 
     def constants(self) -> dict[str, int]:
-        return {"lanes": self.lanes, **rounding_constants(self.node.rounding, self.bits)}
+        return super().constants() | rounding_constants(self.node.rounding, self.bits)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -127,7 +145,9 @@ class MaxBranches(BranchStage):
     def tally(self, family: Family) -> Tally:
         bits = self._scaled_bits
         choosing = (COMPARATOR_BIT * bits + multiplexer(family, 2, bits)) * (len(self.input_bits) - 1)
-        return self._tally(family, self.node.rounding, self._centring + choosing + ADDER_BIT * bits)
+        return self._tally(
+            family, self.node.rounding, self._centring + choosing + ADDER_BIT * bits, self.node.multipliers
+        )
 
     @property
     def memories(self) -> dict[str, Memory]:
@@ -140,7 +160,7 @@ class MaxBranches(BranchStage):
         }
 
     def constants(self) -> dict[str, int]:
-        return {"lanes": self.lanes, **rounding_constants(self.node.rounding, self.bits)}
+        return super().constants() | rounding_constants(self.node.rounding, self.bits)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -170,4 +190,4 @@ class MultiplyBranches(BranchStage):
         return {"factors": KernelType("FactorList", tuple(factors))}
 
     def constants(self) -> dict[str, int]:
-        return {"lanes": self.lanes, "multiplier": self.node.multiplier}
+        return super().constants() | {"multiplier": self.node.multiplier}

@@ -1,6 +1,8 @@
 """The multipliers and sums of kernels/accumulate.hpp: their packing, their cost and their pipeline."""
 
+import math
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +12,22 @@ from convloom.network.geometry import ceil_div
 from convloom.planner.target.families import Family
 from convloom.planner.target.multipliers import chain_delays, dot_products, fabric_products, pre_adders
 from convloom.planner.target.packing import DspRows, Packing, Packings
-from convloom.planner.target.terms import ACCUMULATOR_BIT, ADDER_BIT, Tally
+from convloom.planner.target.terms import (
+    ACCUMULATOR_BIT,
+    ADDER_BIT,
+    COUNTED_BIT,
+    GATE_BIT,
+    SHIFT_ADD_BIT,
+    Tally,
+)
+
+
+class LutProduct(IntEnum):
+    """As in kernels/products.hpp."""
+
+    BY_MULTIPLIER = 0
+    BY_SIGN = 1  # for weights of -1, 0 and 1
+    BY_XOR = 2
 
 
 class ArrayBits(NamedTuple):
@@ -20,6 +37,17 @@ class ArrayBits(NamedTuple):
     input_bits: int
     sum_bits: int
     packings: Packings
+    lut_product: LutProduct = LutProduct.BY_MULTIPLIER
+
+
+def lut_products(widths: ArrayBits, sums: Any, length: Any, steps: Any) -> Tally:
+    """`length` for each of the `sums`. In a single step the weights are constants, and choose nothing."""
+    count, bits = sums * length, widths.input_bits
+    if widths.lut_product == LutProduct.BY_MULTIPLIER:
+        return fabric_products(count, widths.weight_bits, bits)
+    if widths.lut_product == LutProduct.BY_XOR:
+        return COUNTED_BIT.times(count)
+    return GATE_BIT.times(count * (bits + 1) * (steps > 1)) + SHIFT_ADD_BIT.times(count * (bits + 2))
 
 
 def array_tally(
@@ -32,7 +60,7 @@ def array_tally(
     steps: Any,
 ) -> Tally:
     """The DSPs with `length` products for each sum, and the sums. Takes counts, or arrays of counts."""
-    weight_bits, input_bits, sum_bits, packing = widths
+    weight_bits, input_bits, sum_bits, packing, _ = widths
     quads, pixel_pairs, output_pairs, lone = packing.dsp_rows(pixels, out_lanes, group_lanes)
     tally = ACCUMULATOR_BIT.times(pixels * out_lanes * group_lanes * sum_bits * (steps > 1))
     # Pixels share a row's weights, and outputs its inputs. Bits of weights that are alike in every step wait as one.
@@ -82,13 +110,14 @@ class MultiplierArray:
 
     @property
     def lut_multipliers(self) -> int:
-        return self.lut_length * self.pixels * self.group_lanes * self.out_lanes
+        count = self.lut_length * self.pixels * self.group_lanes * self.out_lanes
+        return count if self.widths.lut_product == LutProduct.BY_MULTIPLIER else 0
 
     @cached_property
     def tally(self) -> Tally:
         widths, lanes = self.widths, (self.pixels, self.out_lanes, self.group_lanes)
         in_dsps = array_tally(widths, self.family, *lanes, self.length - self.lut_length, self.steps)
-        return in_dsps + fabric_products(self.lut_multipliers, widths.weight_bits, widths.input_bits)
+        return in_dsps + lut_products(widths, math.prod(lanes), self.lut_length, self.steps)
 
     @property
     def pipeline_depth(self) -> int:
@@ -99,6 +128,8 @@ class MultiplierArray:
     def counted_depth(self) -> int:
         """A cycle for each DSP of a chain, and half of one for each level of the tree that joins the chains."""
         length = self.length - self.lut_length
+        if not length and self.widths.lut_product != LutProduct.BY_MULTIPLIER:
+            return 4 + (self.length - 1).bit_length() // 2
 
         def depth(chain: int) -> int:
             terms = ceil_div(length, chain) + self.lut_length
@@ -131,4 +162,5 @@ class MultiplierArray:
             "lone_chain": max(min(lone_chain, dsp_length), 1),
             "has_lowest_weight": int(has_lowest_weight),
             "dsp_length": dsp_length,
+            "lut_product": self.widths.lut_product.value,
         }

@@ -24,7 +24,7 @@ from convloom.planner.stream.stages.stage import NO_RAM, Beat, Events, KernelTyp
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import clamp, control, multiplexer, shifter
 from convloom.planner.target.memories import Memory
-from convloom.planner.target.multipliers import SCALED_BITS, scaling
+from convloom.planner.target.multipliers import SCALED_BITS, constant_product, scaling, signed_digits
 from convloom.planner.target.roms import RomContents, rom
 from convloom.planner.target.terms import ADDER_BIT, COMPARATOR_BIT, REGISTER_BIT, TREE_BIT, Tally
 
@@ -240,17 +240,44 @@ class RequantizeByMultiplier(Requantize):
             "shift_bits": int(self.requantizer.extra_shift.max()).bit_length(),
             "own_offsets": int(self.requantizer.extra_offset.any()),
             **rounding_constants(self.requantizer.rounding, self.bits),
+            **dict.fromkeys(("in_luts", "plus_digits", "minus_digits"), 0),
         }
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RequantizeInLuts(RequantizeByMultiplier):
+    @property
+    def fabric_multipliers(self) -> int:
+        return 0 if shared_multiplier(self.requantizer) else self.lanes
+
+    def lane_tally(self, family: Family) -> Tally:
+        return multiplier_lane(family, self.requantizer, self.bits, in_luts=True)
+
+    def constants(self) -> dict[str, int]:
+        digits = signed_digits(shared_multiplier(self.requantizer))
+        plus, minus = (sum(1 << shift for shift, sign in digits if sign == wanted) for wanted in (1, -1))
+        return super().constants() | {"in_luts": 1, "plus_digits": plus, "minus_digits": minus}
+
+
 @functools.lru_cache(maxsize=256)
-def multiplier_lane(family: Family, requantizer: Requantizer, bits: int) -> Tally:
+def shared_multiplier(requantizer: Requantizer) -> int:
+    """The one that every channel has, or 0."""
+    first = int(requantizer.multiplier.flat[0])
+    return first if requantizer.negative_multiplier is None and (requantizer.multiplier == first).all() else 0
+
+
+@functools.lru_cache(maxsize=256)
+def multiplier_lane(family: Family, requantizer: Requantizer, bits: int, *, in_luts: bool = False) -> Tally:
     rounding, operand_bits = requantizer.rounding, requantizer.biased_bits - requantizer.drop_bits
     whole_bits = operand_bits + MULTIPLIER_BITS + 1 - rounding.shift
+    if in_luts and (constant := shared_multiplier(requantizer)):
+        product = constant_product(operand_bits, constant) + ADDER_BIT * (operand_bits + MULTIPLIER_BITS)
+    else:
+        product = scaling(family, operand_bits, in_luts=in_luts)
     return (
         ADDER_BIT * requantizer.biased_bits
         + multiplexer(family, 1 if requantizer.negative_multiplier is None else 2, MULTIPLIER_BITS + 1)
-        + scaling(family, operand_bits)
+        + product
         + shifter(family, whole_bits + rounding.tie_bits, int(requantizer.extra_shift.max()))
         + clamp(whole_bits, bits, rounding.tie_bits)
     )
@@ -282,21 +309,23 @@ class RequantizeByThresholds(Requantize):
         return {"thresholds": table} | super().memories
 
     def rom_contents(self) -> dict[str, RomContents]:
-        by_code = [self._rom_rows("thresholds", level) for level in np.moveaxis(self.thresholds(), -1, 0)]
+        levels = np.moveaxis(thresholds(self.zones.requantizer, self.sum_bits), -1, 0)
+        by_code = [self._rom_rows("thresholds", level) for level in levels]
         rows = np.stack(by_code, -1).reshape(len(by_code[0]), -1)
         return super().rom_contents() | {"thresholds": RomContents(rows, self.sum_bits + 1)}
 
     def constants(self) -> dict[str, int]:
         return super().constants() | {"thresholds": self.count, "low": self.requantizer.limits[0]}
 
-    def thresholds(self) -> Integers:
-        """Row zone x column zone x channel x code: the least sum that the reference takes that far."""
-        requantizer = self.zones.requantizer
-        codes = requantizer.limits[0] + 1 + np.arange(self.count).reshape(-1, 1, 1, 1)
-        sums = np.full((self.count, *requantizer.bias.shape), code_range(self.sum_bits)[0])
-        for step in (*(1 << bit for bit in reversed(range(self.sum_bits))), 1):
-            sums += np.where(requantizer(sums + step - 1) < codes, step, 0)
-        return np.moveaxis(sums, 0, -1)
+
+def thresholds(requantizer: Requantizer, sum_bits: int) -> Integers:
+    """Row x column x channel x code: the least sum that the reference takes that far."""
+    codes = requantizer.limits[0] + 1 + np.arange(threshold_count(requantizer)).reshape(-1, 1, 1, 1)
+    shape = np.broadcast_shapes(codes.shape, *(table.shape for table in requantizer.tables))
+    sums = np.full(shape, code_range(sum_bits)[0])
+    for step in (*(1 << bit for bit in reversed(range(sum_bits))), 1):
+        sums += np.where(requantizer(sums + step - 1) < codes, step, 0)
+    return np.moveaxis(sums, 0, -1)
 
 
 @functools.lru_cache(maxsize=256)
@@ -306,14 +335,15 @@ def threshold_count(requantizer: Requantizer) -> int:
     return high - low if high - low <= MAX_THRESHOLDS and requantizer.never_falls else 0
 
 
-def requantizing_stages(requantizer: Requantizer) -> tuple[type[Requantize], ...]:
+def requantizing_stages(requantizer: Requantizer, *, in_luts: bool) -> tuple[type[Requantize], ...]:
     count = threshold_count(requantizer)
+    multipliers = (RequantizeByMultiplier, RequantizeInLuts) if in_luts else (RequantizeByMultiplier,)
     if count == 0:
-        return (RequantizeByMultiplier,)
+        return multipliers
     # Up to 2 bits, thresholds take no more LUTs than a multiplier's adder and clamp. Only they can round twice.
     if count <= 3 or requantizer.recoding:
         return (RequantizeByThresholds,)
-    return RequantizeByMultiplier, RequantizeByThresholds
+    return *multipliers, RequantizeByThresholds
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,7 +9,7 @@ from convloom.codegen.qdq import quantized_onnx
 from convloom.network.nodes import Move
 from convloom.network.quantized import code_range
 from convloom.network.runtime import run_onnx
-from convloom.planner.stream.stages.requantize import RequantizeByThresholds
+from convloom.planner.stream.stages.requantize import RequantizeByThresholds, thresholds
 from convloom.planner.target.families import built_in_families
 from tests.support.designs import check_design, make_csim, samples_for
 from tests.support.onnx_models import Net
@@ -193,7 +193,9 @@ def test_thresholds_give_the_reference_at_every_sum(tmp_path, bits):
     )
     low, high = code_range(node.sum_bits)
     sums = np.arange(low, high + 1).reshape(-1, 1, 1, 1).repeat(8, axis=3)
-    found = node.requantizer.rounding.low + (sums[..., None] >= stage.thresholds()).sum(axis=-1)
+    found = node.requantizer.rounding.low + (
+        sums[..., None] >= thresholds(stage.zones.requantizer, stage.sum_bits)
+    ).sum(axis=-1)
     np.testing.assert_array_equal(found, node.requantizer(sums))
     assert stage.logic(built_in_families()["ultrascale-plus"]).dsp == 0
 

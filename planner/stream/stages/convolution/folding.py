@@ -8,7 +8,7 @@ import numpy as np
 from convloom.network.geometry import ceil_div
 from convloom.network.quantized import QuantizedConv
 from convloom.planner.lanes import Lanes
-from convloom.planner.stream.stages.multiplier_array import ArrayBits, MultiplierArray
+from convloom.planner.stream.stages.multiplier_array import ArrayBits, LutProduct, MultiplierArray
 from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.target.families import Family
 from convloom.planner.target.memories import Memory
@@ -20,7 +20,18 @@ from convloom.planner.target.roms import RomContents, packed_rom
 def widths(node: QuantizedConv, family: Family) -> ArrayBits:
     lowest = bool(node.weights.min() == -(1 << (node.weight_bits - 1)))
     packings = dsp_packings(family.dsp, node.weight_bits, node.input_bits, lowest)
-    return ArrayBits(node.weight_bits, node.input_bits, node.sum_bits, packings)
+    product = LutProduct.BY_SIGN if is_ternary(node) else LutProduct.BY_MULTIPLIER
+    product = LutProduct.BY_XOR if node.weight_bits == 1 else product
+    return ArrayBits(node.weight_bits, node.input_bits, node.sum_bits, packings, product)
+
+
+def is_ternary(node: QuantizedConv) -> bool:
+    return bool(node.weights.min() >= -1 and node.weights.max() <= 1)
+
+
+def needs_no_dsp(node: QuantizedConv) -> bool:
+    """Whether a DSP could save nothing: a product is then no more than a gate or two, or a wire."""
+    return is_ternary(node) and (node.input_bits <= 2 or node.weights.size == 1)
 
 
 @dataclass(frozen=True, eq=False)
