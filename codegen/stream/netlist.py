@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from convloom.planner.stream.logic.netlist import (
     Adder,
     Greater,
-    Input,
+    InputLane,
     Netlist,
     Reached,
     Rounded,
@@ -23,7 +23,7 @@ def statements(netlist: Netlist) -> Iterator[str]:
 
     def expression(signal: Signal) -> str:
         match signal:
-            case Input():
+            case InputLane():
                 return f"from_lowest<{signal.wires}>(in.lane[{signal.lane}])"
             case Adder(left=left, right=right, operand_bits=bits):
                 return f"{widened(left, bits)} {'+' if right.sign > 0 else '-'} {widened(right, bits)}"

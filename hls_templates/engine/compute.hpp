@@ -95,6 +95,7 @@ passes:
     Index<Config::kCountBits> high_address = 0;
     Index<bits_for(Config::kBanks)> high_bank = 0, high_pixels = 0;
     const int out_plane_step = extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut);
+    const bool wide_input = plane_step<Config>(pass, false) != 0, wide_shortcut = plane_step<Config>(pass, true) != 0;
     const bool stages = extra_field<Config>(pass, Config::kStagedWeights, kStages);
     const bool drains_blocks = extra_field<Config>(pass, Config::kReductions, kDrainsBlocks);
     const bool makes_codes = pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch;
@@ -154,7 +155,7 @@ passes:
 
       // No weights arrive from memory during a pass that stages them.
       typename Config::WeightSlice slices[Config::kWeightPorts];
-#pragma HLS array_partition variable=slices type=complete dim=1
+      place(slices, InWideRegisters());
       bool has_slices = weight_rate.tick(), completes_word = false;
       if (has_slices) {
         receive_weights<Config, 0>(arriving, slices, weight_ports...);
@@ -194,7 +195,7 @@ passes:
             has_slices = true;
             completes_word = step.ends_kernel_row(pass);
           }
-          const bool high_follows = !high && plane_step<Config>(pass, shortcut_due) != 0;
+          const bool high_follows = !high && (shortcut_due ? wide_shortcut : wide_input);
           const bool moves_on = !high_follows && !shortcut_due;
           const bool jumps = skips && step.ends_shortened_block(pass);
           const bool last = moves_on && step.step(pass, skips);

@@ -115,7 +115,8 @@ Int<kScaledBits> scale_sum(const Pass<Config>& pass, Int<Config::kSumBits> sum, 
   const int drop = pass[kDrop] & ((1 << Config::kDropBits) - 1);
   // Only partial sums and pixels beyond the row's end can lose bits here, and their codes go nowhere.
   const Int<kOperandBits> operand = low_bits<kOperandBits, kBiasedBits>(biased >> drop);
-  Int<kMultiplierBits> factor = Config::kSlopes && biased < 0 ? entry.slope : entry.multiplier;
+  Int<kMultiplierBits> factor = entry.multiplier;
+  if (Config::kSlopes && biased < 0) factor = entry.slope;
   if (reads && product) factor = low_bits<kMultiplierBits, kBufferBits>(buffered);
   if (squares) factor = low_bits<kMultiplierBits, kBiasedBits>(biased);
   const bool adds = Config::kSums && reads && !partial && !product && !maximum;

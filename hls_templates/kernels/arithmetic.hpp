@@ -49,22 +49,6 @@ Int<LeftBits + RightBits> multiply_in(Int<LeftBits> left, Int<RightBits> right) 
   return multiply_in_dsp<LeftBits, RightBits>(left, right);
 }
 
-// No multiplier, but an adder for each bit that is set in Plus or Minus. The constant is their difference.
-template <int Bits, int Plus, int Minus>
-Int<Bits + bits_for(Plus) + 1> multiply_by_constant(Int<Bits> value) {
-#pragma HLS inline
-  constexpr int kDigits = bits_for(Plus);
-  using Product = Int<Bits + kDigits + 1>;
-  Product product = 0, raised = value;
-  for (int digit = 0; digit < kDigits; ++digit) {
-#pragma HLS unroll
-    if ((Plus >> digit) & 1) product = product + raised;
-    if ((Minus >> digit) & 1) product = product - raised;
-    raised = shift_left<Bits + kDigits + 1, 1>(raised);
-  }
-  return product;
-}
-
 // One DSP, its adder included. Most operands are wide enough to take a DSP unasked, and bind_op could keep
 // the tool from merging the adder into it (UG1399). But a product with an operand of four bits or fewer
 // gets a DSP only if it is merged, and the product that `opens` a chain has no adder. So only that is bound.

@@ -20,15 +20,13 @@ struct ByThresholds {};
 template <typename Config, int Bits>
 Int<kScaledBits> scale(Int<kScaledBits> offset, Int<Bits> value, Int<kMultiplierBits> multiplier) {
 #pragma HLS inline
-  if (Config::kPlusDigits != 0) return offset + multiply_by_constant<Bits, Config::kPlusDigits, Config::kMinusDigits>(value);
   if (Config::kInLuts) return offset + multiply_in_luts<Bits, kMultiplierBits>(value, multiplier);
   return mac<kScaledBits, Bits, kMultiplierBits>(offset, value, multiplier);
 }
 
-// Adds the bias, multiplies, rounds and clamps, on one DSP for each lane unless kInLuts. A multiplier that all
-// channels share is then the constant kPlusDigits - kMinusDigits. If kSloped, the second half of each row of
-// multipliers is for negative values: that is a LeakyReLU or PReLU. A channel may shift further than the layer's
-// kShift, and have an offset of its own.
+// Adds the bias, multiplies, rounds and clamps, on one DSP for each lane unless kInLuts. If kSloped, the second half
+// of each row of multipliers is for negative values: that is a LeakyReLU or PReLU. A channel may shift further than
+// the layer's kShift, and have an offset of its own.
 template <typename Config, int Lanes>
 typename Config::Out to_codes(ByMultiplier, const Int<Config::kBits> (&sums)[Lanes], int row) {
 #pragma HLS inline

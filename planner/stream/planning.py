@@ -11,7 +11,6 @@ from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.plan import Plan
 from convloom.planner.request import Request
-from convloom.planner.serial_fallback import serial_fallback
 from convloom.planner.stream.logic.binary import with_single_bits
 from convloom.planner.stream.logic.layout import lay_out
 from convloom.planner.stream.pipeline import Pipeline
@@ -21,6 +20,7 @@ from convloom.planner.stream.search.diagnosis import diagnose
 from convloom.planner.stream.search.fabric import is_narrow, with_lut_multipliers
 from convloom.planner.stream.search.latency import between_ports, least_latency
 from convloom.planner.stream.search.layers import bus_widths
+from convloom.planner.stream.search.serial_fallback import serial_fallback
 from convloom.planner.stream.search.solver import StreamSearch, weight_rom_bits
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import max_rom_bits, scalar_bits

@@ -62,7 +62,7 @@ def signed_digits(constant: int) -> list[tuple[int, int]]:
 
 
 def constant_product(operand_bits: int, constant: int) -> Tally:
-    """Of `multiply_by_constant`."""
+    """In LUTs: an adder for each signed digit after the first."""
     return SHIFT_ADD_BIT * (max(len(signed_digits(constant)) - 1, 0) * (operand_bits + 1))
 
 

@@ -15,7 +15,7 @@ from convloom.host.rtl.circuit.graph import GraphBuilder
 from convloom.host.rtl.circuit.values import Op, Value, components, cone
 from convloom.host.rtl.passes.widths import Widths, used_widths
 from convloom.planner.target.families import Dsp
-from convloom.planner.target.multipliers import MAX_CHAIN
+from convloom.planner.target.multipliers import MAX_CHAIN, signed_digits
 
 
 def rebuild_sums(core: Core, dsp: Dsp) -> None:
@@ -27,7 +27,10 @@ def rebuild_sums(core: Core, dsp: Dsp) -> None:
 
 
 def _with_products_in_pieces(graph: GraphBuilder, dsp: Dsp, value: Value, args: tuple[Value, ...]) -> Value:
-    """An operand that is too wide for its port is cut as `multiplier_dsps` counts it."""
+    """An operand that is too wide for its port is cut as `multiplier_dsps` counts it.
+
+    A product by a constant that is built from LUTs becomes an adder for each signed digit.
+    """
 
     def pieces(operand: Value, port_bits: int) -> Iterator[tuple[Value, int]]:
         first, bits = 0, dsp.narrow_bits - 1
@@ -36,6 +39,13 @@ def _with_products_in_pieces(graph: GraphBuilder, dsp: Dsp, value: Value, args: 
             first += bits
         yield graph.binary(Op.SHIFT_RIGHT, operand, graph.constant(first)), first
 
+    if value.op is Op.MULTIPLY and args[1].is_constant:
+        graph.where, total = value.where, graph.false
+        for shift, sign in sorted(signed_digits(args[1].low), key=lambda digit: -digit[1]):
+            term = graph.binary(Op.SHIFT_LEFT, args[0], graph.constant(shift))
+            total = graph.binary(Op.ADD if sign > 0 else Op.SUBTRACT, total, term)
+        is_within = value.low <= total.low and total.high <= value.high
+        return total if is_within else graph.wrap(total, value.bits, value.is_signed)
     if value.op is Op.PRODUCT:
         graph.where = value.where
         ways = (
@@ -103,7 +113,7 @@ class _SumBuilder:
         others: list[Value] = []
         carried: list[Value] = []
         for term in self._terms[root]:
-            if term.op is Op.PRODUCT and term in self._inner:
+            if term.op is Op.PRODUCT and (term is root or self._uses[term] == 1):
                 products.append(term)
             else:
                 (carried if self._loop_of[term] is self._loop_of[root] else others).append(self._new[term])

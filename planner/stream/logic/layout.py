@@ -18,7 +18,7 @@ from convloom.network.quantized import (
     code_range,
 )
 from convloom.network.quantized_model import QuantizedModel
-from convloom.planner.stream.logic.netlist import Builder, Netlist, Signal, Sum
+from convloom.planner.stream.logic.netlist import Netlist, NetlistBuilder, Signal, Sum
 from convloom.planner.stream.logic.sharing import shared_sums
 from convloom.planner.stream.stages.requantize import RequantizeByThresholds, requantizing_stages, thresholds
 from convloom.planner.target.memories import MAX_WORD_BITS
@@ -89,7 +89,7 @@ def _patches(
 
 class _Layout:
     def __init__(self) -> None:
-        self.builder = Builder()
+        self.builder = NetlistBuilder()
 
     def node(self, node: Node, inputs: Sequence[tuple[list[Sum], Shape]]) -> list[Sum]:
         """Its codes, in NHWC order."""

@@ -69,7 +69,7 @@ class Sum(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Input(Signal):
+class InputLane(Signal):
     """A lane's code, less the lowest one."""
 
     lane: int
@@ -182,13 +182,13 @@ def _form(signal: Signal) -> Form:
     return signal.form if isinstance(signal, Adder) else {signal: 1}
 
 
-class Builder:
+class NetlistBuilder:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._adders: dict[tuple[Term, Term], Adder] = {}
 
     def input(self, lane: int, bits: int) -> Sum:
-        signal = Input(number=next(self._numbers), low=0, high=(1 << bits) - 1, lane=lane)
+        signal = InputLane(number=next(self._numbers), low=0, high=(1 << bits) - 1, lane=lane)
         return Sum((Term(signal),), -(1 << bits - 1))
 
     def add(self, left: Term, right: Term) -> Term:

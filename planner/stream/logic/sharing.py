@@ -9,7 +9,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from convloom.planner.stream.logic.netlist import Builder, Signal, Sum, Term
+from convloom.planner.stream.logic.netlist import NetlistBuilder, Signal, Sum, Term
 from convloom.planner.target.multipliers import signed_digits
 
 _BLOCK_SIGNALS = 64  # pairs are sought among so many inputs at a time, as their number grows with the square
@@ -19,7 +19,7 @@ Place = tuple[int, int]  # of a term in a row: its signal's number and its shift
 Pair = tuple[int, int, int, int]  # two signals' numbers, and the second's shift and sign against the first's
 
 
-def shared_sums(builder: Builder, rows: Sequence[Mapping[Signal, int]]) -> list[Sum]:
+def shared_sums(builder: NetlistBuilder, rows: Sequence[Mapping[Signal, int]]) -> list[Sum]:
     """Each row gives a constant for each of its signals."""
     signals = sorted({signal for row in rows for signal in row}, key=lambda signal: signal.number)
     terms = [
@@ -42,7 +42,7 @@ def shared_sums(builder: Builder, rows: Sequence[Mapping[Signal, int]]) -> list[
 
 
 class _Sharing:
-    def __init__(self, builder: Builder, rows: Sequence[Sequence[Term]], rooms: list[int]) -> None:
+    def __init__(self, builder: NetlistBuilder, rows: Sequence[Sequence[Term]], rooms: list[int]) -> None:
         self._builder, self._rooms = builder, rooms
         self._signals = {term.signal.number: term.signal for row in rows for term in row}
         self._rows: list[dict[Place, int]] = [{} for _ in rows]  # the sign at each place

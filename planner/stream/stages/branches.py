@@ -18,9 +18,9 @@ from convloom.planner.stream.stages.stage import Beat, BeatCopier, KernelType, S
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import clamp, control, multiplexer
 from convloom.planner.target.memories import Memory
-from convloom.planner.target.multipliers import chain_delays, fabric_products, scaling
+from convloom.planner.target.multipliers import chain_delays, constant_product, scaling
 from convloom.planner.target.roms import RomContents, rom
-from convloom.planner.target.terms import ADDER_BIT, COMPARATOR_BIT, Tally, tally_of
+from convloom.planner.target.terms import ADDER_BIT, COMPARATOR_BIT, SHIFT_ADD_BIT, Tally, tally_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,13 +80,13 @@ class BranchStage(Stage):
         return self.lanes * len(self.input_bits) * self.in_luts
 
     def _multipliers(self, family: Family, constants: Sequence[int]) -> Tally:
-        """Of a lane. In LUTs, a product by a constant has a row of adders only for each of its set bits."""
-        if not (self.in_luts and constants):
-            return tally_of(scaling(family, bits + 1, in_luts=self.in_luts) for bits in self.input_bits)
-        rows = ((constant % (2 << MULTIPLIER_BITS)).bit_count() for constant in constants)
-        return tally_of(
-            fabric_products(1, bits, count) for bits, count in zip(self.input_bits, rows, strict=True)
-        )
+        """Of a lane."""
+        if self.in_luts and constants:
+            return (
+                tally_of(map(constant_product, self.input_bits, constants))
+                + SHIFT_ADD_BIT * sum(self.input_bits) * 2
+            )
+        return tally_of(scaling(family, bits + 1, in_luts=self.in_luts) for bits in self.input_bits)
 
     def constants(self) -> dict[str, int]:
         return {"lanes": self.lanes, "in_luts": int(self.in_luts)}

@@ -24,7 +24,7 @@ from convloom.planner.stream.stages.stage import NO_RAM, Beat, Events, KernelTyp
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import clamp, control, multiplexer, shifter
 from convloom.planner.target.memories import Memory
-from convloom.planner.target.multipliers import SCALED_BITS, constant_product, scaling, signed_digits
+from convloom.planner.target.multipliers import SCALED_BITS, constant_product, scaling
 from convloom.planner.target.roms import RomContents, rom
 from convloom.planner.target.terms import ADDER_BIT, COMPARATOR_BIT, REGISTER_BIT, TREE_BIT, Tally
 
@@ -240,7 +240,7 @@ class RequantizeByMultiplier(Requantize):
             "shift_bits": int(self.requantizer.extra_shift.max()).bit_length(),
             "own_offsets": int(self.requantizer.extra_offset.any()),
             **rounding_constants(self.requantizer.rounding, self.bits),
-            **dict.fromkeys(("in_luts", "plus_digits", "minus_digits"), 0),
+            "in_luts": int(self.fabric_multipliers > 0),
         }
 
 
@@ -248,15 +248,14 @@ class RequantizeByMultiplier(Requantize):
 class RequantizeInLuts(RequantizeByMultiplier):
     @property
     def fabric_multipliers(self) -> int:
-        return 0 if shared_multiplier(self.requantizer) else self.lanes
+        return self.lanes
 
     def lane_tally(self, family: Family) -> Tally:
         return multiplier_lane(family, self.requantizer, self.bits, in_luts=True)
 
-    def constants(self) -> dict[str, int]:
-        digits = signed_digits(shared_multiplier(self.requantizer))
-        plus, minus = (sum(1 << shift for shift, sign in digits if sign == wanted) for wanted in (1, -1))
-        return super().constants() | {"in_luts": 1, "plus_digits": plus, "minus_digits": minus}
+    def rows(self, *tables: Integers) -> int:
+        """A multiplier that the channels share must be a constant to the tool."""
+        return super().rows(*(table for table in tables if (table != table.flat[0]).any()))
 
 
 @functools.lru_cache(maxsize=256)

@@ -40,7 +40,7 @@ _MAX_LOOKUP_SLOTS = 3
 _MAX_LUTRAM_DEPTH = 256
 _MIN_GAIN = 0.004  # a larger engine must be faster by this share
 _CURVE_POINTS = 6
-_SCORE_ERROR = 1.1  # a score, or the sum over the tiles, is at most so many times the schedule's cycles
+_SCORE_ERROR = 1.05  # a score, or the sum over the tiles, is at most so many times the schedule's cycles
 # Cramped engines have the longest schedules. One whose estimate is so many times the best's is not scheduled,
 _PRUNE_RATIO = 1.4
 _CURVE_REACH = 3  # or not even for the curve
@@ -250,14 +250,10 @@ class EngineSearch:
             lowest = np.minimum.accumulate(scores[fitting][order])
             records = order[np.diff(lowest, prepend=np.inf) < 0] if grid.bound_cycles <= max_cycles else ()
             found += [(areas[at], scores[fitting[at]], grid, fitting[at]) for at in records]
-        failed: dict[_SizeGrid, float] = {}  # the least score that has proved too slow
-        for _, score, grid, index in sorted(found, key=lambda each: each[:2]):
-            if score > (1 - _MIN_GAIN) * failed.get(grid, math.inf):
-                continue
+        for _, _, grid, index in sorted(found, key=lambda each: each[:2]):
             engine = self._engine(self._candidate(grid, index), reach)
             if engine and engine.cycles <= max_cycles:
                 return engine
-            failed[grid] = score
         return None
 
     def bound_cycles(self, budget: Resources) -> int:

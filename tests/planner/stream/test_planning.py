@@ -6,7 +6,7 @@ import convloom
 from convloom.config.settings import Budget, LanePins
 from convloom.errors import ProjectError
 from convloom.planner.lanes import Lanes
-from convloom.planner.serial_fallback import serial_fallback
+from convloom.planner.stream.search.serial_fallback import serial_fallback
 from convloom.planner.target.boards import find_board
 from convloom.planner.target.families import built_in_families
 from convloom.planner.target.memories import Place

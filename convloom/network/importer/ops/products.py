@@ -5,8 +5,8 @@ import numpy as np
 from convloom.network.geometry import Shape, Tensor, Window
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import InvalidError, OpCall, UnsupportedError, Value, finite
-from convloom.network.importer.ops.matrices import varying_product
 from convloom.network.importer.ops.pointwise import scaled
+from convloom.network.importer.ops.transformers.matrices import varying_product
 from convloom.network.importer.ops.windows import add_windowed, read_filter, read_image, read_window
 from convloom.network.importer.views import ImageLayout, ValueView, positions
 from convloom.network.nodes import Conv, Reals

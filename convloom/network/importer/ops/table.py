@@ -7,18 +7,16 @@ from typing import NamedTuple
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import OpCall
 from convloom.network.importer.ops import (
-    attention,
     blocks,
     curves,
     moves,
-    normalisations,
     pointwise,
     pools,
     products,
-    reductions,
     resizing,
     transposed,
 )
+from convloom.network.importer.ops.transformers import attention, normalisations, reductions
 from convloom.network.importer.ops.windows import WINDOW_ATTRIBUTES
 from convloom.network.importer.views import ValueView
 from convloom.network.runtime import WEIGHTED

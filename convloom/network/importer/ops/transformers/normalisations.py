@@ -14,7 +14,7 @@ from convloom.network.importer.calls import InvalidError, OpCall, finite
 from convloom.network.importer.ops.branches import combine
 from convloom.network.importer.ops.curves import add_curve
 from convloom.network.importer.ops.pointwise import scaled
-from convloom.network.importer.ops.reductions import reduced
+from convloom.network.importer.ops.transformers.reductions import reduced
 from convloom.network.importer.views import ValueView
 from convloom.network.nodes import Reals
 

@@ -5,9 +5,9 @@ import numpy as np
 from convloom.network.importer.builder import Builder
 from convloom.network.importer.calls import InvalidError, OpCall, UnsupportedError, finite
 from convloom.network.importer.ops.curves import add_curve
-from convloom.network.importer.ops.matrices import varying_product
-from convloom.network.importer.ops.normalisations import softmax_over
 from convloom.network.importer.ops.pointwise import scaled
+from convloom.network.importer.ops.transformers.matrices import varying_product
+from convloom.network.importer.ops.transformers.normalisations import softmax_over
 from convloom.network.importer.views import ValueView
 
 _AS_A_BIAS = "give the mask as a constant float bias, with -100 for what it hides"
