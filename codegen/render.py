@@ -9,12 +9,11 @@ from convloom.codegen.templates import copied_sources, make_environment, render_
 from convloom.codegen.tiled.sources import engine_files
 from convloom.codegen.vendor.board_files import board_files
 from convloom.planner.plan import Plan
-from convloom.planner.ports import Port
+from convloom.planner.ports import PORTS_FILE, Port
 from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.target.families import family_files
 from convloom.planner.tiled.plan import TiledPlan
 
-PORTS_FILE = "ports.json"  # in hls/
 PORTS_FORMAT = 1
 _UNCERTAINTY_PERCENT = 40  # of the clock period; docs/synthesis.md has the source
 
@@ -38,7 +37,11 @@ def render(plan: Plan, name: str, test_frames: int) -> dict[str, bytes]:
 
 def _context(plan: Plan, name: str, test_frames: int) -> dict[str, Any]:
     ports = {port.name: port for port in plan.ports}
-    words = {port.name: port.size_bytes * 8 // port.bus_bits for port in plan.ports}
+    words = (
+        plan.engine.extent.words
+        if isinstance(plan, TiledPlan)
+        else {port.name: port.words for port in plan.ports}
+    )
 
     def test_words(port: Port) -> int:
         if port.shares:

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.codegen.render import PORTS_FILE, PORTS_FORMAT
+from convloom.codegen.render import PORTS_FORMAT
 from convloom.errors import ProjectError
 from convloom.network.geometry import Tensor
-from convloom.planner.ports import Layout, Port
+from convloom.planner.ports import PORTS_FILE, Layout, Port
 
 Bytes = NDArray[np.uint8]
 """One row for each frame."""

@@ -9,5 +9,6 @@ LIMITS = {key: f"the budget of {label} (budget.{key})" for key, label in RESOURC
     "clock": "the clock: it takes a frame in every cycle",
     "fifos": "the memory that the FIFOs need (budget.bram18, budget.lut)",
     "shape": "the layers' shapes, which would leave a larger array idle",
+    "hardware": "the hardware that is reused",
     "rule": "the serial-fallback rule",
 }

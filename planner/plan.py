@@ -14,10 +14,12 @@ from convloom.planner.interconnect import interconnect_resources
 from convloom.planner.lanes import Lanes
 from convloom.planner.link import link_figures
 from convloom.planner.ports import FRAME_COUNT_BITS, Port
+from convloom.planner.tables import layer_table, resource_table, verdict
 from convloom.planner.target.boards import Board
 from convloom.planner.target.logic import cost, flip_flops
 from convloom.planner.target.resources import Resources
 from convloom.planner.target.terms import Tally
+from convloom.util.tables import as_html
 
 PLAN_FORMAT = 1
 CONTROL, FIFOS, ADAPTERS = "control", "FIFOs", "bus adapters"  # the parts of a core beside its processes
@@ -109,7 +111,7 @@ class Plan(ABC):
     @property
     def most_frames(self) -> int:
         """In one call: the frame count and each port's word count have fixed widths."""
-        words = max(port.size_bytes * 8 // port.bus_bits for port in self.ports if port.layouts)
+        words = max(port.words for port in self.ports if port.layouts)
         return min((1 << FRAME_COUNT_BITS - 1) - 1, ((1 << 31) - 1) // words)
 
     @property
@@ -182,6 +184,11 @@ class Plan(ABC):
                 weight_bits=node.weight_bits if isinstance(node, QuantizedConv) else None,
             )
             for node in self.model.graph.nodes
+        )
+
+    def _repr_html_(self) -> str:
+        return as_html(
+            str(self.problem) if self.problem else verdict(self), resource_table(self), *layer_table(self)
         )
 
     def to_json(self) -> dict[str, Any]:

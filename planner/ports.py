@@ -7,6 +7,7 @@ from convloom.network.geometry import Shape
 
 Role = Literal["input", "output", "constant", "scratch"]
 
+PORTS_FILE = "ports.json"  # in hls/
 MIN_BUS_BITS = 32
 FRAME_COUNT_BITS = 16  # with a sign
 
@@ -59,3 +60,7 @@ class Port:
     file: str | None = None  # relative to hls/
     axis: bool = False  # an AXI4-Stream in place of a pointer; it carries the same words
     shares: str | None = None  # an earlier port that must be given the same memory
+
+    @property
+    def words(self) -> int:
+        return self.size_bytes * 8 // self.bus_bits

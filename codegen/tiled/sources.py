@@ -10,8 +10,8 @@ from convloom.codegen.templates import RAM_TAGS, copied_sources, render_tree
 from convloom.codegen.tiled.weights import weight_files
 from convloom.planner.tiled import isa
 from convloom.planner.tiled.engine import Engine
+from convloom.planner.tiled.hardware.datapath import PARTS
 from convloom.planner.tiled.ir.camera import place_of
-from convloom.planner.tiled.isa import Combine, Mode
 from convloom.planner.tiled.plan import TiledPlan
 
 
@@ -54,13 +54,16 @@ def engine_files(
     files |= render_tree(environment, "tiled", {**context, **own})
     constants = [port for port in plan.ports if port.file]
     contents = [engine.instructions.words.tobytes(), *weight_files(engine)]
-    return files | {f"hls/{port.file}": content for port, content in zip(constants, contents, strict=True)}
+    return files | {
+        f"hls/{port.file}": content.ljust(port.size_bytes, b"\0")
+        for port, content in zip(constants, contents, strict=True)
+    }
 
 
 def _constants(engine: Engine) -> dict[str, dict[str, int]]:
     """Under the comment that stands above them."""
     hardware, datapath, array = engine.hardware, engine.hardware.datapath, engine.hardware.array
-    (shift, chain), ramp_shifts = datapath.packing, hardware.program.ramp_shifts
+    (shift, chain), ramp_shifts, extent = datapath.packing, datapath.ramp_shifts, engine.extent
     return {
         "The array. A position's sums become codes in kParts cycles.": {
             "pixels": array.pixels,
@@ -90,8 +93,8 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
             "bits": hardware.program.map_bits,
             "weight_bits": datapath.weight_bits,
             "sum_bits": datapath.sum_bits,
-            "bias_bits": hardware.program.bias_bits,
-            "offset_bits": max(hardware.program.offset_bits, 2),
+            "bias_bits": datapath.bias_bits,
+            "offset_bits": max(datapath.offset_bits, 2),
             "tie_bits": datapath.tie_bits,
             "buffer_bits": datapath.buffer_bits(hardware.partials),
             "code_bits": datapath.code_bits,
@@ -100,44 +103,31 @@ def _constants(engine: Engine) -> dict[str, dict[str, int]]:
             "min_shift": datapath.shifts.start,
             "shift_bits": (len(datapath.shifts) - 1).bit_length(),
             "lookup_bits": datapath.lookup_bits,
-            "ramp_in_bits": datapath.ramp_bits[0],
-            "ramp_out_bits": datapath.ramp_bits[1],
+            "ramp_in_bits": datapath.ramp_in_bits,
+            "ramp_out_bits": datapath.ramp_out_bits,
             "ramp_min_shift": ramp_shifts.start,
             "ramp_shift_bits": max(len(ramp_shifts) - 1, 0).bit_length(),
             "total_bits": datapath.total_bits,
             "shortcut_in_bits": datapath.shortcut_in_bits,
             "shortcut_bits": datapath.shortcut_bits,
             "shortcut_min_shift": datapath.shortcut_shifts.start,
-            "shortcut_shift_bits": (len(datapath.shortcut_shifts) - 1).bit_length(),
+            "shortcut_shift_bits": max(len(datapath.shortcut_shifts) - 1, 0).bit_length(),
         },
         "Parts that are built only if the schedule uses them.": {
-            "depthwise_layers": Mode.DEPTHWISE in datapath.modes,
-            "max_pools": Mode.MAX_OF_TAPS in datapath.modes,
-            "nibble_layers": datapath.nibbles,
-            "shuffles": datapath.shuffles,
-            "slopes": array.slopes,
-            "channel_roundings": bool(hardware.program.offset_bits),
-            "lookups": bool(datapath.lookup_depth),
-            "ramps": bool(ramp_shifts),
-            "looks_up_first": datapath.looks_up_first,
+            **{name: name in datapath.parts for name in PARTS},
             "buffered": hardware.buffered,
             "partials": hardware.partials,
             "skips": array.skips,
-            "shortcuts": bool(datapath.shortcuts),
-            "sums": Combine.SUM in datapath.combines,
-            "products": Combine.PRODUCT in datapath.combines,
-            "maxima": Combine.MAXIMUM in datapath.combines,
-            **datapath.extra_parts,
         },
         "The schedule. The last three are only for the tool's report.": {
             "field_bits": datapath.field_bits,
-            "count_bits": engine.instructions.max_count.bit_length(),
+            "count_bits": extent.count_bits,
             "runs": datapath.runs,
             "pass_instructions": datapath.pass_instructions,
-            "groups": len(engine.schedule.groups),
-            "schedule_words": len(engine.instructions.words),
-            "max_passes": max(map(len, engine.schedule.groups)) + 1,
-            "max_iterations": max(pass_.iterations for pass_ in engine.schedule.passes),
+            "groups": extent.groups,
+            "schedule_words": extent.words["schedule"],
+            "max_passes": extent.max_passes,
+            "max_iterations": extent.max_iterations,
         },
     }
 

@@ -47,8 +47,8 @@ def _depthwise_words(op: Operation, filter: Filter, array: Array) -> Bytes:
 
 def _table_words(op: Operation, filter: Filter, zone: tuple[int, int], hardware: Hardware) -> Bytes:
     """Output block x word x byte. See table_entry in engine/epilogue.hpp."""
-    (epilogue,), array, program = op.epilogues, hardware.array, hardware.program
-    lanes, bias_bits, offset_bits = array.channels, program.bias_bits, program.offset_bits
+    (epilogue,), array, datapath = op.epilogues, hardware.array, hardware.datapath
+    lanes, bias_bits, offset_bits = array.channels, datapath.bias_bits, datapath.offset_bits
 
     def field(values: Integers, bits: int, raised: int) -> Bytes:
         by_slot = np.full(op.output.blocks * lanes, raised, "<i8")
@@ -61,10 +61,10 @@ def _table_words(op: Operation, filter: Filter, zone: tuple[int, int], hardware:
     if array.slopes:
         fields.append(field(slopes, MULTIPLIER_BITS + 1, 1 << MULTIPLIER_BITS))
     if offset_bits:
-        fields.append(field(epilogue.shifts[zone] - hardware.datapath.shifts.start, 8, 1 << 7))
+        fields.append(field(epilogue.shifts[zone] - datapath.shifts.start, 8, 1 << 7))
         fields.append(field(epilogue.offsets[zone], offset_bits, 1 << (offset_bits - 1)))
-    if len(program.ramp_shifts) > 1:
-        shifts = op.ramp.shifts - program.ramp_shifts.start if op.ramp else np.zeros(1, np.int64)
+    if len(datapath.ramp_shifts) > 1:
+        shifts = op.ramp.shifts - datapath.ramp_shifts.start if op.ramp else np.zeros(1, np.int64)
         fields.append(field(shifts, 8, 0))
     if array.skips:
         fields += edges

@@ -6,11 +6,12 @@ from typing import Any
 import typer
 
 from convloom.cli.options import AsJson, Folder
-from convloom.cli.tables import cell, make_console, make_table, print_json
+from convloom.cli.tables import make_console, make_table, print_json
 from convloom.compiler.design import Design
 from convloom.errors import CheckError
 from convloom.host.audit import Audit
 from convloom.planner.target.resources import RESOURCE_LABELS
+from convloom.util.tables import cell
 
 
 def command(folder: Folder, as_json: AsJson = False) -> None:

@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from convloom.cli.audit import show_beside_plan
-from convloom.cli.eval import accuracy_rows
 from convloom.cli.options import BoardName, Calibration, ProjectPath, Sets, load_project
 from convloom.cli.plan import show_plan
-from convloom.cli.tables import cell, make_console
+from convloom.cli.tables import make_console
 from convloom.compiler.build import Build, run_build
+from convloom.evaluate.evaluation import accuracy_rows
+from convloom.util.tables import cell
 
 
 def command(
@@ -23,9 +24,17 @@ def command(
         bool,
         typer.Option("--force", help="Replace a built folder even if it was edited, naming what is lost."),
     ] = False,
+    hardware: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OLD",
+            help="A built folder whose engine, and so its bitstream, is kept.",
+        ),
+    ] = None,
 ) -> None:
     """Plan, render the HLS project, compile it, compare it with NumPy and audit it."""
-    _show_build(run_build(load_project(project, board, calibration, sets), output, force=force), output)
+    loaded = load_project(project, board, calibration, sets)
+    _show_build(run_build(loaded, output, force=force, hardware=hardware), output)
 
 
 def _show_build(build: Build, folder: Path) -> None:
@@ -38,4 +47,7 @@ def _show_build(build: Build, folder: Path) -> None:
     console.print(f"Simulated on {build.accuracy.samples:,} {build.accuracy_data} samples: {accuracy}.")
     if build.file_comparison:
         console.print(f"The design {build.file_comparison.summary}.")
+    if reused := build.reused:
+        bitstream = "is copied to host/" if reused.bitstream else "serves this folder too, once it is made"
+        console.print(f"The sources equal those of {cell(reused.folder)}, whose bitstream {bitstream}.")
     console.print(f"Built {cell(folder)}. Its README.md has the next steps.", style="bold")

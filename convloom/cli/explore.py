@@ -8,13 +8,14 @@ import typer
 
 from convloom import exploration
 from convloom.cli.options import AsJson, Calibration, Jobs, ProjectPath, Scheduler, Sets, load_project
-from convloom.cli.tables import cell, make_console, make_table, print_json
+from convloom.cli.tables import make_console, make_table, print_json
 from convloom.errors import FitError, ProjectError
 from convloom.exploration import Exploration, SweepPoint
 from convloom.exploration.grid import parse_sweep
 from convloom.exploration.store import CSV_FILE, PLOT_FILE
 from convloom.exploration.sweep import DEFAULT_SAMPLES
 from convloom.planner.target.boards import built_in_boards
+from convloom.util.tables import cell
 
 
 def command(

@@ -1,14 +1,15 @@
 """`convloom plan`, and the tables of a plan."""
 
 from convloom.cli.options import AsJson, BoardName, Calibration, ProjectPath, Sets, load_project
-from convloom.cli.tables import cell, make_console, make_table, print_json
+from convloom.cli.tables import make_console, make_table, print_json
 from convloom.compiler.build import plan
 from convloom.planner.board_limits import clock_note
 from convloom.planner.limits import LIMITS
 from convloom.planner.link import link_note
-from convloom.planner.plan import LayerPlan, Plan
-from convloom.planner.target.resources import RESOURCE_LABELS
+from convloom.planner.plan import Plan
+from convloom.planner.tables import layer_table, resource_table, verdict
 from convloom.planner.tiled.plan import TiledPlan
+from convloom.util.tables import cell
 
 
 def command(
@@ -30,16 +31,13 @@ def command(
 
 def show_plan(plan: Plan) -> None:
     console = make_console()
+    layers, legend = layer_table(plan)
+    console.print(make_table(*layers))
+    console.print(legend)
     if isinstance(plan, TiledPlan):
-        _show_tiles(plan)
-    else:
-        _show_lanes(plan)
-    _show_resources(plan)
-    console.print(
-        f"It fits the {cell(plan.board.name)}: {plan.cycles_per_frame:,} cycles per frame, "
-        f"{plan.frames_per_second:,.1f} frames/s at {plan.clock_mhz:g} MHz, latency {plan.latency_cycles:,} cycles.",
-        style="bold",
-    )
+        _show_array(plan)
+    console.print(make_table(*resource_table(plan)))
+    console.print(verdict(plan), style="bold")
     if note := clock_note(plan.board.pll_mhz, plan.clock_mhz) or link_note(plan.link):
         console.print(note)
     if plan.reason:
@@ -60,51 +58,11 @@ def show_plan(plan: Plan) -> None:
         )
 
 
-def _show_lanes(plan: Plan) -> None:
-    rows = (
-        (
-            layer.name,
-            "x".join(map(str, layer.lanes or ())),
-            layer.macs or "",
-            layer.cycles,
-            layer.resources.dsp,
-            layer.resources.bram18,
-            layer.resources.lut,
-        )
-        for layer in plan.layers
-    )
-    make_console().print(make_table(("Layer", "Lanes", "MACs", "Cycles", "DSP", "BRAM18", "LUT"), rows))
-    make_console().print("Lanes are window x in x out x pixels. Every figure is estimated.")
-
-
-def _show_tiles(plan: TiledPlan) -> None:
-    console, array = make_console(), plan.engine.hardware.array
-    rows = (_tile_row(layer) for layer in plan.layers if layer.tile)
-    console.print(
-        make_table(("Layer", "Tile", "Output", "Cycles", "Im", "TP", "AP", "Wall"), rows, text_columns=3)
-    )
+def _show_array(plan: TiledPlan) -> None:
+    array = plan.engine.hardware.array
     memory_wall, compute_wall, threshold = plan.roofline
-    console.print(
-        "Tiles are m x n x rows x cols. Im is in operations per byte, TP and AP in GOP/s. Every figure is estimated.\n"
+    make_console().print(
         f"The array has {array.pixels} pixels x {array.channels} inputs x {array.channels} outputs. "
         f"MB {memory_wall / 1e9:,.2f} GB/s, CB {compute_wall / 1e9:,.1f} GOP/s, "
         f"It {threshold:,.1f} operations per byte."
     )
-
-
-def _tile_row(layer: LayerPlan) -> tuple[object, ...]:
-    assert layer.tile
-    row = layer.name, "x".join(map(str, layer.tile[:4])), layer.tile.home, layer.cycles
-    if not layer.roofline:
-        return row
-    intensity, theoretical, attainable, wall = layer.roofline
-    return *row, f"{intensity:,.0f}", f"{theoretical / 1e9:,.1f}", f"{attainable / 1e9:,.1f}", wall
-
-
-def _show_resources(plan: Plan) -> None:
-    columns = {"Design": plan.resources, "Budget": plan.budget}
-    if any(plan.interconnect):
-        columns |= {"Interconnect": plan.interconnect, "Total": plan.resources.plus(plan.interconnect)}
-    columns["Board"] = plan.board.resources
-    rows = zip(RESOURCE_LABELS.values(), *columns.values(), strict=True)
-    make_console().print(make_table(("Resource", *columns), rows))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from convloom.cli.options import AsJson, Folder
-from convloom.cli.tables import cell, make_console, make_table, print_json
+from convloom.cli.tables import make_console, make_table, print_json
 from convloom.compiler.design import Design
 from convloom.compiler.open_synthesis import BITSTREAM_FILE, OpenSynthesis, synthesize_with_yosys
 from convloom.compiler.synthesis import Synthesis, synthesize
@@ -16,6 +16,7 @@ from convloom.errors import CheckError, ProjectError
 from convloom.host.rtl.yosys import Usage
 from convloom.planner.target.families import read_family
 from convloom.planner.target.resources import RESOURCE_LABELS
+from convloom.util.tables import cell
 
 
 class SynthesisTool(StrEnum):

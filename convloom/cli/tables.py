@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from convloom.util.tables import cell
+
 _PIPE_COLUMNS = 200  # wide enough that a log holds whole names
 
 
@@ -19,15 +21,7 @@ def make_console() -> Console:
     return console
 
 
-def cell(value: object) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, int):
-        return f"{value:,}"
-    return str(value) if str(value).isprintable() else repr(value)
-
-
-def make_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> Table:
+def make_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
         is_text = index < text_columns

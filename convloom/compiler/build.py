@@ -9,6 +9,7 @@ from convloom.compiler.contents import folder_contents
 from convloom.compiler.design import Design
 from convloom.compiler.figures import gather_figures, write_report
 from convloom.compiler.inputs import check_spared, project_inputs
+from convloom.compiler.reuse import BuiltHardware
 from convloom.compiler.staging import check_replaceable, staged_folder
 from convloom.compiler.vectors import make_vectors
 from convloom.compiler.verification import check_audit, check_simulation
@@ -29,6 +30,7 @@ from convloom.network.model import Model
 from convloom.network.pixels import frame_shape
 from convloom.planner.plan import Plan
 from convloom.planner.planning import make_plan
+from convloom.planner.reuse import plan_on_built
 
 _MAX_CALIBRATION_SAMPLES = 1024
 _MAX_KEPT_BYTES = 16 << 20  # of evaluation data in a built folder
@@ -46,6 +48,7 @@ class Build:
     accuracy_data: str  # "evaluation", "calibration" or "random"
     file_comparison: FileComparison | None  # for a prequantized model
     test_frames: int
+    reused: BuiltHardware | None
 
 
 def plan(project: Project) -> Plan:
@@ -54,14 +57,29 @@ def plan(project: Project) -> Plan:
     return _make_plan(model, calibration, project)
 
 
-def build(project: Project, folder: str | os.PathLike[str], *, force: bool = False) -> Design:
-    """Plan, render, compile and check a design. `force` gives up edits in a built folder, and names them."""
-    return run_build(project, Path(folder), force=force).design
+def build(
+    project: Project,
+    folder: str | os.PathLike[str],
+    *,
+    force: bool = False,
+    hardware: str | os.PathLike[str] | None = None,
+) -> Design:
+    """Plan, render, compile and check a design. `force` gives up edits in a built folder, and names them.
+
+    `hardware` is a built folder whose engine is kept as it is, so that its bitstream runs this model too.
+    """
+    return run_build(
+        project, Path(folder), force=force, hardware=None if hardware is None else Path(hardware)
+    ).design
 
 
-def run_build(project: Project, folder: Path, *, force: bool) -> Build:
+def run_build(project: Project, folder: Path, *, force: bool, hardware: Path | None = None) -> Build:
+    reused = BuiltHardware.open(hardware) if hardware else None
+    bitstream = reused.bitstream if reused else {}
+    if reused:
+        reused.check_apart(folder)
     check_spared(project_inputs(project), folder)
-    check_replaceable(folder, force=force)
+    check_replaceable(folder, force=force, carried=bitstream)
 
     # Import the model, and open the data.
     model, calibration = read_inputs(project)
@@ -72,7 +90,7 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     kept = evaluation.subset(max_bytes=_MAX_KEPT_BYTES).load() if evaluation else None
 
     # Quantize, and choose the design.
-    planned = _make_plan(model, calibration, project)
+    planned = _make_plan(model, calibration, project, reused)
     if planned.problem:
         raise planned.problem
     find_compiler()  # without one, fail before the slow steps
@@ -87,9 +105,11 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
     # Generate the files.
     vectors = make_vectors(planned, examples)
     files = folder_contents(project, planned, vectors, evaluation, kept)
+    if reused:
+        reused.check_sources(files)
 
     # Simulate, audit and report. The files reach `folder` only if all of this passes.
-    with staged_folder(folder, files, force=force) as staged:
+    with staged_folder(folder, files, force=force, carried=bitstream) as staged:
         check_simulation(staged, planned.model, vectors)
         design = Design.open(staged)
         audit = check_audit(design)
@@ -105,13 +125,16 @@ def run_build(project: Project, folder: Path, *, force: bool) -> Build:
         accuracy_data=accuracy_data,
         file_comparison=file_comparison,
         test_frames=len(vectors.inputs),
+        reused=reused,
     )
 
 
 def read_inputs(project: Project) -> tuple[Model, Dataset | None]:
     """The model, and the calibration samples that are used."""
     settings = project.settings
-    model = import_model(settings.model, settings.input, settings.outputs, settings.detect)
+    model = import_model(
+        settings.model, settings.input, settings.outputs, settings.detect, project.model_content
+    )
     if project.calibration is None:
         if model.is_prequantized:
             return model, None
@@ -134,6 +157,10 @@ def open_evaluation(project: Project, model: Model) -> Samples | None:
     return open_samples(project.evaluation, model.graph.input, project.settings.input, model.head)
 
 
-def _make_plan(model: Model, calibration: Dataset | None, project: Project) -> Plan:
+def _make_plan(
+    model: Model, calibration: Dataset | None, project: Project, reused: BuiltHardware | None = None
+) -> Plan:
     samples, labels = (calibration.samples, calibration.labels) if calibration else (None, None)
+    if reused:
+        return plan_on_built(reused.blueprint, reused.build_id, model, samples, project.settings)
     return make_plan(model, samples, project.settings, labels)

@@ -4,7 +4,7 @@ import json
 
 from convloom.codegen.qdq import quantized_onnx
 from convloom.codegen.render import render
-from convloom.compiler.design import MODEL_FOLDER, PLAN_FILE
+from convloom.compiler.design import BLUEPRINT_FILE, MODEL_FOLDER, PLAN_FILE
 from convloom.compiler.kept import kept_files
 from convloom.compiler.vectors import Vectors
 from convloom.config.project import Project
@@ -13,6 +13,8 @@ from convloom.host.frames import pack_inputs, pack_outputs
 from convloom.host.runtime.deployment import host_files
 from convloom.network.storage import model_files
 from convloom.planner.plan import Plan
+from convloom.planner.tiled.blueprint import Blueprint
+from convloom.planner.tiled.plan import TiledPlan
 
 
 def folder_contents(
@@ -24,6 +26,8 @@ def folder_contents(
     files["quantized.onnx"] = quantized_onnx(planned.model)
     files[f"{MODEL_FOLDER}/settings.json"] = _settings_file(project, planned)
     files |= {f"{MODEL_FOLDER}/{name}": content for name, content in model_files(planned.model).items()}
+    if isinstance(planned, TiledPlan):
+        files[BLUEPRINT_FILE] = Blueprint.of(planned).to_bytes()
     memories = pack_inputs(planned.ports, vectors.inputs) | pack_outputs(planned.ports, vectors.expected)
     files |= {f"hls/vectors/{name}.bin": memory.tobytes() for name, memory in memories.items()}
     files |= host_files(planned, files, vectors.inputs, vectors.expected)

@@ -30,6 +30,7 @@ PLAN_FILE = "plan.json"
 MODEL_FOLDER = "model"
 REPORT_FILE = "report.html"
 FIGURES_FILE = f"{MODEL_FOLDER}/figures.json"
+BLUEPRINT_FILE = f"{MODEL_FOLDER}/engine.json"
 _MAX_TRACED_SAMPLES = 128
 
 

@@ -21,8 +21,9 @@ def project_inputs(project: Project) -> Iterator[Path]:
         yield project.file
     if settings.board.lower().endswith(YAML_SUFFIXES):
         yield Path(settings.board)
-    yield (model := Path(settings.model))
-    yield from (model.parent / name for name in _external_data(read_model(model)))
+    if project.model_content is None:
+        yield (model := Path(settings.model))
+        yield from (model.parent / name for name in _external_data(read_model(model)))
     yield from source_files(project.calibration)
     yield from source_files(project.evaluation)
 

@@ -33,6 +33,7 @@ _VENDOR_OUTPUTS = (
 )
 _REPOSITORIES = {".git", ".hg", ".svn", ".jj", ".bzr"}
 _BARE_REPOSITORY = {"HEAD", "objects", "refs"}
+_NO_FILES: Mapping[str, bytes] = {}
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # renameat2(2)
 
 
@@ -112,6 +113,12 @@ def _is_as_written(folder: Path, name: str, digests: Mapping[str, str]) -> bool:
     return name in digests and is_plain and digests[name] == digest(path.read_bytes())
 
 
+def edited_files(folder: Path, names: Sequence[str]) -> list[str]:
+    """Those that are no longer as the build wrote them."""
+    digests = _read_manifest(folder)
+    return [name for name in names if not _is_as_written(folder, name, digests)]
+
+
 def _listed(names: Sequence[str]) -> str:
     """Leaves none out: of many, the deepest become a count for their folder."""
     paths = [name.split("/") for name in names]
@@ -142,12 +149,13 @@ def _made_later(folder: Path) -> dict[str, str]:
     return {f"{RTL_FOLDER}/{name}": each for name, each in digests.items()}
 
 
-def check_replaceable(folder: Path, *, force: bool) -> list[str]:
+def check_replaceable(folder: Path, *, force: bool, carried: Mapping[str, bytes] = _NO_FILES) -> list[str]:
     """A build may replace an empty folder, or one that it made. Returns what would be lost, other than its own."""
     try:
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return []
         digests = _read_manifest(folder) | _made_later(folder)
+        digests |= {name: digest(content) for name, content in carried.items()}
         check_no_repository(folder)
         lost = [name for name in _entries(folder) if not _is_as_written(folder, name, digests)]
     except OSError as error:
@@ -178,19 +186,25 @@ def rewrite(folder: Path, name: str, content: bytes) -> bool:
 
 
 @contextmanager
-def staged_folder(folder: Path, files: Mapping[str, bytes], *, force: bool) -> Iterator[Path]:
-    """The files in a scratch folder. With any that the block adds, it becomes `folder` if there is no error."""
+def staged_folder(
+    folder: Path, files: Mapping[str, bytes], *, force: bool, carried: Mapping[str, bytes] = _NO_FILES
+) -> Iterator[Path]:
+    """The files in a scratch folder. With any that the block adds, it becomes `folder` if there is no error.
+
+    The `carried` files are the user's, such as a bitstream. They stay out of the manifest, so no build takes them
+    for its own.
+    """
     folder = folder.resolve()
     with _writing(folder) as scratch:
         _remove_abandoned(folder.parent)
         new = scratch / "new"
-        for name, content in files.items():
+        for name, content in {**files, **carried}.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
         yield new
-        digests = {name: digest((new / name).read_bytes()) for name in _entries(new)}
+        digests = {name: digest((new / name).read_bytes()) for name in _entries(new) if name not in carried}
         (new / MANIFEST_FILE).write_bytes(_manifest(digests))
-        if lost := check_replaceable(folder, force=force):
+        if lost := check_replaceable(folder, force=force, carried=carried):
             warnings.warn(f"replacing {folder} gives up {_listed(lost)}", ConvloomWarning, stacklevel=2)
         here = Path.cwd()
         _replace(folder, new, scratch / "old")

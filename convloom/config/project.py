@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from convloom.config.documents import YAML_SUFFIXES, read_mapping
+from convloom.config.models import MODEL_NAME, InMemoryModel, is_model, serialized
 from convloom.config.overrides import DATA_KEYS, Overrides, assignments
 from convloom.config.settings import DataSource, Settings
 from convloom.config.validation import validate
@@ -26,21 +27,33 @@ class Project:
     calibration: DataSource | None
     evaluation: DataSource | None
     file: Path | None = None  # that it was read from
+    model_content: bytes | None = field(
+        default=None, repr=False
+    )  # of a model in memory, which `settings` only names
 
 
-def load(path: str | os.PathLike[str], overrides: Overrides | None = None) -> Project:
+def load(path: "str | os.PathLike[str] | InMemoryModel", overrides: Overrides | None = None) -> Project:
     """Read a project file, the folder that holds one, or a bare ONNX model.
+
+    That model may be in memory: an `onnx.ModelProto`, or the result of `torch.onnx.export`. So may the `model` of
+    `overrides`.
 
     `overrides` maps dotted keys to values, or lists "dotted.key=value" strings whose values are YAML.
     Its paths are relative to the current folder, and its `calibration` and `evaluation` may be arrays.
     """
-    file = _find(Path(path))
+    content = None if isinstance(path, str | os.PathLike) else serialized(path)
+    file = _find(Path(path)) if isinstance(path, str | os.PathLike) else Path(MODEL_NAME)
+    is_on_disk = content is None
     bare = file.suffix.lower() == ".onnx"
     document: dict[str, Any] = {"model": file.name} if bare else read_mapping(file)
     overridden = set()
     for assignment in assignments(overrides or ()):
         document = assignment.applied_to(document)
         overridden.add(assignment.keys[0])
+    if "model" in overridden:
+        content = None
+        if is_model(document["model"]):
+            content, document["model"] = serialized(document["model"]), MODEL_NAME
     if bare and document.get("board") is None:
         raise ProjectError(
             f"no board is chosen for {file}",
@@ -61,7 +74,8 @@ def load(path: str | os.PathLike[str], overrides: Overrides | None = None) -> Pr
         name=_name(file),
         calibration=arrays.get("calibration", settings.calibration),
         evaluation=arrays.get("evaluation", settings.evaluation),
-        file=file.absolute(),
+        file=file.absolute() if is_on_disk else None,
+        model_content=content,
     )
 
 

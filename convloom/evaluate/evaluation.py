@@ -15,6 +15,7 @@ from convloom.network.detection.boxes import Boxes
 from convloom.network.detection.head import Head
 from convloom.network.geometry import Tensor
 from convloom.network.quantized_model import Outputs, QuantizedModel
+from convloom.util.tables import Table, as_html, cell
 
 _HIGHEST_SQNR_DB = 200.0  # stands for no error at all, which JSON has no number for
 # Past any of these the design no longer does the model's job.
@@ -54,6 +55,25 @@ class Evaluation:
         if self.worst_sample is None:
             del figures["median_sqnr_db"], figures["worst_sqnr_db"]
         return {key: value for key, value in figures.items() if value is not None}
+
+    def _repr_html_(self) -> str:
+        return as_html(Table(("Simulated", f"{self.samples:,} samples"), accuracy_rows(self)))
+
+
+def accuracy_rows(result: Evaluation) -> list[tuple[str, str]]:
+    shares = {"top-1": result.top1, "float top-1": result.float_top1, "same class as float": result.agreement}
+    shares |= {
+        "mAP": result.map,
+        "float mAP": result.float_map,
+        "mAP against float's boxes": result.box_agreement,
+    }
+    found = [(label, f"{share:.2%}") for label, share in shares.items() if share is not None]
+    levels = {
+        "SQNR": result.sqnr_db,
+        "typical sample": result.median_sqnr_db,
+        f"worst ({cell(result.worst_name)})": result.worst_sqnr_db,
+    }
+    return [*found, *((label, f"{level:.1f} dB") for label, level in levels.items())]
 
 
 def sqnr_db(signal: float, noise: float) -> float:

@@ -18,6 +18,7 @@ from convloom.network.quantized import QuantizedConv, code_range
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
 from convloom.planner.quantization.wide_paths import with_narrow_copies
+from convloom.util.tables import Table, as_html, cell
 
 _MAX_VALUES = 1 << 26  # in all tensors of all the samples that are traced
 _PIECE_VALUES = 1 << 18  # that are compared at once, in float64
@@ -45,6 +46,25 @@ class LayerErrors:
     @property
     def levels(self) -> dict[str, float]:
         return {layer.name: layer.sqnr_db for layer in self.layers if layer.sqnr_db is not None}
+
+    def table(self) -> Table:
+        rows = [
+            (
+                layer.name,
+                layer.weight_bits,
+                layer.activation_bits,
+                *(None if level is None else f"{level:.1f}" for level in (layer.sqnr_db, layer.own_sqnr_db)),
+                f"{layer.saturation:.3%}",
+            )
+            for layer in self.layers
+        ]
+        return Table(("Layer", "Weight bits", "Output bits", "SQNR dB", "Alone dB", "Saturated"), rows)
+
+    def conclusion(self) -> str:
+        return self.advice + (" Set {} to {}.".format(*map(cell, self.setting)) if self.setting else "")
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table(), self.conclusion())
 
     def to_json(self) -> dict[str, Any]:
         rows = [

@@ -45,7 +45,8 @@ def check_core(simulator: RtlSimulator, hls_folder: Path, waveform: Path | None 
     is_stream = plan["architecture"] == "stream"  # whose first frame is unlike the others
     timed = max(math.ceil(_MIN_TIMED_CYCLES / plan["cycles_per_frame"]), 2 if is_stream else 1)
     timed = max(min(timed, interface.most_frames // 2), 1)
-    most_frames = min(2 * timed << _MAX_DOUBLINGS * is_stream, interface.most_frames)
+    doublings = _MAX_DOUBLINGS if is_stream else 0  # until the rate has settled
+    most_frames = min(2 * timed * 2**doublings, interface.most_frames)
     simulated: list[int] = []  # the frames of each call
     faults, latency, rate = [], None, None
 

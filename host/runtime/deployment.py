@@ -40,7 +40,8 @@ def host_files(
         for index, (port, batch) in enumerate(zip(model.graph.outputs, expected, strict=True))
     }
     data = {port.file: sources[f"hls/{port.file}"] for port in plan.ports if port.file}
-    data[FIELDS_FILE] = npz_bytes(_fields(plan))
+    dense = _dense_ports(plan)
+    data[FIELDS_FILE] = npz_bytes(_fields(plan, dense))
     data[TEST_FILE] = npz_bytes({"frames": frames, **results})
     if model.tail:
         data |= tail_files(model.tail)
@@ -59,7 +60,7 @@ def host_files(
             port.name: {key: getattr(port, key) for key in ("role", "size_bytes", "axis", "file", "shares")}
             for port in plan.ports
         },
-        "input": _input(plan) | {"shape": frames.shape[1:]},
+        "input": _input(plan, dense) | {"shape": frames.shape[1:]},
         "tensors": _tensors(plan),
         "tail": "onnxruntime" if onnxruntime_ops else "numpy" if model.tail else None,
         "onnxruntime_ops": onnxruntime_ops,
@@ -92,7 +93,7 @@ def _frames(model: QuantizedModel, codes: Tensor) -> Tensor:
     )
 
 
-def _input(plan: Plan) -> dict[str, Any]:
+def _input(plan: Plan, dense: Sequence[str]) -> dict[str, Any]:
     encoding = plan.model.encodings[plan.model.graph.input.tensor]
     _, layout = next(layouts_of(plan.ports, "input"))
     return {
@@ -105,7 +106,7 @@ def _input(plan: Plan) -> dict[str, Any]:
         **({"added_zero": encoding.added_zero} if encoding.added_zero else {}),
         "divides_in": "float32" if encoding.own_limits else "float64",
         "field_bits": layout.field_bits,
-        **({"dense_ports": names} if (names := _dense_ports(plan)) else {}),
+        **({"dense_ports": dense} if dense else {}),
     }
 
 
@@ -155,11 +156,11 @@ def _tensors(plan: Plan) -> list[dict[str, Any]]:
     ]
 
 
-def _fields(plan: Plan) -> dict[str, Tensor]:
+def _fields(plan: Plan, dense: Sequence[str]) -> dict[str, Tensor]:
     """Each port's layout and the model's own, as one look-up."""
     model = plan.model
     order = slice(None) if model.input.pixels else model.model_input.order.ravel()
-    inputs, dense = layouts_of(plan.ports, "input"), _dense_ports(plan)
+    inputs = layouts_of(plan.ports, "input")
     fields = {port.name: fields_of(layout)[order] for port, layout in inputs if port.name not in dense}
     outputs = zip(model.graph.outputs, layouts_of(plan.ports, "output"), strict=True)
     fields |= {

@@ -9,12 +9,11 @@ import cffi
 import numpy as np
 
 from convloom import hls_templates
-from convloom.codegen.render import PORTS_FILE
 from convloom.errors import CheckError, ToolError
 from convloom.host.frames import Bytes, pack_inputs, read_interface, unpack_outputs
 from convloom.host.sim.toolchain import compile_cached, find_compiler, sources_in, vector_flags
 from convloom.network.geometry import Tensor
-from convloom.planner.ports import Port
+from convloom.planner.ports import PORTS_FILE, Port
 from convloom.planner.target.families import FAMILY_FILE
 
 _FLAGS = "-std=c++14", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-DCONVLOOM_STAND_INS", "-Isim"

@@ -15,12 +15,12 @@ from convloom.network.quantized import Encoding
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
 from convloom.planner.quantization.calibration import calibrate, spread
-from convloom.planner.quantization.encodings import choose_encodings, with_rescaling
+from convloom.planner.quantization.encodings import choose_encodings, find_tied_sets, with_rescaling
 from convloom.planner.quantization.equalisation import channel_gains, equalised, narrow_layers
 from convloom.planner.quantization.policies.widths import with_fixed_policy
 from convloom.planner.quantization.ramps import is_ramp, ramp_names, with_ramps
 from convloom.planner.quantization.rules.compensation import Windows, sample_windows
-from convloom.planner.quantization.rules.context import RuleContext
+from convloom.planner.quantization.rules.context import Limits, RuleContext
 from convloom.planner.quantization.rules.conv import fill_codes
 from convloom.planner.quantization.rules.table import integer_node
 from convloom.planner.quantization.wide_paths import inner_tensors, with_narrow_copies
@@ -68,7 +68,7 @@ class Quantizer:
             return self
         return Quantizer(self._model, self._samples, settings, self._methods)
 
-    def quantize(self, settings: Settings) -> QuantizedModel:
+    def quantize(self, settings: Settings, limits: Limits | None = None) -> QuantizedModel:
         graph = with_rescaling(self.graph, settings)
         statistics, gains = dict(self.statistics), dict(self._gains)
         for node in graph.nodes:
@@ -77,6 +77,12 @@ class Quantizer:
                 if node.inputs[0] in gains:
                     gains[node.name] = gains[node.inputs[0]]
         encodings, inner = choose_encodings(graph, statistics, settings), inner_tensors(graph)
+        if limits:
+            for tied in find_tied_sets(graph):
+                bits = max(limits.spare_bits.get(name, 0) for name in tied)
+                encodings |= {
+                    name: replace(encodings[name], scale=encodings[name].scale * 2**bits) for name in tied
+                }
         contexts = {
             node.name: RuleContext(
                 sources=tuple(encodings[tensor] for tensor in node.inputs),
@@ -84,6 +90,7 @@ class Quantizer:
                 weight_bits=settings.weight_bits(node.name),
                 means=statistics[node.inputs[0]].channel_means,
                 fits_wide_weights=node.inputs[0] not in inner,
+                limits=limits,
             )
             for node in graph.nodes
         }
@@ -98,10 +105,12 @@ class Quantizer:
         return replace(integer, gains=gains)
 
 
-def quantize(model: Model, samples: Tensor, settings: Settings) -> QuantizedModel:
+def quantize(
+    model: Model, samples: Tensor, settings: Settings, limits: Limits | None = None
+) -> QuantizedModel:
     """Fuse the preprocessing, calibrate on `samples`, and round every layer to the widths in `settings`."""
     fixed = with_fixed_policy(model.graph, settings)
-    return Quantizer(model, samples, fixed).quantize(fixed)
+    return Quantizer(model, samples, fixed).quantize(fixed, limits)
 
 
 def with_model_ends(

@@ -1,7 +1,8 @@
 """An engine with its schedule, and their estimated figures."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,11 +26,22 @@ class LayerFigures(NamedTuple):
     ddr_bytes: int
 
 
+class Extent(NamedTuple):
+    """What an engine's C++ says of the schedule that it was made for."""
+
+    groups: int
+    count_bits: int
+    words: Mapping[str, int]  # behind each port. Only those of a frame and of its results are in the logic
+    max_passes: int  # these two are only for the tool's report
+    max_iterations: int
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Engine:
     hardware: Hardware
     residency: Residency
     schedule: PassSchedule
+    given_extent: Extent | None = None  # of hardware that was made for another schedule
 
     @classmethod
     def plan(cls, hardware: Hardware, pins: Pins) -> "Engine | None":
@@ -63,7 +75,18 @@ class Engine:
     @cached_property
     def instructions(self) -> InstructionStream:
         results = {map: first * self.hardware.beats(map) for map, first in self._results[0].items()}
-        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results)
+        groups = self.given_extent.groups if self.given_extent else 0
+        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results, groups)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return self.given_extent or Extent(
+            groups=len(self.schedule.groups),
+            count_bits=self.instructions.max_count.bit_length(),
+            words={port.name: port.words for port in self.ports},
+            max_passes=max(map(len, self.schedule.groups)) + 1,
+            max_iterations=max(pass_.iterations for pass_ in self.schedule.passes),
+        )
 
     @property
     def weight_words(self) -> int:
@@ -105,6 +128,13 @@ class Engine:
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
+        words = self.given_extent.words if self.given_extent else {}
+        return tuple(
+            replace(port, size_bytes=max(port.words, words.get(port.name, 0)) * port.bus_bits // 8)
+            for port in self._needed_ports()
+        )
+
+    def _needed_ports(self) -> tuple[Port, ...]:
         hardware, datapath = self.hardware, self.hardware.datapath
 
         def maps(name: str, shares: str | None) -> Port:

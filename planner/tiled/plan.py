@@ -22,6 +22,7 @@ class Roofline(NamedTuple):
 class TiledPlan(Plan):
     engine: Engine
     smaller_engines: Callable[[], Sequence[Engine]] = tuple  # for the trade-off curve, planned when asked for
+    reused_build: str | None = None  # the id of the build whose hardware this is
     architecture = "tiled"
 
     @property
@@ -102,6 +103,7 @@ class TiledPlan(Plan):
         array = hardware.array
         rams = {"maps": hardware.maps, "ring": hardware.ring, "buffer": hardware.buffer}
         return {
+            **({"reused_build": self.reused_build} if self.reused_build else {}),
             "engine": {
                 "pixels": array.pixels,
                 "channels": array.channels,

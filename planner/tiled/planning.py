@@ -1,5 +1,6 @@
 """From a quantized model and the settings to the fastest tiled design, or the smallest and why it does not fit."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from convloom.errors import FitError, ProjectError
@@ -8,6 +9,7 @@ from convloom.planner.request import Request
 from convloom.planner.target.boards import Board
 from convloom.planner.target.resources import Resources
 from convloom.planner.tiled.engine import Engine
+from convloom.planner.tiled.hardware.headroom import with_headroom
 from convloom.planner.tiled.plan import TiledPlan
 from convloom.planner.tiled.search.sizing import EngineSearch
 
@@ -32,7 +34,7 @@ class TiledPlanner:
             return None
         return TiledPlan(
             **self._request.common(),
-            engine=engine,
+            engine=replace(engine, hardware=with_headroom(engine.hardware, budget)),
             smaller_engines=lambda: self._search.curve(budget),
             bound_cycles=self._search.bound_cycles(budget),
             limited_by=self._limit(engine),

@@ -54,13 +54,18 @@ class _RefusedError(Exception):
 
 
 def import_model(
-    path: Path, settings: Input, outputs: Sequence[str] | None, detect: Detect | None = None
+    path: Path,
+    settings: Input,
+    outputs: Sequence[str] | None,
+    detect: Detect | None = None,
+    content: bytes | None = None,
 ) -> Model:
     """The model in an ONNX file, up to the tensors `outputs` or else to its own outputs.
 
-    A detector ends before any suppression of its own, since ours takes its place.
+    A detector ends before any suppression of its own, since ours takes its place. `content` stands in for
+    the file, which `path` then only names.
     """
-    file = read_model(path)
+    file = read_model(path, content)
     ends = outputs
     if detect and not outputs:
         ends = before_suppression(file.graph, [output.name for output in file.graph.output])

@@ -22,7 +22,6 @@ from convloom.planner.quantization.rules.context import (
     as_table,
     choose_shift,
     final_rounding,
-    max_shift_for,
 )
 from convloom.planner.target.multipliers import SCALED_BITS
 
@@ -42,7 +41,7 @@ def reduction(node: ChannelReduction, context: RuleContext) -> QuantizedReductio
         terms = node.length if node.operation == "sum" else 1
         max_multiplier = min(MAX_MULTIPLIER, -code_range(SCALED_BITS - 1 - source.bits)[0] // terms)
         ratio = total_step(node, source) / target.scale
-        shift = choose_shift(node.name, ratio, max_multiplier, max_shift_for(target))
+        shift = choose_shift(node.name, ratio, max_multiplier, context.max_shift)
         multiplier = round(ratio * 2**shift)
     return QuantizedReduction(
         name=node.name,
@@ -63,7 +62,7 @@ def matrix_product(node: MatrixProduct, context: RuleContext) -> QuantizedMatrix
     assert left.zero == right.zero == 0 and right.bits <= STAGED_BITS
     bits = product_sum_bits(node.length, left.bits)
     ratio = node.gain * left.scale * right.scale / target.scale * 2 ** max(0, bits - REQUANTIZER_INPUT_BITS)
-    shift = choose_shift(node.name, ratio, MAX_MULTIPLIER, max_shift_for(target))
+    shift = choose_shift(node.name, ratio, MAX_MULTIPLIER, context.max_shift)
     return QuantizedMatrixProduct(
         name=node.name,
         inputs=node.inputs,

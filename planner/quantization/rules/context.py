@@ -1,6 +1,7 @@
 """What the rule for one kind of node is given, and the arithmetic that all rules share."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,22 @@ from convloom.planner.target.multipliers import SCALED_BITS
 MAX_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
 
 
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The words of hardware that is already built. A layer with weights gives up precision to stay within them."""
+
+    sum_bits: int
+    bias_bits: int
+    biased_bits: int
+    max_shift: int
+    offset_bits: int  # of each channel's own rounding; 0 if a layer's channels must share one
+    spare_bits: Mapping[str, int]  # by which these layers' codes are coarser, which lengthens their shifts
+
+    def max_shift_for(self, target: Encoding) -> int:
+        within_offset = self.offset_bits - 1 - abs(target.zero).bit_length()
+        return min(self.max_shift, within_offset) if self.offset_bits else self.max_shift
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RuleContext:
     """The encodings around a node, and what calibration saw at its input."""
@@ -33,10 +50,16 @@ class RuleContext:
     means: Reals  # of each channel of the first input
     windows: Windows | None = None  # for a convolution whose weights are fitted to its inputs
     fits_wide_weights: bool = True  # or else only the bias of 8-bit weights is
+    limits: Limits | None = None
 
     @property
     def source(self) -> Encoding:
         return self.sources[0]
+
+    @property
+    def max_shift(self) -> int:
+        usual = max_shift_for(self.target)
+        return min(usual, self.limits.max_shift_for(self.target)) if self.limits else usual
 
 
 def max_shift_for(target: Encoding) -> int:

@@ -22,12 +22,12 @@ from convloom.network.quantized import (
 from convloom.planner.quantization.rules.compensation import compensated, mean_drift, min_error_steps
 from convloom.planner.quantization.rules.context import (
     MAX_MULTIPLIER,
+    Limits,
     RuleContext,
     as_table,
     channel_shifts,
     choose_shift,
     final_rounding,
-    max_shift_for,
     with_channel_shifts,
 )
 
@@ -35,6 +35,7 @@ _MAX_BIAS = 1 << 22  # a dead channel's bias must not push live ones out of the 
 _MIN_ROWS_PER_WEIGHT = 4  # with fewer, a fit adds more error than it saves 8-bit weights
 _FEW_MULTIPLIERS = 8  # below this, rounding a multiplier up may widen its weights' step by over an eighth
 _NOTICEABLE_CODES = 0.25
+_MAX_COARSENING = 2.1  # of a channel's step, to stay within Limits: about one bit of its weights
 _BLOCK_VALUES = 1 << 16  # weights are rounded in blocks, since one dense layer can take a gigabyte
 
 Rounded = tuple[NDArray[np.int8], Reals]  # weights' codes, and what they add to each channel's mean sum
@@ -94,7 +95,9 @@ def _integer_conv(
     """`round_weights` is given the nearest steps to `steps` that the requantizer can undo exactly."""
     source, target = context.source, context.target
     max_biases = np.abs(node.bias).reshape(-1, len(steps)).max(axis=0)
-    wanted = np.maximum(steps, max_biases / (source.scale * _MAX_BIAS))
+    max_bias = min(_MAX_BIAS, 1 << context.limits.bias_bits - 1) if context.limits else _MAX_BIAS
+    wanted = np.maximum(steps, max_biases / (source.scale * max_bias))
+    coarsest = _MAX_COARSENING * wanted
     steepness = 1.0 if node.slopes is None else np.maximum(np.abs(node.slopes), 1)
     drop_bits = 0
     while True:
@@ -108,6 +111,12 @@ def _integer_conv(
         bias = np.rint((node.bias - drift) / (scales * source.scale)).astype(np.int64)
         bias = bias - source.zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)
         low, high = sum_range(weights, source.bits)
+        if context.limits:
+            excess = _excess(context.limits, low, high, bias)
+            if (gives_way := (excess > 1) & (wanted < coarsest)).any():
+                # A little more than it takes, since the weights are rounded anew.
+                wanted = np.where(gives_way, np.minimum(1.02 * excess * scales, coarsest), wanted)
+                continue
         biased_bits = signed_bits((low + bias).min(), (high + bias).max())
         if biased_bits <= REQUANTIZER_INPUT_BITS + drop_bits:
             break
@@ -123,14 +132,28 @@ def _integer_conv(
     return with_weights(node, context, weights, scales, with_channel_shifts(requantizer, shifts, offsets))
 
 
+def _excess(limits: Limits, low: Integers, high: Integers, bias: Integers) -> Reals:
+    """For each channel, the greatest share of its word that a sum, a bias or both together take."""
+    reaches = (
+        (np.maximum(-low, high), limits.sum_bits),
+        (np.abs(bias), limits.bias_bits),
+        (np.maximum(-low - bias, high + bias), limits.biased_bits),
+    )
+    shares = [reach.reshape(-1, len(low)).max(axis=0) / code_range(bits)[1] for reach, bits in reaches]
+    return np.asarray(np.max(shares, axis=0))
+
+
 def _shifts(node: Conv, context: RuleContext, ratios: Reals, drop_bits: int) -> Integers:
     """One shift for all, with no barrel shifter, unless a steep channel's would coarsen the others' weights."""
-    max_shift = max_shift_for(context.target)
+    max_shift = context.max_shift
     shared = choose_shift(node.name, ratios.max(), MAX_MULTIPLIER, max_shift)
     # In codes: about what weights that are rounded to a multiplier of 1 add to a sum of large inputs.
     noise = np.sqrt(node.weights[0].size) * 2.0 ** (context.source.bits - 2 - shared - drop_bits)
     is_starved = (ratios * 2.0**shared < _FEW_MULTIPLIERS) & (noise > _NOTICEABLE_CODES)
-    return channel_shifts(ratios, max_shift) if is_starved.any() else np.full(len(ratios), shared)
+    may_differ = not context.limits or context.limits.offset_bits
+    return (
+        channel_shifts(ratios, max_shift) if is_starved.any() and may_differ else np.full(len(ratios), shared)
+    )
 
 
 def with_weights(

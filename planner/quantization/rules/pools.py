@@ -19,7 +19,6 @@ from convloom.planner.quantization.rules.context import (
     as_table,
     choose_shift,
     final_rounding,
-    max_shift_for,
 )
 
 
@@ -38,7 +37,7 @@ def average_pool(node: AveragePool, context: RuleContext) -> QuantizedAveragePoo
     biased_bits = signed_bits(taps * (low - source.zero), taps * (high - source.zero))
     drop_bits = max(0, biased_bits - REQUANTIZER_INPUT_BITS)
     ratios = source.scale / target.scale * 2**drop_bits / node.divisors[..., None]
-    shift = choose_shift(node.name, ratios.max(), MAX_MULTIPLIER, max_shift_for(target))
+    shift = choose_shift(node.name, ratios.max(), MAX_MULTIPLIER, context.max_shift)
     start = node.offset / target.scale
     ties = tie_bits(target, np.unique(ratios)[:, None], start)
     return QuantizedAveragePool(

@@ -33,6 +33,23 @@ class PositionCycles(NamedTuple):
     wait: int  # after each drain
 
 
+class Entry(NamedTuple):
+    """Of one channel in a table: see table_entry in engine/epilogue.hpp."""
+
+    bias_bits: int
+    slopes: bool
+    offset_bits: int
+    ramp_shifts: int  # how many
+
+    @property
+    def rounding_bytes(self) -> int:
+        return 1 + ceil_div(self.offset_bits, 8) if self.offset_bits else 0
+
+    def size_bytes(self, *, skips: bool) -> int:
+        biases = ceil_div(self.bias_bits, 8) * (3 if skips else 1)
+        return 2 + biases + (3 if self.slopes else 0) + self.rounding_bytes + (self.ramp_shifts > 1)
+
+
 @functools.cache
 def _mapping(sweep: Sweep, pixels: int, taps: int, banks: int) -> LaneMapping:
     distinct = banks // math.gcd(sweep.stride, banks) if sweep.stride else banks  # 0 repeats one column
@@ -54,27 +71,25 @@ class Array:
     taps: int  # of a depthwise kernel row, in a step
     slopes: bool  # whether negative sums have a multiplier of their own
     skips: bool  # whether it can leave out a kernel row that lies in the padding
-    entry_bytes: int  # of one channel in a table: see table_entry in engine/epilogue.hpp
+    entry_bytes: int  # a power of two that holds an Entry
     fabric_pixels: int = 0  # lanes that multiply in LUTs
 
     @classmethod
     def of(cls, program: Program, *, pixels: int, parts: int) -> "Array":
         kernels = [op.window.columns.kernel for op in program.operations if op.mode == Mode.DEPTHWISE]
-        slopes = any(op.epilogues[0].slope is not None for op in program.operations)
-        bias_bytes = ceil_div(program.bias_bits, 8)
-        rounding_bytes = 1 + ceil_div(program.offset_bits, 8) if program.offset_bits else 0
-        entry_bytes = 2 + bias_bytes + (3 if slopes else 0) + rounding_bytes + (len(program.ramp_shifts) > 1)
+        offset_bits = program.offset_bits if program.has_channel_roundings else 0
+        entry = Entry(program.bias_bits, program.has_slopes, offset_bits, len(program.ramp_shifts))
         padded = any(any(op.padded_edges) for op in program.operations)
-        max_bytes = min(_USUAL_ENTRY_BYTES + rounding_bytes, program.channels**2)
-        skips = padded and entry_bytes + 2 * bias_bytes <= max_bytes
+        max_bytes = min(_USUAL_ENTRY_BYTES + entry.rounding_bytes, program.channels**2)
+        skips = padded and entry.size_bytes(skips=True) <= max_bytes
         return cls(
             pixels=pixels,
             channels=program.channels,
             parts=parts,
             taps=min(max(kernels, default=1), _MAX_TAPS, program.channels // 2),
-            slopes=slopes,
+            slopes=entry.slopes,
             skips=skips,
-            entry_bytes=1 << (entry_bytes + (2 * bias_bytes if skips else 0) - 1).bit_length(),
+            entry_bytes=1 << (entry.size_bytes(skips=skips) - 1).bit_length(),
         )
 
     @property

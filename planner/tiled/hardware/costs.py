@@ -115,9 +115,9 @@ def _shortcut(datapath: Datapath, array: Array) -> Tally:
 
 def _requantizer(datapath: Datapath, array: Array, partials: bool) -> Tally:
     family, combines, sum_bits = datapath.family, datapath.combines, datapath.sum_bits
-    buffered, biased = datapath.buffer_bits(partials), max(sum_bits, datapath.program.bias_bits) + 1
+    buffered, biased = datapath.buffer_bits(partials), max(sum_bits, datapath.bias_bits) + 1
 
-    ramp_shifts = datapath.program.ramp_shifts
+    ramp_shifts = datapath.ramp_shifts
 
     def choice(bits: int) -> Tally:
         return multiplexer(family, 2, bits)
@@ -133,7 +133,11 @@ def _requantizer(datapath: Datapath, array: Array, partials: bool) -> Tally:
         (datapath.has_planes, ADDER_BIT * PLANE_BITS),
         (array.slopes, choice(MULTIPLIER_BITS + 1)),
         (datapath.lookup_depth, choice(datapath.code_bits)),
-        (ramp_shifts, ramp(family, *datapath.ramp_bits, len(ramp_shifts) - 1) + choice(datapath.code_bits)),
+        (
+            ramp_shifts,
+            ramp(family, datapath.ramp_in_bits, datapath.ramp_out_bits, len(ramp_shifts) - 1)
+            + choice(datapath.code_bits),
+        ),
         (datapath.shortcuts, _shortcut(datapath, array)),
     )
     return (
@@ -169,14 +173,14 @@ def _staging(datapath: Datapath, array: Array, ports: int) -> Tally:
 
 def _tables(datapath: Datapath, array: Array) -> Tally:
     """Biases and multipliers, their shadows, and the lookup tables."""
-    family, program = datapath.family, datapath.program
-    entry = program.bias_bits + MULTIPLIER_BITS + (MULTIPLIER_BITS + 1 if array.slopes else 0)
-    if program.offset_bits:
-        entry += program.offset_bits + (len(datapath.shifts) - 1).bit_length()
-    entry += max(len(program.ramp_shifts) - 1, 0).bit_length()
-    loaded = entry + (2 * program.bias_bits if array.skips else 0)
+    family = datapath.family
+    entry = datapath.bias_bits + MULTIPLIER_BITS + (MULTIPLIER_BITS + 1 if array.slopes else 0)
+    if datapath.offset_bits:
+        entry += datapath.offset_bits + (len(datapath.shifts) - 1).bit_length()
+    entry += max(len(datapath.ramp_shifts) - 1, 0).bit_length()
+    loaded = entry + (2 * datapath.bias_bits if array.skips else 0)
     channel = multiplexer(family, 2, loaded) + REGISTER_BIT * (loaded + entry)
-    channel += multiplexer(family, 3 if array.skips else 1, program.bias_bits)
+    channel += multiplexer(family, 3 if array.skips else 1, datapath.bias_bits)
     lane = multiplexer(family, array.parts, entry) + delay_line(family, entry, _array_stages(datapath, array))
     tally = channel * array.channels + lane * (array.channels // array.parts)
     if datapath.lookup_depth:

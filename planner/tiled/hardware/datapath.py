@@ -1,8 +1,9 @@
 """What a program asks of any engine: its word widths, its optional parts and its FIFOs."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, WIDE_BITS, Rounding, signed_bits
 from convloom.planner.target.boards import Board
@@ -22,6 +23,68 @@ LOAD_WORDS, WEIGHT_BEATS, STORE_POSITIONS = 64, 32, 32
 _RESIZED_CHUNKS = 16
 MAP_ADDRESS_BITS = 16  # of the deepest map memory
 
+_MODE_PARTS = {Mode.DEPTHWISE: "depthwise_layers", Mode.MAX_OF_TAPS: "max_pools"}
+_COMBINE_PARTS = {Combine.SUM: "sums", Combine.PRODUCT: "products", Combine.MAXIMUM: "maxima"}
+_EXTRA_PARTS = {
+    "planes": "maps of more than 8 bits",
+    "spreads": "a shortcut that serves all channels",
+    "gates": "a product with a shortcut",
+    "idle_lanes": "a reduction or a product over part of a block",
+    "reductions": "a reduction over channels",
+    "peaks": "a maximum over channels",
+    "squares": "a sum of squares",
+    "logarithms": "a logarithm",
+    "staged_weights": "a product of two activations",
+    "transposes": "a transpose",
+}
+# The optional parts by their names in the C++, and what each does.
+PARTS = {
+    "depthwise_layers": "a depthwise convolution",
+    "max_pools": "a max pool",
+    "nibble_layers": "weights of 4 bits or fewer",
+    "shuffles": "a pixel shuffle or a repeat",
+    "slopes": "a slope for negative sums",
+    "channel_roundings": "a shift for each channel",
+    "lookups": "a lookup table",
+    "ramps": "a ramp",
+    "looks_up_first": "a table before a shortcut's adder",
+    "shortcuts": "a shortcut's adder",
+    "sums": "a sum in the Eltwise buffer",
+    "products": "a product of branches",
+    "maxima": "a maximum of branches",
+    **_EXTRA_PARTS,
+}
+# The properties of a Datapath that may exceed what its program needs, and what each measures.
+SIZES = {
+    "weight_bits": "bits of a weight",
+    "lowest_weight": "the most negative code as a weight",
+    "result_value_bits": "bits of a result in memory",
+    "out_bits": "bits of a stored code",
+    "code_bits": "bits of a code",
+    "shortcut_in_bits": "bits of a shortcut's code",
+    "sum_bits": "bits of a sum",
+    "bias_bits": "bits of a bias",
+    "max_drop": "bits dropped from a sum before it is scaled",
+    "shifts": "shifts of the requantizer",
+    "offset_bits": "bits of a rounding's offset",
+    "tie_bits": "bits that tell a tie",
+    "branch_bits": "bits of a scaled branch",
+    "shortcut_shifts": "shifts behind a shortcut's adder",
+    "shortcut_bits": "bits of a sum with a shortcut",
+    "lookup_depth": "entries of a lookup table",
+    "lookup_bits": "bits of a lookup table's entry",
+    "ramp_in_bits": "bits of a ramp's input",
+    "ramp_out_bits": "bits of a ramp's result",
+    "ramp_shifts": "shifts of a ramp",
+    "total_bits": "bits of a reduction's total",
+    "runs": "maps read in one pass",
+    "field_bits": "bits of an instruction's field",
+}
+
+
+def _code_bits(roundings: Iterable[Rounding]) -> int:
+    return max([2, *(signed_bits(rounding.low, rounding.high) for rounding in roundings)])
+
 
 class EngineFifo(NamedTuple):
     name: str
@@ -32,11 +95,15 @@ class EngineFifo(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Datapath:
-    """The word widths and the optional parts that a program needs on a board."""
+    """The word widths and the optional parts that a program needs on a board, unless they are `given`."""
 
     program: Program
     board: Board
     lookup_slots: int = 1  # the tables that the engine holds at once
+    given: Mapping[str, Any] = field(default_factory=dict)  # any of SIZES, and "parts"
+
+    def __post_init__(self) -> None:
+        vars(self).update(self.given)  # where a cached property looks first
 
     @property
     def family(self) -> Family:
@@ -53,7 +120,7 @@ class Datapath:
 
     @cached_property
     def result_value_bits(self) -> int:
-        return scalar_bits(max(result.bits for result in self.program.results))
+        return scalar_bits(max((result.bits for result in self.program.results), default=2))
 
     @property
     def result_bus_bits(self) -> int:
@@ -70,33 +137,55 @@ class Datapath:
         return max(self.program.map_bits, wide_bits, *(result.bits for result in self.program.results))
 
     @cached_property
-    def has_planes(self) -> bool:
-        return any(map.planes > 1 for map in self.program.makers)
-
-    @cached_property
-    def reducers(self) -> list[Reducer]:
-        return [op.reducer for op in self.program.operations if op.reducer]
-
-    @property
-    def total_bits(self) -> int:
-        return max([2, *(reducer.total_bits for reducer in self.reducers)])
-
-    @cached_property
-    def extra_parts(self) -> dict[str, bool]:
-        """Those that read isa.ExtraFields, by their names in the C++, and whether each is built."""
-        operations, kinds = self.program.operations, {reducer.kind for reducer in self.reducers}
-        return {
-            "planes": self.has_planes,
-            "spreads": any(shortcut.spread for shortcut in self.shortcuts),
-            "gates": any(shortcut.gates for shortcut in self.shortcuts),
+    def parts(self) -> frozenset[str]:
+        """The optional ones that are built, as keys of PARTS."""
+        operations, shortcuts = self.program.operations, self._shortcuts
+        modes, kinds = {op.mode for op in operations}, {reducer.kind for reducer in self._reducers}
+        combines = {op.combine for op in operations if op.branches > 1}
+        needed = {
+            **{name: mode in modes for mode, name in _MODE_PARTS.items()},
+            **{name: combine in combines for combine, name in _COMBINE_PARTS.items()},
+            "nibble_layers": min(self._filter_bits, default=8) <= NIBBLE_BITS,
+            "shuffles": any(op.shuffle != NO_SHUFFLE for op in operations),
+            "slopes": self.program.has_slopes,
+            "channel_roundings": self.program.has_channel_roundings,
+            "lookups": any(op.lookup is not None for op in operations),
+            "ramps": any(op.ramp for op in operations),
+            "looks_up_first": any(shortcut.follows_lookup for shortcut in shortcuts),
+            "shortcuts": bool(shortcuts),
+            "planes": any(map.planes > 1 for map in self.program.makers),
+            "spreads": any(shortcut.spread for shortcut in shortcuts),
+            "gates": any(shortcut.gates for shortcut in shortcuts),
             "idle_lanes": any(op.idle_lanes for op in operations),
             "reductions": bool(kinds),
             "peaks": Reduction.PEAK in kinds,
             "squares": Reduction.TOTAL_OF_SQUARES in kinds,
-            "logarithms": any(reducer.is_logarithmic for reducer in self.reducers),
+            "logarithms": any(reducer.is_logarithmic for reducer in self._reducers),
             "staged_weights": any(op.staging for op in operations),
             "transposes": any(op.transposes for op in operations),
         }
+        return frozenset(name for name in PARTS if needed[name])
+
+    @property
+    def has_planes(self) -> bool:
+        return "planes" in self.parts
+
+    @property
+    def reducers(self) -> bool:
+        return "reductions" in self.parts
+
+    @property
+    def _reducers(self) -> list[Reducer]:
+        return [op.reducer for op in self.program.operations if op.reducer]
+
+    @cached_property
+    def total_bits(self) -> int:
+        return max([2, *(reducer.total_bits for reducer in self._reducers)])
+
+    @cached_property
+    def extra_parts(self) -> dict[str, bool]:
+        """Those that read isa.ExtraFields, and whether each is built."""
+        return {name: name in self.parts for name in _EXTRA_PARTS}
 
     @cached_property
     def has_extras(self) -> bool:
@@ -104,15 +193,16 @@ class Datapath:
 
     @cached_property
     def combines(self) -> set[Combine]:
-        return {op.combine for op in self.program.operations if op.branches > 1}
+        return {combine for combine, name in _COMBINE_PARTS.items() if name in self.parts}
 
     @cached_property
     def modes(self) -> set[Mode]:
-        return {op.mode for op in self.program.operations}
+        """The optional ones."""
+        return {mode for mode, name in _MODE_PARTS.items() if name in self.parts}
 
     @cached_property
     def code_bits(self) -> int:
-        return max(self.out_bits, *(signed_bits(rounding.low, rounding.high) for rounding in self._roundings))
+        return max(self.out_bits, _code_bits(self._roundings))
 
     @cached_property
     def tie_bits(self) -> int:
@@ -122,7 +212,7 @@ class Datapath:
     def _roundings(self) -> list[Rounding]:
         roundings = [epilogue.rounding for op in self.program.operations for epilogue in op.epilogues]
         roundings += [op.ramp.rounding for op in self.program.operations if op.ramp]
-        return roundings + [shortcut.rounding for shortcut in self.shortcuts]
+        return roundings + [shortcut.rounding for shortcut in self._shortcuts]
 
     @cached_property
     def sum_bits(self) -> int:
@@ -137,14 +227,18 @@ class Datapath:
         is_wide = any(op.shortcut_steps > 1 for op in self.program.operations)
         return WIDE_BITS if is_wide else self.program.map_bits
 
-    @cached_property
-    def shortcuts(self) -> list[Shortcut]:
+    @property
+    def shortcuts(self) -> bool:
+        return "shortcuts" in self.parts
+
+    @property
+    def _shortcuts(self) -> list[Shortcut]:
         return [op.shortcut for op in self.program.operations if op.shortcut]
 
     @cached_property
     def shortcut_shifts(self) -> range:
-        shifts = [shortcut.rounding.shift for shortcut in self.shortcuts] or [0]
-        return range(min(shifts), max(shifts) + 1)
+        shifts = [shortcut.rounding.shift for shortcut in self._shortcuts]
+        return range(min(shifts), max(shifts) + 1) if shifts else range(0)
 
     @cached_property
     def shortcut_bits(self) -> int:
@@ -153,9 +247,9 @@ class Datapath:
             abs(one.rounding.offset)
             + (abs(one.own_factor) + (one.gates << self.shortcut_in_bits - 1) << one.own_bits - 1)
             + (abs(one.factor) << self.shortcut_in_bits - 1)
-            for one in self.shortcuts
+            for one in self._shortcuts
         ]
-        return max(max(reaches, default=0).bit_length(), self.shortcut_shifts.stop) + 1
+        return max(max(reaches, default=0).bit_length(), self.shortcut_shifts.stop, 1) + 1
 
     @cached_property
     def branch_bits(self) -> int:
@@ -171,11 +265,11 @@ class Datapath:
     @cached_property
     def _filter_bits(self) -> set[int]:
         operations = self.program.operations
-        return {op.filter.bits if op.filter else 8 for op in operations if op.filter or op.staging} or {8}
+        return {op.filter.bits if op.filter else 8 for op in operations if op.filter or op.staging}
 
-    @property
+    @cached_property
     def weight_bits(self) -> int:
-        return max(self._filter_bits)
+        return max(self._filter_bits, default=8)
 
     @cached_property
     def lowest_weight(self) -> bool:
@@ -187,11 +281,11 @@ class Datapath:
 
     @property
     def nibbles(self) -> bool:
-        return min(self._filter_bits) <= NIBBLE_BITS
+        return "nibble_layers" in self.parts
 
-    @cached_property
+    @property
     def shuffles(self) -> bool:
-        return any(op.shuffle != NO_SHUFFLE for op in self.program.operations)
+        return "shuffles" in self.parts
 
     @cached_property
     def lookup_depth(self) -> int:
@@ -207,17 +301,25 @@ class Datapath:
         return max([2, *(signed_bits(table.min(), table.max()) for table in tables)])
 
     @cached_property
-    def ramp_bits(self) -> tuple[int, int]:
-        """Of the widest input of a ramp, and of the widest result."""
-        ramps = [(op.epilogues[0].rounding, op.ramp.rounding) for op in self.program.operations if op.ramp]
-        inputs, results = (
-            max([2, *(signed_bits(pair[side].low, pair[side].high) for pair in ramps)]) for side in (0, 1)
-        )
-        return inputs, results
+    def ramp_in_bits(self) -> int:
+        return _code_bits(op.epilogues[0].rounding for op in self.program.operations if op.ramp)
 
-    @property
-    def looks_up_first(self) -> bool:
-        return any(shortcut.follows_lookup for shortcut in self.shortcuts)
+    @cached_property
+    def ramp_out_bits(self) -> int:
+        return _code_bits(op.ramp.rounding for op in self.program.operations if op.ramp)
+
+    @cached_property
+    def ramp_shifts(self) -> range:
+        return self.program.ramp_shifts
+
+    @cached_property
+    def bias_bits(self) -> int:
+        return self.program.bias_bits
+
+    @cached_property
+    def offset_bits(self) -> int:
+        """Of an offset in a channel's table entry, or 0 if every pass has one shift and one offset."""
+        return self.program.offset_bits if "channel_roundings" in self.parts else 0
 
     @property
     def lookup_place(self) -> Place:
@@ -328,7 +430,7 @@ class Datapath:
             + 19
             + max(self.packing[1], 1)
             + (3 if self.lookup_depth else 0)
-            + (3 if self.program.ramp_shifts else 0)
+            + (3 if self.ramp_shifts else 0)
             + (5 if self.shortcuts else 0)
             + (4 if self.reducers else 0)
         )

@@ -7,7 +7,7 @@ import numpy as np
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.network.graph import Graph
 from convloom.network.nodes import Reshape
-from convloom.network.quantized import QuantizedConv
+from convloom.network.quantized import Integers, QuantizedConv
 from convloom.planner.tiled.ir.frame import MAX_RAW_CHANNELS, Frame
 
 
@@ -34,7 +34,18 @@ def _only_reader(graph: Graph) -> QuantizedConv | None:
     return None
 
 
-def rearranged(graph: Graph, plain: Frame) -> tuple[Frame, QuantizedConv | None]:
+def _with_column_fills(node: QuantizedConv, missing: Integers) -> QuantizedConv:
+    """For hardware whose padding beside a row lies `missing` below the layer's own. The bias makes up for it."""
+    by_tap = np.einsum("myxc,c->yxm", node.weights.astype(np.int64), missing)
+    rows = node.window.rows.inside(node.input_shape.height).astype(np.int64)
+    columns = 1 - node.window.columns.inside(node.input_shape.width).astype(np.int64)
+    bias = node.requantizer.bias + np.einsum("ry,cx,yxm->rcm", rows, columns, by_tap, optimize=True)
+    return replace(node, requantizer=replace(node.requantizer, bias=bias))
+
+
+def rearranged(
+    graph: Graph, plain: Frame, given_fills: tuple[int, ...] | None
+) -> tuple[Frame, QuantizedConv | None]:
     """If one convolution alone reads the frame: that layer, with each kernel row as one wide pixel."""
     shape, node = graph.input.shape, _only_reader(graph)
     if not node or node.groups > 1 or shape.channels > MAX_RAW_CHANNELS:
@@ -46,6 +57,8 @@ def rearranged(graph: Graph, plain: Frame) -> tuple[Frame, QuantizedConv | None]
     frame = replace(plain, columns=node.window.columns, fills=tuple(fills.tolist()))
     if not frame.fits_words or frame.columns.pad < 0:
         return plain, None
+    if given_fills and len(given_fills) == len(fills) and given_fills != frame.fills:
+        frame, node = replace(frame, fills=given_fills), _with_column_fills(node, fills - given_fills)
     count, rows, columns, _ = node.weights.shape
     sweep, weights = Sweep(outputs=frame.columns.outputs), node.weights
     # Where a kernel row takes several words, the later ones may be the first words of later columns.

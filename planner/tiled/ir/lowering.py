@@ -53,9 +53,15 @@ from convloom.planner.tiled.ir.zones import find_zones, padding_bias
 from convloom.planner.tiled.isa import Mode
 
 
-def lower(model: QuantizedModel, channels: int, bus_bits: int, pinned: Container[str]) -> Program:
-    """A `pinned` layer keeps an operation of its own."""
-    return _Lowering(model, channels, bus_bits, pinned).program()
+def lower(
+    model: QuantizedModel,
+    channels: int,
+    bus_bits: int,
+    pinned: Container[str],
+    fills: tuple[int, ...] | None = None,
+) -> Program:
+    """A `pinned` layer keeps an operation of its own. `fills` are the frame's, in hardware that is already built."""
+    return _Lowering(model, channels, bus_bits, pinned, fills).program()
 
 
 def _looks_up_first(graph: Graph) -> bool:
@@ -68,7 +74,14 @@ def _looks_up_first(graph: Graph) -> bool:
 class _Lowering:
     """A Reshape costs nothing until a reader needs its shape, so a view's shape need not be its tensor's."""
 
-    def __init__(self, model: QuantizedModel, channels: int, bus_bits: int, pinned: Container[str]) -> None:
+    def __init__(
+        self,
+        model: QuantizedModel,
+        channels: int,
+        bus_bits: int,
+        pinned: Container[str],
+        fills: tuple[int, ...] | None,
+    ) -> None:
         self._graph = graph = model.graph
         self._bits = {tensor: encoding.bits for tensor, encoding in model.encodings.items()}
         self._channels, self._pinned = channels, pinned
@@ -84,7 +97,7 @@ class _Lowering:
             columns=Sweep(outputs=shape.width),
             resizer=model.resizer,
         )
-        self._frame, self._first_layer = rearranged(graph, plain)
+        self._frame, self._first_layer = rearranged(graph, plain, fills)
         self._frame_map = Map("frame", shape.height, self._frame.columns.outputs, self._frame.vectors)
         widths = (node.weight_bits for node in graph.nodes if isinstance(node, QuantizedConv))
         self._builder = ProgramBuilder(channels, self._frame_map, bits, max(widths, default=8))

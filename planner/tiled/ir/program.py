@@ -265,15 +265,20 @@ class Program:
         ]
         return max(2, *(signed_bits(bias.min(), bias.max()) for bias in biases))
 
+    @property
+    def has_slopes(self) -> bool:
+        return any(op.epilogues[0].slope is not None for op in self.operations)
+
+    @cached_property
+    def has_channel_roundings(self) -> bool:
+        """Or else every pass has one shift and one offset."""
+        epilogues = (epilogue for op in self.operations for epilogue in op.epilogues)
+        return any(epilogue.extra_shift.any() or epilogue.extra_offset.any() for epilogue in epilogues)
+
     @cached_property
     def offset_bits(self) -> int:
-        """Of an offset in a channel's table entry, or 0 if every pass has one shift and one offset."""
-        epilogues = [epilogue for op in self.operations for epilogue in op.epilogues]
-        if not any(epilogue.extra_shift.any() or epilogue.extra_offset.any() for epilogue in epilogues):
-            return 0
-        return max(
-            2, *(signed_bits(epilogue.offsets.min(), epilogue.offsets.max()) for epilogue in epilogues)
-        )
+        offsets = (epilogue.offsets for op in self.operations for epilogue in op.epilogues)
+        return max(2, *(signed_bits(each.min(), each.max()) for each in offsets))
 
     @cached_property
     def ramp_shifts(self) -> range:

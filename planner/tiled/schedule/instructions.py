@@ -18,17 +18,21 @@ class InstructionStream:
     """A pass's own instructions come first, then its store's, then those of the loads that start during it.
 
     So an instruction that waits for room in its queue only waits for passes that are already under way.
+    Empty groups follow the schedule's own, up to `min_groups`.
     """
 
-    def __init__(self, hardware: Hardware, schedule: PassSchedule, first_words: Mapping[Map, int]) -> None:
+    def __init__(
+        self, hardware: Hardware, schedule: PassSchedule, first_words: Mapping[Map, int], min_groups: int
+    ) -> None:
         self._hardware, self._first_words = hardware, first_words
         self._widths = hardware.datapath.queues(hardware.weight_ports)
         self.queues = list(self._widths)
-        self.max_count = hardware.maps.depth + 1
+        self.max_count, self.max_count_layer = hardware.maps.depth + 1, ""
         self._rows: list[list[int]] = []
         headers: list[int] = []
         loads, requested, arrived, weights = iter(schedule.loads), 0, 0, range(0)
-        for group in schedule.groups:
+        groups = [*schedule.groups, *[range(0)] * (min_groups - len(schedule.groups))]
+        for group in groups:
             first, passes = len(self._rows), schedule.passes[group.start : group.stop]
             weights = range(weights.stop, weights.stop + sum(len(pass_.prefetched) for pass_ in passes))
             self._weights(weights)
@@ -42,7 +46,7 @@ class InstructionStream:
             for queue in self.queues:  # zeros end each process
                 self._append(queue, [], hardware.datapath.pass_instructions if queue == "compute" else 1)
             words = isa.INSTRUCTION_FIELDS + 1
-            headers += [2 * len(schedule.groups) + first * words, (len(self._rows) - first) * words]
+            headers += [2 * len(groups) + first * words, (len(self._rows) - first) * words]
         rows = np.array(self._rows, np.int64)
         limit = 1 << (hardware.datapath.field_bits - 1)
         if np.abs(rows).max() >= limit:
@@ -71,7 +75,7 @@ class InstructionStream:
     def _pass(self, pass_: Pass) -> None:
         datapath = self._hardware.datapath
         fields, runs, extras = pass_fields(self._hardware, pass_)
-        self.max_count = max(self.max_count, max_count(fields.work.addressing, runs, extras))
+        self._count(pass_.layer, max_count(fields.work.addressing, runs, extras))
         parts: list[isa.Fields] = [fields, *runs]
         if datapath.has_extras:
             parts += [*[isa.RunFields.unused()] * (datapath.runs - len(runs)), extras]
@@ -80,7 +84,7 @@ class InstructionStream:
         if pass_.lookup_entries and pass_.work and (table := pass_.work.operation.lookup) is not None:
             self._append("compute", table.tolist(), ceil_div(len(table), isa.INSTRUCTION_FIELDS))
         if pass_.work and (store := pass_.work.store):
-            self._count(store)
+            self._count(pass_.layer, len(store.region.columns), len(store.region.blocks))
             serialize = isa.StoreFields(
                 store_words=store.region.words,
                 last_store_column=len(store.region.columns) - 1,
@@ -89,8 +93,9 @@ class InstructionStream:
             self._append("serialize", serialize.values())
             self._transfer("write", store)
 
-    def _count(self, transfer: Transfer) -> None:
-        self.max_count = max(self.max_count, len(transfer.region.columns), len(transfer.region.blocks))
+    def _count(self, layer: str, *counts: int) -> None:
+        if max(counts) > self.max_count:
+            self.max_count, self.max_count_layer = max(counts), layer
 
     def _transfer(self, queue: str, transfer: Transfer) -> None:
         map, (blocks, rows, columns) = transfer
@@ -113,7 +118,7 @@ class InstructionStream:
     def _load(self, load: TileLoad) -> None:
         program, (map, region) = self._hardware.program, load.transfer
         from_frame, pitch = map is program.frame_map, self._hardware.array.pitch(map, len(region.columns))
-        self._count(load.transfer)
+        self._count(load.layer, len(region.columns), len(region.blocks))
         fields = isa.LoadFields(
             load_words=load.transfer.plane_words,
             from_frame=from_frame,

@@ -26,10 +26,13 @@ _LFS_POINTER = b"version https://git-lfs"
 _TOO_LARGE = "use a smaller model: these weights are far beyond an FPGA"
 
 
-def read_model(path: Path) -> onnx.ModelProto:
-    """The file's model, with its local functions inlined and its external data not yet read."""
+def read_model(path: Path, content: bytes | None = None) -> onnx.ModelProto:
+    """The file's model, with its local functions inlined and its external data not yet read.
+
+    With its `content`, there need be no such file.
+    """
     try:
-        model = onnx.load_model_from_string(_read_bytes(path))
+        model = onnx.load_model_from_string(_read_bytes(path) if content is None else content)
     except DecodeError:
         model = onnx.ModelProto()
     # Protobuf accepts much that is not ONNX, and a file that is cut between two fields.
