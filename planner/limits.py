@@ -10,5 +10,7 @@ LIMITS = {key: f"the budget of {label} (budget.{key})" for key, label in RESOURC
     "fifos": "the memory that the FIFOs need (budget.bram18, budget.lut)",
     "shape": "the layers' shapes, which would leave a larger array idle",
     "hardware": "the hardware that is reused",
+    "area": "the wish for the least area (optimize, min_fps)",
+    "latency": "the wish for the least latency (optimize)",
     "rule": "the serial-fallback rule",
 }
