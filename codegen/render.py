@@ -37,11 +37,7 @@ def render(plan: Plan, name: str, test_frames: int) -> dict[str, bytes]:
 
 def _context(plan: Plan, name: str, test_frames: int) -> dict[str, Any]:
     ports = {port.name: port for port in plan.ports}
-    words = (
-        plan.engine.extent.words
-        if isinstance(plan, TiledPlan)
-        else {port.name: port.words for port in plan.ports}
-    )
+    words = {port.name: port.declared_words for port in plan.ports}
 
     def test_words(port: Port) -> int:
         if port.shares:

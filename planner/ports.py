@@ -60,7 +60,12 @@ class Port:
     file: str | None = None  # relative to hls/
     axis: bool = False  # an AXI4-Stream in place of a pointer; it carries the same words
     shares: str | None = None  # an earlier port that must be given the same memory
+    built_words: int | None = None  # what the sources of reused hardware say, where its data has grown
 
     @property
     def words(self) -> int:
         return self.size_bytes * 8 // self.bus_bits
+
+    @property
+    def declared_words(self) -> int:
+        return self.built_words or self.words

@@ -59,7 +59,7 @@ def plan_on_built(
             ConvloomWarning,
             stacklevel=2,
         )
-    return TiledPlan(
+    plan = TiledPlan(
         model=quantized,
         layer_macs=layer_macs(model),
         board=board,
@@ -71,6 +71,13 @@ def plan_on_built(
         reason=f"it reuses the hardware of build {build_id}",
         reused_build=build_id,
     )
+    if settings.min_fps and plan.frames_per_second < settings.min_fps:
+        raise FitError(
+            f"the hardware that is reused reaches {plan.frames_per_second:,.1f} frames/s with this model, "
+            f"and min_fps is {settings.min_fps:g}",
+            remedy=f"lower min_fps, or {NEW_HARDWARE}",
+        )
+    return plan
 
 
 def _check_equal(key: str, wanted: Any, built: Any) -> None:

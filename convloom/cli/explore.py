@@ -30,7 +30,8 @@ def command(
         ),
     ] = None,
     fps: Annotated[
-        float | None, typer.Option(min=0, help="Name the smallest board that is this fast, and its smallest design.")
+        float | None,
+        typer.Option(min=0, help="Name the smallest board that is this fast, and its smallest design."),
     ] = None,
     min_accuracy: Annotated[
         float | None, typer.Option(help="With --fps: top-1 in percent, or without labels the SQNR in dB.")

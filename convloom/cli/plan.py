@@ -1,12 +1,7 @@
 """`convloom plan`, and the tables of a plan."""
 
-<<<<<<< HEAD
-from convloom.cli.options import AsJson, BoardName, Calibration, ProjectPath, Sets, load_project
-from convloom.cli.tables import make_console, make_table, print_json
-=======
 from convloom.cli.options import AsJson, BoardName, Calibration, Fps, ProjectPath, Sets, load_project
-from convloom.cli.tables import cell, make_console, make_table, print_json
->>>>>>> w-att
+from convloom.cli.tables import make_console, make_table, print_json
 from convloom.compiler.build import plan
 from convloom.planner.board_limits import clock_note
 from convloom.planner.limits import LIMITS
@@ -50,7 +45,9 @@ def show_plan(plan: Plan) -> None:
         console.print(f"It is a {plan.architecture} design: {plan.reason}.")
     gap = plan.cycles_per_frame / plan.bound_cycles - 1
     if plan.limited_by == "area":
-        console.print(f"No smaller design was found that is fast enough. Its area is {plan.area:.1%} of the chip.")
+        console.print(
+            f"No smaller design was found that is fast enough. Its area is {plan.area:.1%} of the chip."
+        )
     else:
         console.print(f"Limited by {LIMITS[plan.limited_by]}. The gap to the search's bound is {gap:.1%}.")
     if check := plan.loss_check:

@@ -1,7 +1,6 @@
 """`convloom run`: the outputs of a built design, saved to a file."""
 
 import json
-import os
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -12,12 +11,13 @@ from typing import Annotated
 import typer
 
 from convloom.cli.options import DATA_HELP, Folder, Jobs, Scheduler
-from convloom.compiler.design import Design, model_of
+from convloom.compiler.design import Design, head_of, model_of, samples_of
 from convloom.compiler.inputs import check_spared
 from convloom.compiler.staging import built_files, write_file
 from convloom.data.sources import source_files
 from convloom.errors import ConvloomWarning, ProjectError
 from convloom.evaluate.detection.drawing import drawings, drawn_name, is_drawing
+from convloom.evaluate.detection.results import detections_in
 from convloom.network.storage import npz_bytes
 
 _RESULT_KEYS = {"image_id", "category_id", "bbox", "score"}
@@ -57,32 +57,34 @@ def command(
         )
     design = Design.open(folder)
     model = model_of(design)
+    head = head_of(design) if boxes or draw else None
     inputs = [*source_files(data, model.head), *built_files(design.folder)]
-    identities = {_identity(file) for file in inputs if file.exists()}
     foreign: list[Path] = []
 
-    def claim(file: Path, is_earlier_result: Callable[[Path], bool]) -> None:
-        # There may be thousands of each. Path.exists raises for a name that is too long.
-        if os.path.exists(file) and (file.is_dir() or _identity(file) in identities):  # noqa: PTH110
-            check_spared(inputs, file)
-        if file.is_file() and file.stat().st_size and not is_earlier_result(file):
-            if not force:
-                raise ProjectError(
-                    f"{file} exists, and is not the result of an earlier run",
-                    remedy="choose another name, or add --force",
-                )
-            foreign.append(file)
+    def claim(is_earlier_result: Callable[[Path], bool], *files: Path) -> None:
+        check_spared(inputs, *files)
+        for file in files:
+            if file.is_file() and file.stat().st_size and not is_earlier_result(file):
+                if not force:
+                    raise ProjectError(
+                        f"{file} exists, and is not the result of an earlier run",
+                        remedy="choose another name, or add --force",
+                    )
+                foreign.append(file)
 
     if output:
-        claim(output, lambda file: _contains_only(file, design.output_names))
+        claim(lambda file: _contains_only(file, design.output_names), output)
     if boxes:
-        claim(boxes, _lists_boxes)
-    if boxes or draw:
-        found = design.detect(data, on.value, jobs=jobs, scheduler=scheduler)
+        claim(_lists_boxes, boxes)
+    results = design.run(data, on.value, jobs=jobs, scheduler=scheduler) if output else {}
+    if head:
+        if output:
+            found = detections_in(results, head, samples_of(design, data), model)
+        else:
+            found = design.detect(data, on.value, jobs=jobs, scheduler=scheduler)
         if draw:
             names = [drawn_name(found.data, row) for row in range(len(found.boxes))]
-            for name in names:
-                claim(draw / name, is_drawing)
+            claim(is_drawing, *(draw / name for name in names))
             for name, content in drawings(found, model):
                 write_file(draw / name, content)
             print(f"Wrote {len(names):,} pictures to {draw}")
@@ -90,16 +92,10 @@ def command(
             write_file(boxes, json.dumps(listed := found.to_json()).encode())
             print(f"Wrote {boxes}: {len(listed):,} boxes in {len(found.boxes):,} pictures")
     if output:
-        results = design.run(data, on.value, jobs=jobs, scheduler=scheduler)
         write_file(output, npz_bytes(results))
         print(f"Wrote {output}: " + ", ".join(f"{name!r} {values.shape}" for name, values in results.items()))
     for file in foreign:
         warnings.warn(f"gave up what {file} held", ConvloomWarning, stacklevel=1)
-
-
-def _identity(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_dev, status.st_ino
 
 
 def _lists_boxes(path: Path) -> bool:

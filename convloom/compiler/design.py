@@ -18,6 +18,7 @@ from convloom.evaluate.evaluation import Evaluation, accuracy_fault
 from convloom.evaluate.layer_errors import LayerErrors, layer_errors
 from convloom.evaluate.running import Engine, Runner
 from convloom.host.audit import Audit, audit
+from convloom.network.detection.head import Head
 from convloom.network.importer import import_model
 from convloom.network.quantized_model import Outputs, QuantizedModel
 from convloom.network.storage import load_model
@@ -71,7 +72,7 @@ class Design:
 
         Long runs use up to `jobs` processes, by default all cores; or the Dask cluster of `scheduler`.
         """
-        runner, samples = Runner(self._model, on, self.folder / "hls", self.plan), self._open(x)
+        runner, samples = Runner(self._model, on, self.folder / "hls", self.plan), samples_of(self, x)
         with Workers(jobs, scheduler) as workers:
             return runner.run(samples, workers)
 
@@ -79,13 +80,8 @@ class Design:
         self, x: DataSource, on: Engine = "csim", *, jobs: int | None = None, scheduler: str | None = None
     ) -> Detections:
         """A detector's `boxes` for each sample, in its own pixels. `to_json` lists them in COCO's result format."""
-        if not (head := self._model.head):
-            raise ProjectError(
-                f"{self.folder} gives no boxes",
-                cause="its project had no `detect`",
-                remedy="add `detect: {head: yolov8}`, or yolov5 or yolox, and build again",
-            )
-        runner, samples = Runner(self._model, on, self.folder / "hls", self.plan), self._open(x)
+        head = head_of(self)
+        runner, samples = Runner(self._model, on, self.folder / "hls", self.plan), samples_of(self, x)
         with Workers(jobs, scheduler) as workers:
             return runner.detect(samples, head, workers)
 
@@ -99,7 +95,7 @@ class Design:
     ) -> Evaluation:
         """Accuracy beside the float model: on `data`, or on the evaluation samples kept in the folder."""
         runner = Runner(self._model, on, self.folder / "hls", self.plan)
-        samples = self._kept_samples() if data is None else self._open(data)
+        samples = self._kept_samples() if data is None else samples_of(self, data)
         with Workers(jobs, scheduler) as workers:
             result = runner.evaluate(samples, workers)
         if fault := accuracy_fault(result):
@@ -111,7 +107,7 @@ class Design:
 
     def layer_errors(self, data: DataSource | None = None) -> LayerErrors:
         """Each layer's error and saturation in the reference, and the setting that would help the worst."""
-        samples, model = self._kept_samples() if data is None else self._open(data), self._model
+        samples, model = self._kept_samples() if data is None else samples_of(self, data), self._model
         with working("Tracing the layers"):
             path = self.folder / MODEL_FOLDER / "float.onnx"
             graph = None if model.is_prequantized else import_model(path, model.input, None).graph
@@ -129,9 +125,6 @@ class Design:
         except (OSError, ValueError, KeyError, TypeError):
             return {}  # the plan alone is then the measure
 
-    def _open(self, source: DataSource) -> Samples:
-        return open_samples(source, self._model.model_input, self._model.input, self._model.head)
-
     def _kept_samples(self) -> Samples:
         if not (kept := find_kept(self.folder / MODEL_FOLDER)):
             raise DataError(
@@ -139,9 +132,24 @@ class Design:
                 cause="its project had no `evaluation`",
                 remedy="name the data: `convloom eval DIR DATA`",
             )
-        return replace(self._open(kept), origin="the project's evaluation data")
+        return replace(samples_of(self, kept), origin="the project's evaluation data")
 
 
 def model_of(design: Design) -> QuantizedModel:
-    """For the commands. It is no part of the public class."""
+    """For the commands, like the next two. They are no part of the public class."""
     return design._model
+
+
+def head_of(design: Design) -> Head:
+    if not (head := design._model.head):
+        raise ProjectError(
+            f"{design.folder} gives no boxes",
+            cause="its project had no `detect`",
+            remedy="add `detect: {head: yolov8}`, or yolov5 or yolox, and build again",
+        )
+    return head
+
+
+def samples_of(design: Design, source: DataSource) -> Samples:
+    model = design._model
+    return open_samples(source, model.model_input, model.input, model.head)

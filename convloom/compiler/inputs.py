@@ -38,30 +38,36 @@ def _external_data(message: Message) -> Iterator[str]:
                 yield from _external_data(part)
 
 
-def check_spared(inputs: Iterable[Path], target: Path) -> None:
+def check_spared(inputs: Iterable[Path], *targets: Path) -> None:
     """Refuses to replace a file that is an input, or a folder that holds one or a link on the way to one."""
-    if not os.path.exists(target):  # noqa: PTH110 (Path.exists raises for a name that is too long)
-        return
-    is_folder, identity, seen = target.is_dir(), target.stat(), set[Path]()
-    for source in inputs:
+    existing = list(filter(os.path.exists, targets))  # Path.exists raises for a name that is too long
+    files = {_identity(target): target for target in existing if not target.is_dir()}
+    folders = {_identity(target): target for target in existing if target.is_dir()}
+    seen = set[Path]()
+    for source in inputs if existing else ():
         for step in _way_to(source.absolute(), seen):
             with suppress(OSError):
-                if not is_folder and os.path.samestat(step.stat(), identity):
+                if files and (file := files.get(_identity(step))):
                     raise ProjectError(
-                        f"cannot write {target}",
+                        f"cannot write {file}",
                         cause=f"it is {source}, which this command reads",
                         remedy="choose another name",
                     )
                 if (
                     step.name != ".."
                     and os.path.lexists(step)
-                    and os.path.samestat(step.parent.stat(), identity)
+                    and (folder := folders.get(_identity(step.parent)))
                 ):
                     raise ProjectError(
-                        f"cannot replace the folder {target}",
+                        f"cannot replace the folder {folder}",
                         cause=f"this command reads {source} from it",
                         remedy="choose another folder, or move the project's own files out of this one",
                     )
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _way_to(path: Path, seen: set[Path]) -> Iterator[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from convloom.codegen.vendor.control import build_id, is_synthesized
 from convloom.compiler.design import BLUEPRINT_FILE, Design
-from convloom.compiler.staging import MANIFEST_FILE, built_files, edited_files
+from convloom.compiler.staging import MANIFEST_FILE, edited_files, read_manifest
 from convloom.errors import ProjectError
 from convloom.planner.tiled.blueprint import BLUEPRINT_FORMAT, Blueprint
 from convloom.planner.tiled.fitting import NEW_HARDWARE
@@ -76,9 +76,10 @@ class BuiltHardware:
 
 def _checked_names(folder: Path) -> list[str]:
     """Of the files that its build wrote."""
-    if not (folder / MANIFEST_FILE).is_file():
-        raise FileNotFoundError(MANIFEST_FILE)
-    names = [path.relative_to(folder).as_posix() for path in built_files(folder)]
+    try:
+        names = list(read_manifest(folder))
+    except ProjectError as error:
+        raise ValueError(f"{MANIFEST_FILE} cannot be read") from error
     edited = edited_files(folder, [name for name in names if is_synthesized(name) or name == BLUEPRINT_FILE])
     if BLUEPRINT_FILE not in names:
         raise ProjectError(

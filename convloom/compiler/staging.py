@@ -66,7 +66,7 @@ def write_file(target: Path, content: bytes) -> None:
         (scratch / "file").replace(real)
 
 
-def _read_manifest(folder: Path) -> dict[str, str]:
+def read_manifest(folder: Path) -> dict[str, str]:
     try:
         manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
         if manifest["format"] > MANIFEST_FORMAT:
@@ -88,7 +88,7 @@ def _manifest(digests: Mapping[str, str]) -> bytes:
 def built_files(folder: Path) -> list[Path]:
     """Those that the build wrote. Without its manifest, that could be any."""
     try:
-        return [folder / name for name in (MANIFEST_FILE, *_read_manifest(folder))]
+        return [folder / name for name in (MANIFEST_FILE, *read_manifest(folder))]
     except ProjectError:
         return list(folder.rglob("*"))
 
@@ -115,7 +115,7 @@ def _is_as_written(folder: Path, name: str, digests: Mapping[str, str]) -> bool:
 
 def edited_files(folder: Path, names: Sequence[str]) -> list[str]:
     """Those that are no longer as the build wrote them."""
-    digests = _read_manifest(folder)
+    digests = read_manifest(folder)
     return [name for name in names if not _is_as_written(folder, name, digests)]
 
 
@@ -142,7 +142,7 @@ def check_no_repository(folder: Path) -> None:
 def _made_later(folder: Path) -> dict[str, str]:
     """The digests of the Verilog, which has a manifest of its own."""
     try:
-        digests = _read_manifest(folder / RTL_FOLDER)
+        digests = read_manifest(folder / RTL_FOLDER)
     except ProjectError:
         return {}
     digests[MANIFEST_FILE] = digest((folder / RTL_FOLDER / MANIFEST_FILE).read_bytes())
@@ -154,7 +154,7 @@ def check_replaceable(folder: Path, *, force: bool, carried: Mapping[str, bytes]
     try:
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return []
-        digests = _read_manifest(folder) | _made_later(folder)
+        digests = read_manifest(folder) | _made_later(folder)
         digests |= {name: digest(content) for name, content in carried.items()}
         check_no_repository(folder)
         lost = [name for name in _entries(folder) if not _is_as_written(folder, name, digests)]
@@ -172,14 +172,14 @@ def check_replaceable(folder: Path, *, force: bool, carried: Mapping[str, bytes]
 
 
 def is_rewritable(folder: Path, name: str) -> bool:
-    return not os.path.lexists(folder / name) or _is_as_written(folder, name, _read_manifest(folder))
+    return not os.path.lexists(folder / name) or _is_as_written(folder, name, read_manifest(folder))
 
 
 def rewrite(folder: Path, name: str, content: bytes) -> bool:
     """Replaces one file of a built folder, unless it was edited."""
     if not is_rewritable(folder, name):
         return False
-    digests = _read_manifest(folder)
+    digests = read_manifest(folder)
     write_file(folder / name, content)
     write_file(folder / MANIFEST_FILE, _manifest(digests | {name: digest(content)}))
     return True

@@ -11,6 +11,7 @@ from convloom.planner.tiled.hardware.datapath import SCHEDULE_BUS_BITS
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, ResultChannels
 from convloom.planner.tiled.schedule.allocation import Lifetime, allocate
+from convloom.planner.tiled.schedule.clock import GroupClock
 from convloom.planner.tiled.schedule.instructions import InstructionStream
 from convloom.planner.tiled.schedule.passes import list_passes
 from convloom.planner.tiled.schedule.records import PassSchedule
@@ -54,9 +55,15 @@ class Engine:
         fill_timeline(hardware, schedule)
         return cls(hardware=hardware, residency=residency, schedule=schedule)
 
+    @property
+    def groups(self) -> int:
+        """That the hardware runs. Those beyond the schedule's are empty."""
+        return self.given_extent.groups if self.given_extent else len(self.schedule.groups)
+
     @cached_property
     def cycles(self) -> int:
-        return sum(pass_.cycles for pass_ in self.schedule.passes)
+        empty = (self.groups - len(self.schedule.groups)) * GroupClock(self.hardware).drain()
+        return sum(pass_.cycles for pass_ in self.schedule.passes) + empty
 
     @cached_property
     def _scratch(self) -> tuple[dict[Map, int], int]:
@@ -75,13 +82,12 @@ class Engine:
     @cached_property
     def instructions(self) -> InstructionStream:
         results = {map: first * self.hardware.beats(map) for map, first in self._results[0].items()}
-        groups = self.given_extent.groups if self.given_extent else 0
-        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results, groups)
+        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results, self.groups)
 
     @cached_property
     def extent(self) -> Extent:
         return self.given_extent or Extent(
-            groups=len(self.schedule.groups),
+            groups=self.groups,
             count_bits=self.instructions.max_count.bit_length(),
             words={port.name: port.words for port in self.ports},
             max_passes=max(map(len, self.schedule.groups)) + 1,
@@ -128,11 +134,13 @@ class Engine:
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
-        words = self.given_extent.words if self.given_extent else {}
-        return tuple(
-            replace(port, size_bytes=max(port.words, words.get(port.name, 0)) * port.bus_bits // 8)
-            for port in self._needed_ports()
-        )
+        def as_built(port: Port, words: int) -> Port:
+            if port.words > words:
+                return replace(port, built_words=words)
+            return replace(port, size_bytes=words * port.bus_bits // 8)
+
+        ports, extent = self._needed_ports(), self.given_extent
+        return tuple(as_built(port, extent.words[port.name]) for port in ports) if extent else ports
 
     def _needed_ports(self) -> tuple[Port, ...]:
         hardware, datapath = self.hardware, self.hardware.datapath

@@ -41,8 +41,8 @@ def _check_words(program: Program, built: Blueprint, model: QuantizedModel) -> N
         if value != built.frame_constants[name]:
             raise _misfit(
                 program.operations[0].name,
-                f"the hardware lays the frame out for its first layer, with {name.replace('_', ' ')} "
-                f"{built.frame_constants[name]}, and this one needs {value}",
+                "the engine lays a frame out for the kernel and the stride of its own first layer: "
+                f"Frame::k{name.title().replace('_', '')} is {built.frame_constants[name]}, and this one needs {value}",
             )
     if program.map_bits != built.map_bits:
         read = [tensor for tensor, readers in model.graph.readers.items() if readers]

@@ -109,11 +109,11 @@ class TiledPlan(Plan):
                 "channels": array.channels,
                 "requantizers": array.requantizers,
                 "weight_ports": hardware.weight_ports,
-                "groups": len(schedule.groups),
+                "groups": self.engine.groups,
                 "passes": len(schedule.passes),
                 # Of the compute process: its passes, and one for each instruction that it reads.
                 "iterations": sum(pass_.iterations + pass_.lookup_entries for pass_ in schedule.passes)
-                + (len(schedule.passes) + len(schedule.groups)) * hardware.datapath.pass_instructions,
+                + (len(schedule.passes) + self.engine.groups) * hardware.datapath.pass_instructions,
                 "memories": {
                     name: ram._asdict() | hardware.memories[name]._asdict() for name, ram in rams.items()
                 },

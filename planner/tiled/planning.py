@@ -34,6 +34,7 @@ class TiledPlanner:
         engine = self._search.least_area(request.budget, max_cycles) if goal == "area" else None
         if engine is None:
             return self.fastest()
+        engine = replace(engine, hardware=with_headroom(engine.hardware, request.budget, lut_share=0))
         return TiledPlan(**request.common(), engine=engine, bound_cycles=engine.cycles, limited_by="area")
 
     def fastest(self) -> TiledPlan | None:

@@ -5,6 +5,7 @@ import json
 import runpy
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -53,6 +54,10 @@ def test_run_lists_and_draws_boxes_and_overwrites_only_its_own(design, run, tmp_
     np.testing.assert_allclose(ends.max(axis=0), SIZE[::-1], atol=0.01)
     drawn, plain = (np.asarray(Image.open(folder / "10.png")) for folder in (tmp_path / "drawn", pictures))
     assert drawn.shape == plain.shape and (drawn != plain).any()
+
+    with mock.patch.object(convloom.Design, "detect", side_effect=AssertionError("a second simulation")):
+        assert run(*command, "--boxes", "both.json", "-o", "both.npz")[0] == 0
+    assert json.loads((tmp_path / "both.json").read_text()) == listed
 
     (tmp_path / "boxes.json").write_text('{"mine": 1}')
     assert "is not the result of an earlier run" in run(*command, "--boxes", "boxes.json")[2]

@@ -9,6 +9,7 @@ import pytest
 
 import convloom
 from tests.released.surface import surface
+from tests.support.environment import ROOT
 
 HERE = Path(__file__).parent
 NAMES = "stream", "tiled", "branching", "every_pass", "came_quantized"
@@ -79,3 +80,12 @@ def test_every_export_command_flag_and_json_key_remains(released, tmp_path):
     promised = (HERE / "surface.txt").read_text().splitlines()
     found = surface(released / "came_quantized", tmp_path)
     assert [line for line in promised if line not in found] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("stream", "its weights are in the bitstream"), ("tiled", "an earlier release")]
+)
+def test_a_folder_says_why_its_hardware_cannot_be_reused(released, tmp_path, name, expected):
+    project = convloom.load(ROOT / "projects/fashion_resnet")
+    with pytest.raises(convloom.ConvloomError, match=expected):
+        convloom.build(project, tmp_path / "new", hardware=released / name / "built")

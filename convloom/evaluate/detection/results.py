@@ -62,3 +62,10 @@ class Detections:
         """COCO's result format."""
         pictures, ids = zip(self.boxes, self.scenes, strict=True), self.data.provenance.category_ids
         return [result for boxes, scene in pictures for result in coco_results(boxes, scene.identity, ids)]
+
+
+def detections_in(outputs: Outputs, head: Head, data: Samples, model: QuantizedModel) -> Detections:
+    """From the outputs for all of `data`."""
+    scenes = scenes_of(data, model)
+    found = zip(find_boxes(head, outputs, head.score, head.iou), scenes, strict=True)
+    return Detections([in_scene(boxes, scene, model) for boxes, scene in found], scenes, data)

@@ -103,10 +103,7 @@ def _test_bench_words(hls: Path, ports: Sequence[Port]) -> dict[str, int]:
     frames = re.search(r"\bkFrames\s*=\s*(\d+)\s*;", read_text(hls / "testbench.cpp"))
     if frames is None:
         return {}
-    words = {
-        port.name: port.size_bytes * 8 // port.bus_bits * (int(frames[1]) if port.layouts else 1)
-        for port in ports
-    }
+    words = {port.name: port.declared_words * (int(frames[1]) if port.layouts else 1) for port in ports}
     return {port.name: words[port.shares or port.name] for port in ports}
 
 

@@ -18,20 +18,20 @@ class InstructionStream:
     """A pass's own instructions come first, then its store's, then those of the loads that start during it.
 
     So an instruction that waits for room in its queue only waits for passes that are already under way.
-    Empty groups follow the schedule's own, up to `min_groups`.
+    Empty groups follow the schedule's own, up to `group_count` in all.
     """
 
     def __init__(
-        self, hardware: Hardware, schedule: PassSchedule, first_words: Mapping[Map, int], min_groups: int
+        self, hardware: Hardware, schedule: PassSchedule, first_words: Mapping[Map, int], group_count: int
     ) -> None:
         self._hardware, self._first_words = hardware, first_words
         self._widths = hardware.datapath.queues(hardware.weight_ports)
         self.queues = list(self._widths)
-        self.max_count, self.max_count_layer = hardware.maps.depth + 1, ""
+        self.max_count, self.max_count_layer = hardware.maps.depth + 1, schedule.passes[0].layer
         self._rows: list[list[int]] = []
         headers: list[int] = []
         loads, requested, arrived, weights = iter(schedule.loads), 0, 0, range(0)
-        groups = [*schedule.groups, *[range(0)] * (min_groups - len(schedule.groups))]
+        groups = [*schedule.groups, *[range(0)] * (group_count - len(schedule.groups))]
         for group in groups:
             first, passes = len(self._rows), schedule.passes[group.start : group.stop]
             weights = range(weights.stop, weights.stop + sum(len(pass_.prefetched) for pass_ in passes))
