@@ -33,6 +33,7 @@ _VENDOR_OUTPUTS = (
 )
 _REPOSITORIES = {".git", ".hg", ".svn", ".jj", ".bzr"}
 _BARE_REPOSITORY = {"HEAD", "objects", "refs"}
+_NO_FILES: Mapping[str, bytes] = {}
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # renameat2(2)
 
 
@@ -65,7 +66,7 @@ def write_file(target: Path, content: bytes) -> None:
         (scratch / "file").replace(real)
 
 
-def _read_manifest(folder: Path) -> dict[str, str]:
+def read_manifest(folder: Path) -> dict[str, str]:
     try:
         manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
         if manifest["format"] > MANIFEST_FORMAT:
@@ -87,7 +88,7 @@ def _manifest(digests: Mapping[str, str]) -> bytes:
 def built_files(folder: Path) -> list[Path]:
     """Those that the build wrote. Without its manifest, that could be any."""
     try:
-        return [folder / name for name in (MANIFEST_FILE, *_read_manifest(folder))]
+        return [folder / name for name in (MANIFEST_FILE, *read_manifest(folder))]
     except ProjectError:
         return list(folder.rglob("*"))
 
@@ -110,6 +111,12 @@ def _is_as_written(folder: Path, name: str, digests: Mapping[str, str]) -> bool:
     path = folder / name
     is_plain = path.is_file() and not path.is_symlink()
     return name in digests and is_plain and digests[name] == digest(path.read_bytes())
+
+
+def edited_files(folder: Path, names: Sequence[str]) -> list[str]:
+    """Those that are no longer as the build wrote them."""
+    digests = read_manifest(folder)
+    return [name for name in names if not _is_as_written(folder, name, digests)]
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -135,19 +142,20 @@ def check_no_repository(folder: Path) -> None:
 def _made_later(folder: Path) -> dict[str, str]:
     """The digests of the Verilog, which has a manifest of its own."""
     try:
-        digests = _read_manifest(folder / RTL_FOLDER)
+        digests = read_manifest(folder / RTL_FOLDER)
     except ProjectError:
         return {}
     digests[MANIFEST_FILE] = digest((folder / RTL_FOLDER / MANIFEST_FILE).read_bytes())
     return {f"{RTL_FOLDER}/{name}": each for name, each in digests.items()}
 
 
-def check_replaceable(folder: Path, *, force: bool) -> list[str]:
+def check_replaceable(folder: Path, *, force: bool, carried: Mapping[str, bytes] = _NO_FILES) -> list[str]:
     """A build may replace an empty folder, or one that it made. Returns what would be lost, other than its own."""
     try:
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return []
-        digests = _read_manifest(folder) | _made_later(folder)
+        digests = read_manifest(folder) | _made_later(folder)
+        digests |= {name: digest(content) for name, content in carried.items()}
         check_no_repository(folder)
         lost = [name for name in _entries(folder) if not _is_as_written(folder, name, digests)]
     except OSError as error:
@@ -164,33 +172,39 @@ def check_replaceable(folder: Path, *, force: bool) -> list[str]:
 
 
 def is_rewritable(folder: Path, name: str) -> bool:
-    return not os.path.lexists(folder / name) or _is_as_written(folder, name, _read_manifest(folder))
+    return not os.path.lexists(folder / name) or _is_as_written(folder, name, read_manifest(folder))
 
 
 def rewrite(folder: Path, name: str, content: bytes) -> bool:
     """Replaces one file of a built folder, unless it was edited."""
     if not is_rewritable(folder, name):
         return False
-    digests = _read_manifest(folder)
+    digests = read_manifest(folder)
     write_file(folder / name, content)
     write_file(folder / MANIFEST_FILE, _manifest(digests | {name: digest(content)}))
     return True
 
 
 @contextmanager
-def staged_folder(folder: Path, files: Mapping[str, bytes], *, force: bool) -> Iterator[Path]:
-    """The files in a scratch folder. With any that the block adds, it becomes `folder` if there is no error."""
+def staged_folder(
+    folder: Path, files: Mapping[str, bytes], *, force: bool, carried: Mapping[str, bytes] = _NO_FILES
+) -> Iterator[Path]:
+    """The files in a scratch folder. With any that the block adds, it becomes `folder` if there is no error.
+
+    The `carried` files are the user's, such as a bitstream. They stay out of the manifest, so no build takes them
+    for its own.
+    """
     folder = folder.resolve()
     with _writing(folder) as scratch:
         _remove_abandoned(folder.parent)
         new = scratch / "new"
-        for name, content in files.items():
+        for name, content in {**files, **carried}.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
         yield new
-        digests = {name: digest((new / name).read_bytes()) for name in _entries(new)}
+        digests = {name: digest((new / name).read_bytes()) for name in _entries(new) if name not in carried}
         (new / MANIFEST_FILE).write_bytes(_manifest(digests))
-        if lost := check_replaceable(folder, force=force):
+        if lost := check_replaceable(folder, force=force, carried=carried):
             warnings.warn(f"replacing {folder} gives up {_listed(lost)}", ConvloomWarning, stacklevel=2)
         here = Path.cwd()
         _replace(folder, new, scratch / "old")

@@ -1,7 +1,8 @@
 """An engine with its schedule, and their estimated figures."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from convloom.planner.tiled.hardware.datapath import SCHEDULE_BUS_BITS
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, ResultChannels
 from convloom.planner.tiled.schedule.allocation import Lifetime, allocate
+from convloom.planner.tiled.schedule.clock import GroupClock
 from convloom.planner.tiled.schedule.instructions import InstructionStream
 from convloom.planner.tiled.schedule.passes import list_passes
 from convloom.planner.tiled.schedule.records import PassSchedule
@@ -25,11 +27,22 @@ class LayerFigures(NamedTuple):
     ddr_bytes: int
 
 
+class Extent(NamedTuple):
+    """What an engine's C++ says of the schedule that it was made for."""
+
+    groups: int
+    count_bits: int
+    words: Mapping[str, int]  # behind each port. Only those of a frame and of its results are in the logic
+    max_passes: int  # these two are only for the tool's report
+    max_iterations: int
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Engine:
     hardware: Hardware
     residency: Residency
     schedule: PassSchedule
+    given_extent: Extent | None = None  # of hardware that was made for another schedule
 
     @classmethod
     def plan(cls, hardware: Hardware, pins: Pins) -> "Engine | None":
@@ -42,9 +55,15 @@ class Engine:
         fill_timeline(hardware, schedule)
         return cls(hardware=hardware, residency=residency, schedule=schedule)
 
+    @property
+    def groups(self) -> int:
+        """That the hardware runs. Those beyond the schedule's are empty."""
+        return self.given_extent.groups if self.given_extent else len(self.schedule.groups)
+
     @cached_property
     def cycles(self) -> int:
-        return sum(pass_.cycles for pass_ in self.schedule.passes)
+        empty = (self.groups - len(self.schedule.groups)) * GroupClock(self.hardware).drain()
+        return sum(pass_.cycles for pass_ in self.schedule.passes) + empty
 
     @cached_property
     def _scratch(self) -> tuple[dict[Map, int], int]:
@@ -63,7 +82,17 @@ class Engine:
     @cached_property
     def instructions(self) -> InstructionStream:
         results = {map: first * self.hardware.beats(map) for map, first in self._results[0].items()}
-        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results)
+        return InstructionStream(self.hardware, self.schedule, self._scratch[0] | results, self.groups)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return self.given_extent or Extent(
+            groups=self.groups,
+            count_bits=self.instructions.max_count.bit_length(),
+            words={port.name: port.words for port in self.ports},
+            max_passes=max(map(len, self.schedule.groups)) + 1,
+            max_iterations=max(pass_.iterations for pass_ in self.schedule.passes),
+        )
 
     @property
     def weight_words(self) -> int:
@@ -105,6 +134,15 @@ class Engine:
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
+        def as_built(port: Port, words: int) -> Port:
+            if port.words > words:
+                return replace(port, built_words=words)
+            return replace(port, size_bytes=words * port.bus_bits // 8)
+
+        ports, extent = self._needed_ports(), self.given_extent
+        return tuple(as_built(port, extent.words[port.name]) for port in ports) if extent else ports
+
+    def _needed_ports(self) -> tuple[Port, ...]:
         hardware, datapath = self.hardware, self.hardware.datapath
 
         def maps(name: str, shares: str | None) -> Port:

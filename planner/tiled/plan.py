@@ -22,6 +22,7 @@ class Roofline(NamedTuple):
 class TiledPlan(Plan):
     engine: Engine
     smaller_engines: Callable[[], Sequence[Engine]] = tuple  # for the trade-off curve, planned when asked for
+    reused_build: str | None = None  # the id of the build whose hardware this is
     architecture = "tiled"
 
     @property
@@ -102,16 +103,17 @@ class TiledPlan(Plan):
         array = hardware.array
         rams = {"maps": hardware.maps, "ring": hardware.ring, "buffer": hardware.buffer}
         return {
+            **({"reused_build": self.reused_build} if self.reused_build else {}),
             "engine": {
                 "pixels": array.pixels,
                 "channels": array.channels,
                 "requantizers": array.requantizers,
                 "weight_ports": hardware.weight_ports,
-                "groups": len(schedule.groups),
+                "groups": self.engine.groups,
                 "passes": len(schedule.passes),
                 # Of the compute process: its passes, and one for each instruction that it reads.
                 "iterations": sum(pass_.iterations + pass_.lookup_entries for pass_ in schedule.passes)
-                + (len(schedule.passes) + len(schedule.groups)) * hardware.datapath.pass_instructions,
+                + (len(schedule.passes) + self.engine.groups) * hardware.datapath.pass_instructions,
                 "memories": {
                     name: ram._asdict() | hardware.memories[name]._asdict() for name, ram in rams.items()
                 },
