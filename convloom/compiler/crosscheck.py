@@ -72,7 +72,10 @@ def cycle_tolerance(plan: Mapping[str, Any], cycles: int) -> float:
 
 def _stream_steps(audit: Audit, plan: Mapping[str, Any]) -> list[str]:
     """The processes whose iterations differ."""
-    planned = {process["name"]: (process["cycles"], process["lead_cycles"]) for process in plan["processes"]}
+    planned = {
+        process["name"]: (process.get("iterations", process["cycles"]), process["lead_cycles"])
+        for process in plan["processes"]
+    }
     counted = {
         process.name: (process.iterations_per_frame, process.extra_iterations) for process in audit.processes
     }

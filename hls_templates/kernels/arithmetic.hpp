@@ -64,6 +64,13 @@ Int<SumBits> mac(Int<SumBits> sum, Int<WideBits> wide, Operand<NarrowBits> narro
 constexpr int kMultiplierBits = 17;  // 16 bits and a sign
 constexpr int kScaledBits = 48;      // a DSP's adder
 
+template <bool InLuts, int Bits>
+Int<kScaledBits> scale_in(Int<kScaledBits> offset, Int<Bits> value, Int<kMultiplierBits> multiplier) {
+#pragma HLS inline
+  if (InLuts) return offset + multiply_in_luts<Bits, kMultiplierBits>(value, multiplier);
+  return mac<kScaledBits, Bits, kMultiplierBits>(offset, value, multiplier);
+}
+
 // A scaled value, which already holds the zero point and the rounding half, with TieBits bits of fraction left.
 // Only `further` takes a shifter: the rest is wiring.
 template <int Bits, int Shift, int TieBits>

@@ -17,13 +17,6 @@ namespace convloom {
 struct ByMultiplier {};
 struct ByThresholds {};
 
-template <typename Config, int Bits>
-Int<kScaledBits> scale(Int<kScaledBits> offset, Int<Bits> value, Int<kMultiplierBits> multiplier) {
-#pragma HLS inline
-  if (Config::kInLuts) return offset + multiply_in_luts<Bits, kMultiplierBits>(value, multiplier);
-  return mac<kScaledBits, Bits, kMultiplierBits>(offset, value, multiplier);
-}
-
 // Adds the bias, multiplies, rounds and clamps, on one DSP for each lane unless kInLuts. If kSloped, the second half
 // of each row of multipliers is for negative values: that is a LeakyReLU or PReLU. A channel may shift further than
 // the layer's kShift, and have an offset of its own.
@@ -56,7 +49,7 @@ typename Config::Out to_codes(ByMultiplier, const Int<Config::kBits> (&sums)[Lan
     if (Config::kSloped && kept < 0) multiplier = multipliers[kFirstNegative + i];
     Int<kScaledBits> offset = Config::kOffset;
     if (Config::kOwnOffsets) offset = offsets[i];
-    codes.lane[i] = to_code<Config>(scale<Config, kKeptBits>(offset, kept, multiplier),
+    codes.lane[i] = to_code<Config>(scale_in<Config::kInLuts, kKeptBits>(offset, kept, multiplier),
                                     shifts[i] & ((1 << Config::kShiftBits) - 1));
   }
   return codes;

@@ -137,6 +137,7 @@ class Pipeline:
                     "layer": process.layer,
                     "kernel": process.stage.kernel,
                     "cycles": process.stage.cycles,
+                    "iterations": process.stage.iterations,
                     "lead_cycles": process.stage.lead,
                     "resources": process.resources._asdict(),
                 }

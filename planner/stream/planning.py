@@ -1,7 +1,7 @@
 """From a quantized model and the settings to the best stream design, or the smallest and why it does not fit."""
 
 import bisect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from convloom.config.settings import LanePins
@@ -18,10 +18,12 @@ from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.search.area import least_area
 from convloom.planner.stream.search.diagnosis import diagnose
 from convloom.planner.stream.search.fabric import is_narrow, with_lut_multipliers
-from convloom.planner.stream.search.latency import between_ports, least_latency
+from convloom.planner.stream.search.latency import least_latency
 from convloom.planner.stream.search.layers import bus_widths
 from convloom.planner.stream.search.serial_fallback import serial_fallback
 from convloom.planner.stream.search.solver import StreamSearch, weight_rom_bits
+from convloom.planner.stream.search.whole import as_one_node, between_ports, logic_stage, sequencers
+from convloom.planner.stream.stages.stage import Stage
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import max_rom_bits, scalar_bits
 from convloom.planner.target.resources import Resources
@@ -62,26 +64,32 @@ class StreamPlanner:
     def best(self, rival: Plan | None = None) -> StreamPlan | None:
         """For the wish, or the fastest if none is fast enough. It may give up on any that cannot beat the `rival`."""
         request = self._request
-        whole = self._laid_out_whole()
-        if whole and request.wish.goal == "latency" and whole.cycles_per_frame == 1:
-            return whole
+        wholes = list(filter(None, self._in_one_stage()))
+        if request.wish.goal == "latency" and wholes and wholes[0].cycles_per_frame == 1:
+            return wholes[0]
         folded = self._best_of(self._searches(request.board, request.budget, self._pins), rival)
-        plans = filter(None, (whole, folded))
+        plans = filter(None, (*wholes, folded))
         return min(plans, key=lambda plan: (request.wish.rank(plan), plan.area), default=None)
 
-    def _laid_out_whole(self) -> StreamPlan | None:
-        """Where the wish or the budget calls for it, and nothing asks for lanes."""
+    def _in_one_stage(self) -> Iterator[StreamPlan | None]:
+        """As logic and on a sequencer, where the wish or the budget calls for those and nothing asks for lanes."""
         request, model = self._request, self._request.model
-        has_lanes = request.settings.unroll != "optimal" or any(
-            pins != LanePins() for pins in self._pins.values()
-        )
-        is_wanted = request.wish.goal != "speed" or not request.budget.dsp
-        if has_lanes or not is_wanted or (whole := lay_out(model)) is None:
-            return None
-        if self._axis and (pipeline := between_ports(whole, model, request.board)):
-            return self._plan(pipeline, 1, "clock") if pipeline.resources.within(request.budget) else None
-        model = replace(model, graph=replace(model.graph, nodes=(whole,)))
-        return self._best_of([self._search(model, request.board, request.budget, {})], None)
+
+        def best_with(stages: Sequence[Stage]) -> StreamPlan | None:
+            return self._best_of(
+                [self._search(as_one_node(model, stages), request.board, request.budget, {})], None
+            )
+
+        if request.settings.unroll != "optimal" or any(pins != LanePins() for pins in self._pins.values()):
+            return
+        if (request.wish.goal != "speed" or not request.budget.dsp) and (netlist := lay_out(model)):
+            pipeline = between_ports(model, netlist, request.board) if self._axis else None
+            if pipeline is None:
+                yield best_with([logic_stage(model, netlist)])
+            elif pipeline.resources.within(request.budget):
+                yield self._plan(pipeline, 1, "clock")
+        if request.wish.goal == "area" and (stages := sequencers(model)):
+            yield best_with(stages)
 
     def _best_of(self, searches: Iterable[StreamSearch], rival: Plan | None) -> StreamPlan | None:
         """From the first search that finds any."""

@@ -10,13 +10,13 @@ from convloom.planner.ports import Layout, Port
 from convloom.planner.tiled.hardware.datapath import SCHEDULE_BUS_BITS
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, ResultChannels
-from convloom.planner.tiled.schedule.allocation import Lifetime, allocate
 from convloom.planner.tiled.schedule.clock import GroupClock
 from convloom.planner.tiled.schedule.instructions import InstructionStream
 from convloom.planner.tiled.schedule.passes import list_passes
 from convloom.planner.tiled.schedule.records import PassSchedule
 from convloom.planner.tiled.schedule.residency import Pins, Residency, ResidencyPlanner
 from convloom.planner.tiled.schedule.timeline import fill_timeline, store_bytes
+from convloom.util.allocation import Lifetime, allocate
 
 DATA_FOLDER = "data"
 

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from convloom.network.geometry import Shape, Tensor, Window
-from convloom.network.graph import Graph
 from convloom.network.nodes import MaxPool, Move, Node
 from convloom.network.quantized import (
     QuantizedAveragePool,
@@ -30,23 +29,7 @@ _LAID_OUT = QuantizedConv | QuantizedAveragePool | QuantizedEltwise | Move
 Row = Sequence[tuple[Sum, int]]  # values and their factors
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class WholeNetwork(Node):
-    """Stands for a graph's nodes in the search for a stream design."""
-
-    is_planners_own = True
-    graph: Graph
-    netlist: Netlist
-
-    @property
-    def shape(self) -> Shape:
-        return self.graph.outputs[0].shape
-
-    def reference(self, *inputs: Tensor) -> Tensor:
-        return self.graph.run(inputs[0])[0]
-
-
-def lay_out(model: QuantizedModel) -> WholeNetwork | None:
+def lay_out(model: QuantizedModel) -> Netlist | None:
     """None if the model is too large, has several outputs, or has a layer that is more than sums and clamps."""
     graph = model.graph
     ports = graph.input, *graph.outputs
@@ -66,13 +49,7 @@ def lay_out(model: QuantizedModel) -> WholeNetwork | None:
     }
     for node in graph.nodes:
         values[node.name] = layout.node(node, [(values[each], graph.shapes[each]) for each in node.inputs])
-    return WholeNetwork(
-        name=graph.outputs[0].tensor,
-        inputs=(graph.input.tensor,),
-        input_shape=graph.input.shape,
-        graph=graph,
-        netlist=Netlist(tuple(map(layout.builder.signal, values[graph.outputs[0].tensor]))),
-    )
+    return Netlist(tuple(map(layout.builder.signal, values[graph.outputs[0].tensor])))
 
 
 def _patches(

@@ -6,22 +6,13 @@ last input arrives. So resources that the rate does not need go to the layers th
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
-from convloom.network.quantized_model import QuantizedModel
-from convloom.planner.ports import MIN_BUS_BITS
-from convloom.planner.stream.logic.layout import WholeNetwork
-from convloom.planner.stream.pipeline import Pipeline, Process
+from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search.options import Option
 from convloom.planner.stream.search.solver import Choice, StreamSearch
-from convloom.planner.stream.stages.bus import Receive, Send
 from convloom.planner.stream.stages.convolution.convolve import ConvStage
-from convloom.planner.stream.stages.logic import RunLogicBetweenPorts
-from convloom.planner.target.boards import Board
-from convloom.planner.target.memories import Memory, scalar_bits
+from convloom.planner.target.memories import Memory
 from convloom.planner.target.resources import Resources
-
-Port = TypeVar("Port", Receive, Send)
 
 _PERIODS = 1, 1.12, 1.35  # times the fastest design's cycles
 _LINK_SPEEDS = 1, 2, 4  # times what the period needs
@@ -60,24 +51,6 @@ def _designs(search: StreamSearch, budget: Resources, periods: set[int]) -> Iter
             if pipeline:
                 yield pipeline
                 break
-
-
-def between_ports(whole: WholeNetwork, model: QuantizedModel, board: Board) -> Pipeline | None:
-    """The design of one process, if a frame and its result each fit one transfer. A DMA takes only powers of two."""
-
-    def port(kind: type[Port], name: str, tensor: str) -> Port:
-        values, bits = model.graph.shapes[tensor].size, model.encodings[tensor].bits
-        bus_bits = max(MIN_BUS_BITS, 1 << (values * scalar_bits(bits) - 1).bit_length())
-        return kind(port=name, values=values, bits=bits, bus_bits=bus_bits)
-
-    ports = port(Receive, "source", whole.inputs[0]), port(Send, "result0", whole.name)
-    if model.resizer or model.input.pixels == "nv12" or any(each.bus_bits > board.bus_bits for each in ports):
-        return None
-    stage = RunLogicBetweenPorts(netlist=whole.netlist, ports=ports)
-    process = Process(
-        name="n0_logic", layer=whole.name, stage=stage, inputs=(), outputs=(), places={}, family=board.family
-    )
-    return Pipeline(processes=(process,), fifos=())
 
 
 def least_latency(search: StreamSearch, budget: Resources, fastest: Pipeline, max_cycles: int) -> Pipeline:

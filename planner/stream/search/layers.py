@@ -19,7 +19,6 @@ from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.lanes import divisors
 from convloom.planner.ports import MIN_BUS_BITS
 from convloom.planner.resizing import MAX_CHUNK_PIXELS, Resizing
-from convloom.planner.stream.logic.layout import WholeNetwork
 from convloom.planner.stream.search.epilogues import Sums, epilogue_chains
 from convloom.planner.stream.search.group_options import matrix_products, reductions, transpositions
 from convloom.planner.stream.search.move_options import channel_picks, concats, joined, upsamplings
@@ -37,14 +36,13 @@ from convloom.planner.stream.search.options import (
     pixel_layout,
     to_link,
 )
+from convloom.planner.stream.search.whole import WholeNetwork
 from convloom.planner.stream.search.window_generators import SlidingGenerator, WindowSpec, sliding_generators
 from convloom.planner.stream.stages.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
 from convloom.planner.stream.stages.bus import LoadStage, MergeNv12, Receive, Send, StoreStage
 from convloom.planner.stream.stages.camera import resizing_stages
-from convloom.planner.stream.stages.logic import RunLogic
 from convloom.planner.stream.stages.lookup import LookUp, LookUpRamp
 from convloom.planner.stream.stages.pools import PoolTiles, PoolWindows, is_tiled
-from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.stream.stages.width_converter import BeatLayout, width_converter
 from convloom.planner.target.memories import scalar_bits
 from convloom.planner.target.resources import Resources
@@ -189,10 +187,9 @@ def _branches(
 def _whole_networks(
     node: WholeNetwork, source: LinkFormat, *, target: LinkFormat, demand: Demand
 ) -> Iterator[Option]:
-    frame, result = (Beat(link.bits, link.shape.size) for link in (source, target))
-    stage = RunLogic(netlist=node.netlist, source=frame, result=result)
-    if option := between_links((stage,), [source], target, demand.cycles):
-        yield option
+    for stage in node.stages:
+        if option := between_links((stage,), [source], target, demand.cycles):
+            yield option
 
 
 def _generators(source: LinkFormat, window: Window, fill: int, cycles: int) -> list[SlidingGenerator]:

@@ -68,7 +68,12 @@ class Stage(ABC):
     @property
     @abstractmethod
     def cycles(self) -> int:
-        """Iterations of its loop for each frame."""
+        """For each frame."""
+
+    @property
+    def iterations(self) -> int:
+        """Of its pipelined loop, for each frame. They are fewer than its cycles only if that loop ever drains."""
+        return self.cycles
 
     @property
     def lead(self) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 from convloom.config.settings import TilePins
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, MapSource, Operation, Program
-from convloom.planner.tiled.schedule.allocation import Lifetime, allocate
 from convloom.planner.tiled.schedule.tiles import (
     Buffer,
     Home,
@@ -21,6 +20,7 @@ from convloom.planner.tiled.schedule.tiles import (
     estimate,
     pareto_front,
 )
+from convloom.util.allocation import Lifetime, allocate
 
 Pins = Mapping[str, TilePins]
 BufferKey = tuple[Operation, int]

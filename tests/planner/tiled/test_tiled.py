@@ -9,9 +9,9 @@ from convloom.config.settings import TilePins
 from convloom.errors import ProjectError
 from convloom.planner.target.boards import find_board
 from convloom.planner.tiled.hardware.array import dense_cycles
-from convloom.planner.tiled.schedule.allocation import Lifetime, allocate
 from convloom.planner.tiled.schedule.tiles import Home, Tile, candidates, estimate, pareto_front
 from convloom.planner.tiled.search.sizing import EngineSearch
+from convloom.util.allocation import Lifetime, allocate
 from tests.support.designs import project_for
 from tests.support.engines import cramped_engine
 from tests.support.onnx_models import Net
