@@ -8,6 +8,7 @@
 //          Pools, sums of two branches and copies have no weights: they use the first lane, and two factors.
 // Cycles:  one for each step, and the pipeline drains between two nests.
 // Storage: the live maps, a value to a word; all weights; and a row of the requantizer's tables for each channel.
+//          The tool rounds a memory's depth up to a power of two, so the first two lie in pages of such a depth.
 #ifndef CONVLOOM_SEQUENCER_HPP
 #define CONVLOOM_SEQUENCER_HPP
 
@@ -51,15 +52,53 @@ class NestCounter {
   Index<Bits> value_;
 };
 
+// Each page of the map memory has one read and one write in an iteration, at a fixed index.
+template <typename Config, typename Maps>
+Int<Config::kBits> read_map(const Maps& maps, int address) {
+#pragma HLS inline
+  const int wanted = Config::kMapPages > 1 ? address >> Config::kMapPageBits : 0;
+  Int<Config::kBits> found[Config::kMapPages];
+#pragma HLS array_partition variable=found type=complete dim=1
+  for (int page = 0; page < Config::kMapPages; ++page) {
+#pragma HLS unroll
+    if (page != wanted) continue;
+    const Beat<Config::kBits, 1> word = maps[page][wrapped<Config::kMapPageBits>(address)];
+    found[page] = word.lane[0];
+  }
+  return found[wanted];
+}
+
+template <typename Config, typename Maps>
+void write_map(Maps& maps, int address, Int<Config::kBits> value) {
+#pragma HLS inline
+  Beat<Config::kBits, 1> word;
+  word.lane[0] = value;
+  for (int page = 0; page < Config::kMapPages; ++page) {
+#pragma HLS unroll
+    if (page == address >> Config::kMapPageBits) maps[page][wrapped<Config::kMapPageBits>(address)] = word;
+  }
+}
+
 // One step of every lane. The first row of weights holds zeros, and serves the nests that have none.
 template <typename Config, typename Sums>
 void grow_sums(const Nest<Config>& nest, Int<Config::kBits> value, int weight_row, int factor, bool opens, Sums& sums) {
 #pragma HLS inline
   constexpr int kBits = Config::kBits, kWeightBits = Config::kWeightBits, kFactorBits = Config::kFactorBits;
   using Sum = Int<Config::kSumBits>;
-  Int<kWeightBits> weights[Config::kLanes];
+  Int<kWeightBits> pages[Config::kWeightPages * Config::kLanes], weights[Config::kLanes];
+#pragma HLS array_partition variable=pages type=complete dim=1
 #pragma HLS array_partition variable=weights type=complete dim=1
-  Config::Weights::read(weight_row, weights);
+  Config::Weights::read(wrapped<Config::kWeightPageBits>(weight_row), pages);
+  for (int lane = 0; lane < Config::kLanes; ++lane) {
+#pragma HLS unroll
+    Int<kWeightBits> choices[Config::kWeightPages];
+#pragma HLS array_partition variable=choices type=complete dim=1
+    for (int page = 0; page < Config::kWeightPages; ++page) {
+#pragma HLS unroll
+      choices[page] = pages[page * Config::kLanes + lane];
+    }
+    weights[lane] = choices[Config::kWeightPages > 1 ? weight_row >> Config::kWeightPageBits : 0];
+  }
   const Int<kFactorBits> first_weight = Int<kFactorBits>(weights[0]) | low_bits<kFactorBits, 32>(factor);
   for (int lane = 0; lane < Config::kLanes; ++lane) {
 #pragma HLS unroll
@@ -114,7 +153,8 @@ void run_nests(Stream<typename Config::In>& in, Stream<typename Config::Out>& ou
   constexpr int kWeightRowBits = Config::kWeightRowBits, kTableRowBits = Config::kTableRowBits;
   using Value = Beat<Config::kBits, 1>;
   using Sum = Int<Config::kSumBits>;
-  Array<Value, Config::kMapDepth> maps;
+  Array<Value, Config::kMapPages, Config::kMapPageWords> maps;
+#pragma HLS array_partition variable=maps type=complete dim=1
   place(maps, typename Config::MapsPlace());
   Array<Sum, kLanes> sums, leaving;
   place(sums, InRegisters());
@@ -159,8 +199,7 @@ each_nest:
           const typename Config::In beat = pop(in);
           value = beat.lane[0];
         } else if (inside) {
-          const Value word = maps[static_cast<int>(address)];
-          value = word.lane[0];
+          value = read_map<Config>(maps, address);
         }
         int factor = nest[Config::kOtherFactor];
         if (kernel_column.value() == 0) factor = nest[Config::kFirstFactor];
@@ -216,9 +255,7 @@ each_nest:
           beat.lane[0] = low_bits<Config::kOutBits, Config::kCodeBits>(code);
           push(out, beat);
         } else {
-          Value word;
-          word.lane[0] = low_bits<Config::kBits, Config::kCodeBits>(code);
-          maps[static_cast<int>(out_address)] = word;
+          write_map<Config>(maps, out_address, low_bits<Config::kBits, Config::kCodeBits>(code));
         }
         for (int lane = 0; lane + 1 < kLanes; ++lane) {
 #pragma HLS unroll

@@ -12,7 +12,7 @@ from tests.support.environment import ROOT
 from tests.support.examples import PROJECTS
 
 NAMES = "every_kernel", "narrow_and_branching", "axis", "every_pass", "spilling"
-NAMES += "stream_detector", "tiled_detector", "laid_out", "laid_out_ports"
+NAMES += "stream_detector", "tiled_detector", "laid_out", "laid_out_ports", "sequenced"
 
 
 @pytest.mark.filterwarnings("ignore::convloom.ConvloomWarning")  # some samples saturate, on purpose

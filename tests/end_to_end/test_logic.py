@@ -10,7 +10,7 @@ from convloom.compiler.open_synthesis import synthesize_with_yosys
 from convloom.host.rtl.tools import CLANG, VERILATOR, YOSYS
 from tests.support.designs import check_design, make_csim
 from tests.support.edits import Folder
-from tests.support.logic import binary, random_laid_out, without_dsps
+from tests.support.one_stage import binary, random_laid_out, without_dsps
 from tests.support.rtl import require, rtl_problems
 
 pytestmark = pytest.mark.filterwarnings("ignore::convloom.ConvloomWarning")

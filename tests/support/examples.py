@@ -9,7 +9,7 @@ from tests.support.designs import every_kernel, narrow_and_branching, project_fo
 from tests.support.detectors import camera_detector
 from tests.support.engines import every_pass, transformer_block
 from tests.support.environment import ROOT
-from tests.support.logic import binary, laid_out, laid_out_ports
+from tests.support.one_stage import binary, laid_out, laid_out_ports, sequenced
 from tests.support.residual import residual_block
 from tests.support.spilling import spilling_engine
 
@@ -37,6 +37,7 @@ PROJECTS = {
     "laid_out": laid_out,
     "laid_out_ports": laid_out_ports,
     "binary": binary,
+    "sequenced": sequenced,
     **{name: _committed(name) for name in COMMITTED},
     "tiled": _committed("fashion_resnet", {"architecture": "tiled"}),
     "every_kernel": every_kernel,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from convloom.network.geometry import Tensor
+from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS, signed_bits
 from convloom.planner.stream.nests import Nest, Nests
 from convloom.planner.stream.series import Series
@@ -28,6 +28,7 @@ from convloom.planner.target.terms import (
 )
 
 _FIELD_BITS = 32
+_MAX_PAGES, _MIN_PAGE_BITS = 12, 11  # a smaller page would not fill a block with bytes
 _NEST_CYCLES = (
     14  # between two nests, as the audit counts them: the pipeline drains, and the next one's row is read
 )
@@ -80,6 +81,19 @@ def _fields(nest: Nest, lanes: int) -> dict[str, int]:
         "tie_mask": ((1 << rounding.tie_bits) - 1),
         "tie_parity": rounding.tie_parity,
     }
+
+
+def _pages(words: int) -> tuple[int, int]:
+    """How many a memory of this depth has, and the bits of an address within one."""
+    bits = max(_MIN_PAGE_BITS, (ceil_div(words, _MAX_PAGES) - 1).bit_length())
+    return ceil_div(words, 1 << bits), bits
+
+
+def _in_pages(rows: Tensor) -> Tensor:
+    """Side by side in the rows of one table."""
+    pages, bits = _pages(len(rows))
+    padded = np.pad(rows, ((0, -len(rows) % (1 << bits) * (pages > 1)), (0, 0)))
+    return np.hstack(np.split(padded, pages))
 
 
 def _bits(values: Tensor) -> int:
@@ -169,7 +183,7 @@ class RunNests(Stage):
         weights = self._weights[0]
         roms = {
             "nests": RomContents(np.stack(list(self._rows.values()), axis=1)),
-            "weights": RomContents(weights, max(_bits(weights), 2), packed=_bits(weights) < 8),
+            "weights": RomContents(_in_pages(weights), max(_bits(weights), 2), packed=_bits(weights) < 8),
             "biases": RomContents(tables[:, :1], self._biased_bits),
             "multipliers": RomContents(
                 tables[:, 1 : 2 + is_sloped], MULTIPLIER_BITS + 1, unsigned=not is_sloped
@@ -221,7 +235,10 @@ class RunNests(Stage):
             "kernel_bits": bits("last_kernel_column", "last_kernel_row"),
             "block_bits": bits("last_block", "last_group"),
             "step_bits": bits("steps"),
-            "weight_row_bits": len(roms["weights"].values).bit_length(),
+            "weight_row_bits": len(self._weights[0]).bit_length(),
+            **dict(zip(("weight_pages", "weight_page_bits"), _pages(len(self._weights[0])), strict=True)),
+            **dict(zip(("map_pages", "map_page_bits"), _pages(self.program.map_depth), strict=True)),
+            "map_page_words": min(self.program.map_depth, 1 << _pages(self.program.map_depth)[1]),
             "table_row_bits": len(roms["biases"].values).bit_length(),
         }
 
@@ -239,7 +256,8 @@ class RunNests(Stage):
         if self.in_luts:
             products = fabric_products(1, size["factor_bits"] + (self.lanes - 1) * size["weight_bits"], bits)
         lanes = products + (ACCUMULATOR_BIT * sum_bits + multiplexer(family, 3, sum_bits)) * self.lanes
-        lanes += multiplexer(family, 3, bits) + GATE_BIT * size["factor_bits"]
+        lanes += multiplexer(family, size["map_pages"] + 2, bits) + GATE_BIT * size["factor_bits"]
+        lanes += multiplexer(family, size["weight_pages"], self.lanes * size["weight_bits"])
         whole_bits = SCALED_BITS - size["min_shift"]
         requantizer = (
             ADDER_BIT * size["biased_bits"]
@@ -258,17 +276,17 @@ class RunNests(Stage):
 
     @cached_property
     def memories(self) -> dict[str, Memory]:
-        memories = {}
+        memories, size = {}, self._sizes
         for name, table in self._roms.items():
             rows, lanes = table.values.shape
             bits = MULTIPLIER_BITS if table.unsigned else _bits(table.values)
             memories[name] = rom(rows, lanes, bits)
             if name == "weights":
-                memories[name] = packed_rom(rows, lanes, self._sizes["weight_bits"])
+                memories[name] = packed_rom(rows, lanes, size["weight_bits"])
             if name == "nests":
                 word_bits = lanes * scalar_bits(min(bits, _FIELD_BITS))
                 memories[name] = memories[name]._replace(spare_bits=word_bits - self._nest_bits)
-        return memories | {"maps": Memory("ram", self.program.map_depth, self.program.map_bits)}
+        return memories | {"maps": Memory("ram", size["map_page_words"], size["bits"], size["map_pages"])}
 
     def rom_contents(self) -> dict[str, RomContents]:
         return self._roms
@@ -280,7 +298,6 @@ class RunNests(Stage):
         nests, roms = self.program.nests, self._roms
         return {
             "nests": len(nests),
-            "map_depth": self.program.map_depth,
             "lanes": self.lanes,
             "in_luts": int(self.in_luts),
             "max_pools": int(any(nest.takes_maximum for nest in nests)),

@@ -1,8 +1,13 @@
-"""Small projects whose constants are logic: laid out whole, binary, or without a DSP."""
+"""Small projects for the least latency or area: laid out whole, on the sequencer, binary, or without a DSP."""
+
+from unittest import mock
 
 import numpy as np
 
-from tests.support.designs import project_for
+from convloom.planner.stream import planning
+from convloom.planner.stream.planning import StreamPlanner
+from convloom.planner.stream.search import whole
+from tests.support.designs import check_design, project_for
 from tests.support.onnx_models import Net
 from tests.support.quantized_models import qonnx
 from tests.support.random_networks import random_network
@@ -48,8 +53,7 @@ def binary(folder, overrides=None):
 
 
 def without_dsps(seed, folder):
-    """A random graph, with so many multipliers that it is folded."""
-    overrides = {"board": "u250", "budget.dsp": 0, "optimize": "area", "min_fps": 20_000}
+    overrides = {"board": "u250", "budget": {"dsp": 0, "lut": 30_000}}
     bits = {"quantization": {"weight_bits": [8, 2, 5][seed % 3], "activation_bits": [8, 6][seed % 2]}}
     return project_for(random_network(seed), folder, overrides | bits)
 
@@ -77,3 +81,30 @@ def random_laid_out(seed, folder):
     }
     ports = {"board": "u250", "interface": ["axis", "m_axi"][seed % 2]}
     return project_for(net, folder, LATENCY | ports | {"quantization": bits})
+
+
+def sequenced(folder):
+    """Every kind of nest, in several lanes and pages. The means give each channel a fill of its own."""
+    net = Net((1, 3, 14, 14), seed=6)
+    x = net.max_pool(net.prelu(net.conv(net.input, 12)), 3, stride=2, pads=1)
+    branch = net.conv(net.relu(net.conv(x, 12, groups=12, dilation=2)), 16, stride=2, groups=2)
+    shortcut = net.pad(net.slice(net.slice(x, 2, step=2), 3, step=2), channels=(2, 2))
+    x = net.average_pool(net.relu(net.op("Sub", branch, shortcut)), 3, stride=1, pads=1)
+    net.dense(net.flatten(net.concat(x, net.conv(x, 5, 1))), 15)
+    camera = {"pixels": "rgb", "mean": [100, 120, 140], "std": 60}
+    return project_for(
+        net, folder, {"board": "pynq-z2", "input": camera, "optimize": "area", "min_fps": 2000}
+    )
+
+
+def check_sequenced(seed, folder):
+    """A random graph on the sequencer, whatever else would be smaller."""
+    bits = {"weight_bits": [8, 3, 6][seed % 3], "activation_bits": [8, 5][seed % 2]}
+    overrides = {"optimize": "area", "quantization": bits, "budget.dsp": 0 if seed % 5 == 4 else 100}
+    project = project_for(random_network(seed), folder, overrides)
+    with (
+        mock.patch.object(whole, "_SEQUENCER_LANES", [[1, 2, 3, 8][seed % 4]]),
+        mock.patch.object(StreamPlanner, "_searches", lambda *_: []),
+        mock.patch.object(planning, "lay_out", lambda _: None),
+    ):
+        return check_design(project, folder / "built")
