@@ -1,6 +1,7 @@
 """From an imported model to a plan on an engine that is already built: `build --hardware`."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from convloom.config.settings import Settings
@@ -48,7 +49,10 @@ def plan_on_built(
         if model.is_prequantized:
             raise
         assert samples is not None
-        quantized = quantize(model, samples, settings, _limits(built, quantized))
+        limits, tried = _limits(built, quantized, {}), None
+        while limits != tried:  # coarser codes shorten the shift of the layer that reads them
+            tried, quantized = limits, quantize(model, samples, settings, limits)
+            limits = _limits(built, quantized, limits.spare_bits)
         try:
             engine = fitted(quantized)
         except FitError as remaining:
@@ -111,17 +115,21 @@ def _with_built_widths(built: Blueprint, model: Model, settings: Settings) -> Se
     return widths.applied_to(settings).model_copy(update={"quantization": uniform})
 
 
-def _limits(built: Blueprint, usual: QuantizedModel) -> Limits:
-    sizes, spare_bits = built.sizes, {}
-    for node in usual.graph.nodes:
+def _limits(built: Blueprint, model: QuantizedModel, spared: Mapping[str, int]) -> Limits:
+    """`model` has been quantized with these `spared` bits."""
+    sizes, spare_bits = built.sizes, dict(spared)
+    for node in model.graph.nodes:
         if isinstance(node, QuantizedConv):
             short = sizes["shifts"].start - node.requantizer.rounding.shift
-            if 0 < short <= max(_MAX_LOST_BITS, usual.encodings[node.name].bits - _ENOUGH_BITS):
-                spare_bits[node.name] = short
+            bits = spared.get(node.name, 0) + short
+            if short > 0 and bits <= max(_MAX_LOST_BITS, model.encodings[node.name].bits - _ENOUGH_BITS):
+                spare_bits[node.name] = bits
     return Limits(
         sum_bits=sizes["sum_bits"],
         bias_bits=sizes["bias_bits"],
         biased_bits=REQUANTIZER_INPUT_BITS + sizes["max_drop"],
+        total_bits=sizes["total_bits"],
+        ramp_in_bits=sizes["ramp_in_bits"],
         max_shift=sizes["shifts"][-1],
         offset_bits=sizes["offset_bits"],
         spare_bits=spare_bits,

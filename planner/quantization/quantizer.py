@@ -77,12 +77,7 @@ class Quantizer:
                 if node.inputs[0] in gains:
                     gains[node.name] = gains[node.inputs[0]]
         encodings, inner = choose_encodings(graph, statistics, settings), inner_tensors(graph)
-        if limits:
-            for tied in find_tied_sets(graph):
-                bits = max(limits.spare_bits.get(name, 0) for name in tied)
-                encodings |= {
-                    name: replace(encodings[name], scale=encodings[name].scale * 2**bits) for name in tied
-                }
+        encodings = _within(limits, graph, encodings) if limits else encodings
         contexts = {
             node.name: RuleContext(
                 sources=tuple(encodings[tensor] for tensor in node.inputs),
@@ -128,6 +123,18 @@ def with_model_ends(
         output_names=model.output_names,
         head=model.head,
     )
+
+
+def _within(limits: Limits, graph: Graph, usual: Mapping[str, Encoding]) -> dict[str, Encoding]:
+    encodings = dict(usual)
+    for tied in find_tied_sets(graph):
+        bits = max(limits.spare_bits.get(name, 0) for name in tied)
+        encodings |= {name: replace(usual[name], scale=usual[name].scale * 2**bits) for name in tied}
+    # A ramp's input has one bit more than calibration saw a need for.
+    for name in (node.inputs[0] for node in graph.nodes if is_ramp(node)):
+        if usual[name].bits == limits.ramp_in_bits + 1:
+            encodings[name] = replace(encodings[name], bits=limits.ramp_in_bits)
+    return encodings
 
 
 def _fitted(graph: Graph, contexts: Mapping[str, RuleContext], values: Tensor, entry: Encoding) -> list[Node]:

@@ -25,6 +25,8 @@ from convloom.planner.quantization.rules.context import (
 )
 from convloom.planner.target.multipliers import SCALED_BITS
 
+_MIN_MULTIPLIER = 1 << 12  # to which a reduction's gives way, in hardware that is already built
+
 
 def total_step(node: ChannelReduction, source: Encoding) -> float:
     """What one count of the total is worth."""
@@ -40,6 +42,11 @@ def reduction(node: ChannelReduction, context: RuleContext) -> QuantizedReductio
         assert node.operation != "squares"
         terms = node.length if node.operation == "sum" else 1
         max_multiplier = min(MAX_MULTIPLIER, -code_range(SCALED_BITS - 1 - source.bits)[0] // terms)
+        if context.limits:
+            reach = terms * max(abs(code - source.zero) for code in code_range(source.bits))
+            max_multiplier = min(
+                max_multiplier, max(code_range(context.limits.total_bits)[1] // reach, _MIN_MULTIPLIER)
+            )
         ratio = total_step(node, source) / target.scale
         shift = choose_shift(node.name, ratio, max_multiplier, context.max_shift)
         multiplier = round(ratio * 2**shift)

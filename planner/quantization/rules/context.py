@@ -26,11 +26,13 @@ MAX_MULTIPLIER = (1 << MULTIPLIER_BITS) - 1
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The words of hardware that is already built. A layer with weights gives up precision to stay within them."""
+    """The words of hardware that is already built. A layer gives up precision to stay within them."""
 
     sum_bits: int
     bias_bits: int
     biased_bits: int
+    total_bits: int  # of a reduction
+    ramp_in_bits: int
     max_shift: int
     offset_bits: int  # of each channel's own rounding; 0 if a layer's channels must share one
     spare_bits: Mapping[str, int]  # by which these layers' codes are coarser, which lengthens their shifts

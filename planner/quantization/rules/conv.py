@@ -112,7 +112,7 @@ def _integer_conv(
         bias = bias - source.zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)
         low, high = sum_range(weights, source.bits)
         if context.limits:
-            excess = _excess(context.limits, low, high, bias)
+            excess = _excess(context.limits, weights, source, bias)
             if (gives_way := (excess > 1) & (wanted < coarsest)).any():
                 # A little more than it takes, since the weights are rounded anew.
                 wanted = np.where(gives_way, np.minimum(1.02 * excess * scales, coarsest), wanted)
@@ -132,11 +132,16 @@ def _integer_conv(
     return with_weights(node, context, weights, scales, with_channel_shifts(requantizer, shifts, offsets))
 
 
-def _excess(limits: Limits, low: Integers, high: Integers, bias: Integers) -> Reals:
+def _excess(limits: Limits, weights: Tensor, source: Encoding, bias: Integers) -> Reals:
     """For each channel, the greatest share of its word that a sum, a bias or both together take."""
+    low, high = sum_range(weights, source.bits)
+    # At a map's edge the engine moves a kernel row's padding into the bias.
+    top, bottom = (
+        source.zero * weights[:, [0, -1]].sum(axis=(2, 3), dtype=np.int64).T * (weights.shape[1] > 1)
+    )
     reaches = (
         (np.maximum(-low, high), limits.sum_bits),
-        (np.abs(bias), limits.bias_bits),
+        (np.abs([bias, bias + top, bias + bottom]), limits.bias_bits),
         (np.maximum(-low - bias, high + bias), limits.biased_bits),
     )
     shares = [reach.reshape(-1, len(low)).max(axis=0) / code_range(bits)[1] for reach, bits in reaches]

@@ -114,7 +114,9 @@ class ConvLayer(Layer):
         After `max_tries` it builds only the lanes whose array is smaller than any before it.
         """
         grid = self.grid
-        rows = np.flatnonzero((grid.cycles <= demand.cycles) & ((grid.lanes[:, 3] == 1) | (not demand.by_pixel)))
+        rows = np.flatnonzero(
+            (grid.cycles <= demand.cycles) & ((grid.lanes[:, 3] == 1) | (not demand.by_pixel))
+        )
         bounds = grid.min_costs[rows] + Resources(dsp=self._requantizers(demand))
         rows, bounds = _unpruned(rows, bounds, _exceeds(bounds, room))
         leanest = rows[_sets_record(bounds)]

@@ -55,6 +55,19 @@ def silu(seed):
     return net
 
 
+def normalised(seed):
+    net = Net((1, 3, 4, 4), seed)
+    tokens = net.transpose(net.reshape(net.conv(net.input, 8), 1, 8, 16), 0, 2, 1)
+    net.matmul(net.op("LayerNormalization", tokens, np.ones(8)), 4)
+    return net
+
+
+def difference(first, second, loaded):
+    """The greatest, as a share of the greatest output."""
+    exact, found = (next(iter(model.run_reference(loaded.calibration).values())) for model in (first, second))
+    return np.abs(found - exact).max() / np.abs(exact).max()
+
+
 def project(net, folder, overrides=None):
     folder.mkdir(exist_ok=True)
     return project_for(net, folder, SMALL | (overrides or {}))
@@ -118,14 +131,20 @@ def test_weights_that_exceed_a_sum_by_a_bit_give_way(blueprint, tmp_path):
     narrow = replace(blueprint, sizes={**blueprint.sizes, "sum_bits": bits - 1})
     with pytest.warns(convloom.ConvloomWarning, match=f"'long'.*sum: it needs {bits}, .* has {bits - 1}"):
         steered = planned_on(narrow, loaded).model
-    exact, found = (
-        next(iter(model.run_reference(loaded.calibration).values())) for model in (usual, steered)
-    )
-    assert 0 < np.abs(found - exact).max() < 0.03 * np.abs(exact).max()
+    assert 0 < difference(usual, steered, loaded) < 0.03
     with pytest.raises(
         FitError, match=f"(?s)'(first|long)' does not fit.*and the engine has {bits - 4}.*without --hardware"
     ):
         planned_on(replace(blueprint, sizes={**blueprint.sizes, "sum_bits": bits - 4}), loaded)
+
+
+@pytest.mark.parametrize(("network", "size"), [(silu, "ramp_in_bits"), (silu, "bias_bits"), (normalised, "total_bits")])
+def test_other_words_give_way_by_a_bit(tmp_path, network, size):
+    usual = convloom.plan(loaded := project(network(5), tmp_path))
+    built, bits = Blueprint.of(usual), getattr(Datapath(usual.engine.hardware.program, usual.board), size)
+    with pytest.warns(convloom.ConvloomWarning, match=f"it needs {bits}, and the engine has {bits - 1}"):
+        steered = planned_on(replace(built, sizes={**built.sizes, size: bits - 1}), loaded)
+    assert difference(usual.model, steered.model, loaded) < 0.1
 
 
 @pytest.mark.parametrize("end", ["start", "stop"])
@@ -136,10 +155,7 @@ def test_shifts_give_way_at_both_ends(blueprint, tmp_path, end):
     shifts = range(needed.start + (end == "start"), needed.stop - (end == "stop"))
     with pytest.warns(convloom.ConvloomWarning, match="shifts of the requantizer"):
         steered = planned_on(replace(blueprint, sizes={**blueprint.sizes, "shifts": shifts}), loaded)
-    exact, found = (
-        next(iter(plan.model.run_reference(loaded.calibration).values())) for plan in (usual, steered)
-    )
-    assert np.abs(found - exact).max() < 0.03 * np.abs(exact).max()
+    assert difference(usual.model, steered.model, loaded) < 0.03
 
 
 @pytest.mark.parametrize(
