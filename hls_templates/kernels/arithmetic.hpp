@@ -42,6 +42,13 @@ Int<LeftBits + RightBits> multiply_in_luts(Int<LeftBits> left, Int<RightBits> ri
   return product;
 }
 
+template <bool InLuts, int LeftBits, int RightBits>
+Int<LeftBits + RightBits> multiply_in(Int<LeftBits> left, Int<RightBits> right) {
+#pragma HLS inline
+  if (InLuts) return multiply_in_luts<LeftBits, RightBits>(left, right);
+  return multiply_in_dsp<LeftBits, RightBits>(left, right);
+}
+
 // One DSP, its adder included. Most operands are wide enough to take a DSP unasked, and bind_op could keep
 // the tool from merging the adder into it (UG1399). But a product with an operand of four bits or fewer
 // gets a DSP only if it is merged, and the product that `opens` a chain has no adder. So only that is bound.
