@@ -138,7 +138,9 @@ def test_weights_that_exceed_a_sum_by_a_bit_give_way(blueprint, tmp_path):
         planned_on(replace(blueprint, sizes={**blueprint.sizes, "sum_bits": bits - 4}), loaded)
 
 
-@pytest.mark.parametrize(("network", "size"), [(silu, "ramp_in_bits"), (silu, "bias_bits"), (normalised, "total_bits")])
+@pytest.mark.parametrize(
+    ("network", "size"), [(silu, "ramp_in_bits"), (silu, "bias_bits"), (normalised, "total_bits")]
+)
 def test_other_words_give_way_by_a_bit(tmp_path, network, size):
     usual = convloom.plan(loaded := project(network(5), tmp_path))
     built, bits = Blueprint.of(usual), getattr(Datapath(usual.engine.hardware.program, usual.board), size)
