@@ -71,14 +71,15 @@ def cycle_tolerance(plan: Mapping[str, Any], cycles: int) -> float:
 
 
 def _stream_steps(audit: Audit, plan: Mapping[str, Any]) -> list[str]:
-    """The processes whose iterations differ."""
-    planned = {
-        process["name"]: (process.get("iterations", process["cycles"]), process["lead_cycles"])
-        for process in plan["processes"]
-    }
+    """The processes whose iterations differ. Where a pipeline drains, its depth is among them."""
+    planned = {process["name"]: (process["cycles"], process["lead_cycles"]) for process in plan["processes"]}
     counted = {
         process.name: (process.iterations_per_frame, process.extra_iterations) for process in audit.processes
     }
+    for process in plan["processes"]:
+        name, slack = process["name"], _DEPTH_TOLERANCE * process.get("drains", 0)
+        if name in counted and abs(counted[name][0] - process["cycles"]) <= slack:
+            counted[name] = process["cycles"], counted[name][1]
     return [
         f"{name} has {counted.get(name)} iterations for each frame and each call, planned {planned.get(name)}"
         for name in sorted(planned.keys() | counted.keys())

@@ -6,7 +6,7 @@
 //          Where a loop steps, the address jumps by that loop's field, which also undoes the loops within it.
 // Lanes:   they share a value. Their sums then leave one by one, while the next block's grow.
 //          Pools, sums of two branches and copies have no weights: they use the first lane, and two factors.
-// Cycles:  one for each step, and the pipeline drains between two nests.
+// Cycles:  one for each field of a nest and each of its steps. The pipeline drains between two nests.
 // Storage: the live maps, a value to a word; all weights; and a row of the requantizer's tables for each channel.
 //          The tool rounds a memory's depth up to a power of two, so the first two lie in pages of such a depth.
 #ifndef CONVLOOM_SEQUENCER_HPP
@@ -51,6 +51,32 @@ class NestCounter {
  private:
   Index<Bits> value_;
 };
+
+// The fields shift into registers one by one, so that their table is narrow, and no path leads from it to a counter.
+template <typename Config>
+void read_nest(Counter<Config::kNests * Config::kFields>& next, Nest<Config>& nest) {
+#pragma HLS inline
+  Array<Int<Config::kFieldBits>, Config::kFields> fields;
+  place(fields, InRegisters());
+read_fields:
+  for (int count = 0; count < Config::kFields; ++count) {
+#pragma HLS pipeline II=1 style=flp
+    Int<Config::kFieldBits> field[1];
+    Config::Nests::read(next.value(), field);
+    next.step();
+    for (int i = 0; i + 1 < Config::kFields; ++i) {
+#pragma HLS unroll
+      const Int<Config::kFieldBits> later = fields[i + 1];
+      fields[i] = later;
+    }
+    fields[Config::kFields - 1] = field[0];
+  }
+  for (int i = 0; i < Config::kFields; ++i) {
+#pragma HLS unroll
+    const Int<Config::kFieldBits> field = fields[i];
+    nest[i] = static_cast<int>(field);
+  }
+}
 
 // Each page of the map memory has one read and one write in an iteration, at a fixed index.
 template <typename Config, typename Maps>
@@ -160,6 +186,7 @@ void run_nests(Stream<typename Config::In>& in, Stream<typename Config::Out>& ou
   place(sums, InRegisters());
   place(leaving, InRegisters());
   Counter<Config::kNests> number;
+  Counter<Config::kNests * Config::kFields> next_field;
 
 each_nest:
   for (FrameCount frame(frames); frame.pending();) {
@@ -167,7 +194,7 @@ each_nest:
 #pragma HLS loop_tripcount min=Config::kNests max=Config::kNests
     Nest<Config> nest;
 #pragma HLS array_partition variable=nest type=complete dim=1
-    Config::Nests::read(number.value(), nest);
+    read_nest<Config>(next_field, nest);
     const bool receives = number.first(), sends = number.last();
 
     NestCounter<Config::kChannelBits> channel;

@@ -137,7 +137,7 @@ class Pipeline:
                     "layer": process.layer,
                     "kernel": process.stage.kernel,
                     "cycles": process.stage.cycles,
-                    "iterations": process.stage.iterations,
+                    **({"drains": process.stage.drains} if process.stage.drains else {}),
                     "lead_cycles": process.stage.lead,
                     "resources": process.resources._asdict(),
                 }

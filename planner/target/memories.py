@@ -51,6 +51,7 @@ class Memory(NamedTuple):
     bits: int  # of one bank's word
     banks: int = 1
     spare_bits: int = 0  # of a ROM's word, which only repeat signs. A block holds them, and logic does not
+    needs_block: bool = False  # of a ROM
 
 
 def scalar_bits(bits: int) -> int:
@@ -97,7 +98,7 @@ def _fifo_control(words: int) -> Tally:
 
 
 def memory_tally(family: Family, memory: Memory, place: Place) -> Tally:
-    kind, words, bits, banks, _ = memory
+    kind, words, bits, banks, *_ = memory
     around_blocks = BLOCK_RAM_BIT * (0 if kind == "rom" else bits)
     match place:
         case Place.REGISTERS:
@@ -123,6 +124,8 @@ def placements(family: Family, memory: Memory) -> dict[Place, Resources]:
     """Where a memory can go, and what it costs there. URAM cannot be preloaded, so no ROM goes there."""
     if memory.kind != "fifo" and memory.words < (2 if memory.kind == "rom" else MIN_RAM_WORDS):
         places = [Place.REGISTERS]
+    elif memory.needs_block:
+        places = [Place.BRAM]
     elif memory.words < _MIN_BLOCK_WORDS:
         places = [Place.LUTS]
     else:

@@ -12,7 +12,7 @@ from convloom.planner.stream.series import Series
 from convloom.planner.stream.stages.stage import Beat, Events, KernelType, Stage
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import clamp, control, delay_line, multiplexer, shifter
-from convloom.planner.target.memories import Memory, scalar_bits
+from convloom.planner.target.memories import Memory
 from convloom.planner.target.multipliers import SCALED_BITS, fabric_products, scaling
 from convloom.planner.target.roms import RomContents, packed_rom, rom
 from convloom.planner.target.terms import (
@@ -27,11 +27,11 @@ from convloom.planner.target.terms import (
     Tally,
 )
 
-_FIELD_BITS = 32
 _MAX_PAGES, _MIN_PAGE_BITS = 12, 11  # a smaller page would not fill a block with bytes
-_NEST_CYCLES = (
-    14  # between two nests, as the audit counts them: the pipeline drains, and the next one's row is read
+_MAX_LUT_ROWS = (
+    256  # Yosys merges a deeper ROM in LUTs with the logic behind it, and takes four times its price
 )
+_NEST_CYCLES = 18  # in which its two pipelines start and drain, as the audit counts them
 
 
 def _fields(nest: Nest, lanes: int) -> dict[str, int]:
@@ -122,12 +122,12 @@ class RunNests(Stage):
         return (Beat(self.out_bits, 1),)
 
     @cached_property
-    def iterations(self) -> int:
-        return sum(nest.steps(self.lanes) for nest in self.program.nests)
+    def cycles(self) -> int:
+        return sum(len(self._rows) + nest.steps(self.lanes) + _NEST_CYCLES for nest in self.program.nests)
 
     @property
-    def cycles(self) -> int:
-        return self.iterations + _NEST_CYCLES * len(self.program.nests)
+    def drains(self) -> int:
+        return len(self.program.nests)
 
     @property
     def fabric_multipliers(self) -> int:
@@ -180,9 +180,9 @@ class RunNests(Stage):
         is_sloped = bool((tables[:, 1] != tables[:, 2]).any())
         varies = any(np.ptp(table[:, 3:], axis=0).any() for table in self._tables)
         roundings = tables if varies else np.stack([table[0] for table in self._tables])
-        weights = self._weights[0]
+        weights, fields = self._weights[0], np.stack(list(self._rows.values()), axis=1).reshape(-1, 1)
         roms = {
-            "nests": RomContents(np.stack(list(self._rows.values()), axis=1)),
+            "nests": RomContents(fields, _bits(fields)),
             "weights": RomContents(_in_pages(weights), max(_bits(weights), 2), packed=_bits(weights) < 8),
             "biases": RomContents(tables[:, :1], self._biased_bits),
             "multipliers": RomContents(
@@ -217,6 +217,7 @@ class RunNests(Stage):
         )
         weight_bits = roms["weights"].bits or 0
         return {
+            "field_bits": _bits(roms["nests"].values),
             "bits": self.program.map_bits,
             "out_bits": self.out_bits,
             "code_bits": max(self.program.map_bits, self.out_bits),
@@ -247,9 +248,13 @@ class RunNests(Stage):
         bits, sum_bits, address_bits = size["bits"], size["sum_bits"], size["address_bits"]
         counted = size["channel_bits"] + 2 * (size["kernel_bits"] + size["block_bits"]) + size["step_bits"]
         counted += 6 * size["side_bits"] + 3 * address_bits + size["weight_row_bits"] + size["table_row_bits"]
-        loops = control(len(self.program.nests)) + LOOP * 2 + RUNTIME_COUNTER_BIT * counted
+        loops = (
+            control(self.drains, len(self._rows), self.drains * len(self._rows))
+            + LOOP * 2
+            + RUNTIME_COUNTER_BIT * counted
+        )
         loops += multiplexer(family, 7, address_bits) + COMPARATOR_BIT * (2 * size["side_bits"])
-        loops += REGISTER_BIT * self._nest_bits + delay_line(
+        loops += REGISTER_BIT * (len(self._rows) * size["field_bits"]) + delay_line(
             family, address_bits + size["table_row_bits"] + 8, 8
         )
         products = DSP * self.lanes
@@ -270,22 +275,15 @@ class RunNests(Stage):
         return loops + lanes + requantizer
 
     @cached_property
-    def _nest_bits(self) -> int:
-        """Those of a row that differ from nest to nest. A sign is one of them."""
-        return sum(_bits(column) for column in self._rows.values() if np.ptp(column))
-
-    @cached_property
     def memories(self) -> dict[str, Memory]:
         memories, size = {}, self._sizes
         for name, table in self._roms.items():
             rows, lanes = table.values.shape
             bits = MULTIPLIER_BITS if table.unsigned else _bits(table.values)
-            memories[name] = rom(rows, lanes, bits)
-            if name == "weights":
-                memories[name] = packed_rom(rows, lanes, size["weight_bits"])
-            if name == "nests":
-                word_bits = lanes * scalar_bits(min(bits, _FIELD_BITS))
-                memories[name] = memories[name]._replace(spare_bits=word_bits - self._nest_bits)
+            memory = (
+                packed_rom(rows, lanes, size["weight_bits"]) if name == "weights" else rom(rows, lanes, bits)
+            )
+            memories[name] = memory._replace(needs_block=rows > _MAX_LUT_ROWS)
         return memories | {"maps": Memory("ram", size["map_page_words"], size["bits"], size["map_pages"])}
 
     def rom_contents(self) -> dict[str, RomContents]:

@@ -68,12 +68,12 @@ class Stage(ABC):
     @property
     @abstractmethod
     def cycles(self) -> int:
-        """For each frame."""
+        """For each frame: the iterations of its loop, and what its `drains` take."""
 
     @property
-    def iterations(self) -> int:
-        """Of its pipelined loop, for each frame. They are fewer than its cycles only if that loop ever drains."""
-        return self.cycles
+    def drains(self) -> int:
+        """How often in a frame its pipeline runs empty."""
+        return 0
 
     @property
     def lead(self) -> int:
