@@ -9,7 +9,7 @@ from convloom.errors import ConvloomWarning, FitError, ProjectError
 from convloom.network.geometry import Tensor
 from convloom.network.model import Model
 from convloom.network.nodes import Conv
-from convloom.network.quantized import REQUANTIZER_INPUT_BITS, QuantizedConv
+from convloom.network.quantized import REQUANTIZER_INPUT_BITS, Lookup, QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.planning import check_settings, integer_model, layer_macs
 from convloom.planner.quantization import quantize
@@ -56,7 +56,8 @@ def plan_on_built(
         try:
             engine = fitted(quantized)
         except FitError as remaining:
-            raise (error if remaining.message == error.message else remaining) from None
+            cause = f"{remaining.cause}\nthat is after the model was rounded more coarsely to suit the engine"
+            raise FitError(remaining.message, cause=cause, remedy=remaining.remedy) from None
         warnings.warn(
             f"at full precision {error.message} ({error.cause}). The model is rounded more coarsely where it "
             f"exceeds the engine: check its accuracy, or {NEW_HARDWARE}",
@@ -124,6 +125,12 @@ def _limits(built: Blueprint, model: QuantizedModel, spared: Mapping[str, int]) 
             bits = spared.get(node.name, 0) + short
             if short > 0 and bits <= max(_MAX_LOST_BITS, model.encodings[node.name].bits - _ENOUGH_BITS):
                 spare_bits[node.name] = bits
+        elif isinstance(node, Lookup) and node.ramp and sizes["ramp_shifts"]:
+            # A coarser input shortens all of a ramp's shifts.
+            excess = int(node.ramp.shifts.max()) - sizes["ramp_shifts"][-1]
+            bits = spared.get(node.inputs[0], 0) + excess
+            if 0 < excess <= node.ramp.shifts.min() - sizes["ramp_shifts"].start and bits <= _MAX_LOST_BITS:
+                spare_bits[node.inputs[0]] = max(bits, spare_bits.get(node.inputs[0], 0))
     return Limits(
         sum_bits=sizes["sum_bits"],
         bias_bits=sizes["bias_bits"],

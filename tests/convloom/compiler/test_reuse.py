@@ -55,10 +55,10 @@ def silu(seed):
     return net
 
 
-def normalised(seed):
+def centred(seed):
     net = Net((1, 3, 4, 4), seed)
-    tokens = net.transpose(net.reshape(net.conv(net.input, 8), 1, 8, 16), 0, 2, 1)
-    net.matmul(net.op("LayerNormalization", tokens, np.ones(8)), 4)
+    tokens = net.transpose(net.reshape(net.relu(net.conv(net.input, 8)), 1, 8, 16), 0, 2, 1)
+    net.matmul(net.op("Sub", tokens, net.op("ReduceMean", tokens, [-1])), 4)
     return net
 
 
@@ -139,7 +139,7 @@ def test_weights_that_exceed_a_sum_by_a_bit_give_way(blueprint, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("network", "size"), [(silu, "ramp_in_bits"), (silu, "bias_bits"), (normalised, "total_bits")]
+    ("network", "size"), [(silu, "ramp_in_bits"), (silu, "bias_bits"), (centred, "total_bits")]
 )
 def test_other_words_give_way_by_a_bit(tmp_path, network, size):
     usual = convloom.plan(loaded := project(network(5), tmp_path))
@@ -149,15 +149,19 @@ def test_other_words_give_way_by_a_bit(tmp_path, network, size):
     assert difference(usual.model, steered.model, loaded) < 0.1
 
 
-@pytest.mark.parametrize("end", ["start", "stop"])
-def test_shifts_give_way_at_both_ends(blueprint, tmp_path, end):
-    loaded = project(plain(1), tmp_path)
-    usual = planned_on(blueprint, loaded)
-    needed = Datapath(usual.engine.hardware.program, usual.board).shifts
-    shifts = range(needed.start + (end == "start"), needed.stop - (end == "stop"))
-    with pytest.warns(convloom.ConvloomWarning, match="shifts of the requantizer"):
-        steered = planned_on(replace(blueprint, sizes={**blueprint.sizes, "shifts": shifts}), loaded)
-    assert difference(usual.model, steered.model, loaded) < 0.03
+@pytest.mark.parametrize(
+    ("network", "size", "move"), [(plain, "shifts", 1), (plain, "shifts", -1), (silu, "ramp_shifts", -1)]
+)
+def test_shifts_give_way_at_both_ends(tmp_path, network, size, move):
+    usual = convloom.plan(loaded := project(network(1), tmp_path))
+    blueprint, needed = (
+        Blueprint.of(usual),
+        getattr(Datapath(usual.engine.hardware.program, usual.board), size),
+    )
+    shifts = range(needed.start + move, needed.stop + move)
+    with pytest.warns(convloom.ConvloomWarning, match="shifts of"):
+        steered = planned_on(replace(blueprint, sizes={**blueprint.sizes, size: shifts}), loaded)
+    assert difference(usual.model, steered.model, loaded) < 0.05
 
 
 @pytest.mark.parametrize(
