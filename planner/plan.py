@@ -14,11 +14,11 @@ from convloom.planner.interconnect import interconnect_resources
 from convloom.planner.lanes import Lanes
 from convloom.planner.link import link_figures
 from convloom.planner.ports import FRAME_COUNT_BITS, Port
-from convloom.planner.tables import layer_table, resource_table, verdict
 from convloom.planner.target.boards import Board
 from convloom.planner.target.logic import cost, flip_flops
 from convloom.planner.target.resources import Resources
 from convloom.planner.target.terms import Tally
+from convloom.planner.words.tables import layer_table, resource_table, verdict
 from convloom.util.tables import as_html
 
 PLAN_FORMAT = 1

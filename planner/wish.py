@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from convloom.config.settings import Goal, Settings
 from convloom.errors import FitError
-from convloom.planner.limits import LIMITS
 from convloom.planner.plan import Plan
+from convloom.planner.words.limits import LIMITS
 
 ANY_RATE = 1 << 40  # cycles per frame
 

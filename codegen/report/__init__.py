@@ -7,9 +7,9 @@ from convloom.codegen.report.charts import roofline, tradeoff
 from convloom.codegen.report.graph import draw_graph
 from convloom.codegen.templates import make_environment
 from convloom.planner.board_limits import clock_note
-from convloom.planner.limits import LIMITS
 from convloom.planner.link import link_note
 from convloom.planner.target.resources import RESOURCE_LABELS
+from convloom.planner.words.limits import LIMITS
 
 _TIME_UNITS = {"s": 1.0, "ms": 1e-3, "\N{MICRO SIGN}s": 1e-6, "ns": 1e-9}
 

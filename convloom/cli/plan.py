@@ -4,11 +4,11 @@ from convloom.cli.options import AsJson, BoardName, Calibration, Fps, ProjectPat
 from convloom.cli.tables import make_console, make_table, print_json
 from convloom.compiler.build import plan
 from convloom.planner.board_limits import clock_note
-from convloom.planner.limits import LIMITS
 from convloom.planner.link import link_note
 from convloom.planner.plan import Plan
-from convloom.planner.tables import layer_table, resource_table, verdict
 from convloom.planner.tiled.plan import TiledPlan
+from convloom.planner.words.limits import LIMITS
+from convloom.planner.words.tables import layer_table, resource_table, verdict
 from convloom.util.tables import cell
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 
 from convloom.errors import FitError, ProjectError
-from convloom.planner.diagnosis import larger_board, raised_budget, shortfall
 from convloom.planner.request import Request
 from convloom.planner.target.boards import Board
 from convloom.planner.target.resources import Resources
@@ -12,6 +11,7 @@ from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware.headroom import with_headroom
 from convloom.planner.tiled.plan import TiledPlan
 from convloom.planner.tiled.search.sizing import EngineSearch
+from convloom.planner.words.diagnosis import larger_board, raised_budget, shortfall
 
 _WAITING_SHARE = 0.25  # of the cycles: from here on the memory is named as the limit
 _NEARLY_SPENT = 0.7  # of a budget

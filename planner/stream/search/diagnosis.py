@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 
 from convloom.config.settings import LanePins, Settings
 from convloom.errors import FitError, ProjectError
-from convloom.planner.diagnosis import exceeded, larger_board, raised_budget, shortfall
 from convloom.planner.knapsack import Prices
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.search.options import UNLIMITED
@@ -12,6 +11,7 @@ from convloom.planner.stream.search.solver import StreamSearch
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import MAX_WORD_BITS
 from convloom.planner.target.resources import RESOURCE_LABELS, Resources, total
+from convloom.planner.words.diagnosis import exceeded, larger_board, raised_budget, shortfall
 
 Pins = Mapping[str, LanePins]
 Searches = Callable[[Board, Resources, Pins], Iterator[StreamSearch]]
