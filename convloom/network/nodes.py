@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -151,7 +151,7 @@ def staged_inputs(node: Node) -> tuple[str, ...]:
 
 def node_types(base: type = Node) -> set[type[Node]]:
     """The classes below `base` that no other class extends, apart from a planner's own."""
-    every: list[type[Node]] = base.__subclasses__()
+    every: list[Any] = base.__subclasses__()
     children = [kind for kind in every if not kind.is_planners_own]
     return {leaf for kind in children for leaf in node_types(kind)} or {base}
 

@@ -22,8 +22,8 @@ from convloom.planner.stream.search.latency import least_latency
 from convloom.planner.stream.search.layers import bus_widths
 from convloom.planner.stream.search.serial_fallback import serial_fallback
 from convloom.planner.stream.search.solver import StreamSearch, weight_rom_bits
-from convloom.planner.stream.search.whole import as_one_node, between_ports, logic_stage, sequencers
 from convloom.planner.stream.stages.stage import Stage
+from convloom.planner.stream.whole import as_one_node, between_ports, logic_stage, sequencers
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import max_rom_bits, scalar_bits
 from convloom.planner.target.resources import Resources

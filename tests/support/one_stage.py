@@ -4,9 +4,8 @@ from unittest import mock
 
 import numpy as np
 
-from convloom.planner.stream import planning
+from convloom.planner.stream import planning, whole
 from convloom.planner.stream.planning import StreamPlanner
-from convloom.planner.stream.search import whole
 from tests.support.designs import check_design, project_for
 from tests.support.onnx_models import Net
 from tests.support.quantized_models import qonnx

@@ -36,7 +36,6 @@ from convloom.planner.stream.search.options import (
     pixel_layout,
     to_link,
 )
-from convloom.planner.stream.search.whole import WholeNetwork
 from convloom.planner.stream.search.window_generators import SlidingGenerator, WindowSpec, sliding_generators
 from convloom.planner.stream.stages.branches import AddBranches, BranchStage, MaxBranches, MultiplyBranches
 from convloom.planner.stream.stages.bus import LoadStage, MergeNv12, Receive, Send, StoreStage
@@ -44,6 +43,7 @@ from convloom.planner.stream.stages.camera import resizing_stages
 from convloom.planner.stream.stages.lookup import LookUp, LookUpRamp
 from convloom.planner.stream.stages.pools import PoolTiles, PoolWindows, is_tiled
 from convloom.planner.stream.stages.width_converter import BeatLayout, width_converter
+from convloom.planner.stream.whole import WholeNetwork
 from convloom.planner.target.memories import scalar_bits
 from convloom.planner.target.resources import Resources
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from convloom.network.geometry import Tensor, ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS, signed_bits
-from convloom.planner.stream.nests import Nest, Nests
+from convloom.planner.stream.sequencer.nests import Nest, Nests
 from convloom.planner.stream.series import Series
 from convloom.planner.stream.stages.stage import Beat, Events, KernelType, Stage
 from convloom.planner.target.families import Family
@@ -48,7 +48,8 @@ def _fields(nest: Nest, lanes: int) -> dict[str, int]:
         "column": (columns.outputs, columns.stride * channels),
         "row": (rows.outputs, rows.stride * width * channels),
     }
-    fields, within = {}, 0
+    fields: dict[str, int] = {}
+    within = 0
     for name, (count, stride) in loops.items():
         fields |= {f"last_{name}": count - 1, f"{name}_jump": stride - within}
         within += (count - 1) * stride

@@ -10,11 +10,11 @@ from convloom.network.nodes import Node
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.ports import MIN_BUS_BITS
 from convloom.planner.stream.logic.netlist import Netlist
-from convloom.planner.stream.nests import nests_of
 from convloom.planner.stream.pipeline import Pipeline, Process
+from convloom.planner.stream.sequencer.nests import nests_of
+from convloom.planner.stream.sequencer.stage import RunNests
 from convloom.planner.stream.stages.bus import Receive, Send
 from convloom.planner.stream.stages.logic import RunLogic, RunLogicBetweenPorts
-from convloom.planner.stream.stages.sequencer import RunNests
 from convloom.planner.stream.stages.stage import Beat, Stage
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import scalar_bits
