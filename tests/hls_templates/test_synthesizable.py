@@ -15,7 +15,8 @@ from tests.support.subset import check_subset
 pytestmark = pytest.mark.slow
 
 WITH_EVERY_KERNEL = ["every_kernel", "narrow_and_branching", "axis", "stream_detector"]
-ENGINES = ["tiled", "spilling", "tiled_detector"]
+WITH_EVERY_KERNEL += ["laid_out", "laid_out_ports", "sequenced", "binary"]
+ENGINES = ["tiled", "spilling", "tiled_detector", "transformer"]
 NAMES = [*COMMITTED, *WITH_EVERY_KERNEL, *ENGINES]
 COMPILERS = {"clang8": ("clang++-8", "CONVLOOM_CLANG8"), "clang16": ("clang++-16", "CONVLOOM_CLANG16")}
 STRICT = ["-std=c++14", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
@@ -57,7 +58,10 @@ def test_an_example_compiles_cleanly_with_amds_headers(examples, amd_headers, na
     )
 
 
-@pytest.mark.parametrize("name", ["every_kernel", "narrow_and_branching", "spilling", "tiled_detector"])
+@pytest.mark.parametrize(
+    "name",
+    ["every_kernel", "narrow_and_branching", "spilling", "tiled_detector", "laid_out_ports", "sequenced"],
+)
 def test_an_unoptimised_build_links_and_passes(examples, amd_headers, tmp_path, name):
     """The vendor's C simulation builds so, and then a constant taken by reference needs a definition."""
     hls = examples[name] / "hls"
@@ -87,14 +91,14 @@ def verdict_on(examples, amd_headers, library_flags):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_example_keeps_to_the_subset(verdict_on, name):
     assert verdict_on(name).violations == []
-    assert "mac" in verdict_on(name).reached
+    assert {"mac", "round_code"} & verdict_on(name).reached
 
 
 @pytest.mark.parametrize(
     ("folder", "names", "helpers"),
     [
         ("kernels", WITH_EVERY_KERNEL, {"read_row", "add_quads", "unpack_row"}),
-        ("engine", ENGINES, {"multiply_block", "epilogue", "read_lookup"}),
+        ("engine", ENGINES, {"multiply_block", "scale_sum", "read_lookup"}),
     ],
 )
 def test_the_check_reaches_every_process(verdict_on, folder, names, helpers):

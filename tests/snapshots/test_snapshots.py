@@ -27,6 +27,7 @@ from tests.support.designs import every_kernel, narrow_and_branching, project_fo
 from tests.support.detectors import camera_detector
 from tests.support.engines import every_pass, transformer_block
 from tests.support.environment import ROOT
+from tests.support.one_stage import laid_out_ports, sequenced
 from tests.support.onnx_models import Net
 from tests.support.quantized_models import qonnx, with_a_dead_channel
 from tests.support.spilling import spilling_engine
@@ -57,6 +58,9 @@ DESIGNS = {
     "stream_axis_zynq7": small(board="pynq-z2", interface="axis"),
     "stream_alveo": small(board="u250"),
     "stream_no_processor": small(board="vc707"),
+    "stream_logic": small(optimize="latency", **{"quantization.weight_bits": 2}),
+    "stream_logic_ports": laid_out_ports,
+    "stream_sequencer": sequenced,
     "tiled_zynq_ultrascale": every_pass,
     "tiled_transformer": transformer_block,
     "tiled_zynq7": spilling_engine,
