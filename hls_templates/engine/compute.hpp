@@ -155,7 +155,8 @@ passes:
 
       // No weights arrive from memory during a pass that stages them.
       typename Config::WeightSlice slices[Config::kWeightPorts];
-      place(slices, InWideRegisters());
+#pragma HLS array_partition variable=slices type=complete dim=1
+#pragma HLS aggregate variable=slices compact=bit
       bool has_slices = weight_rate.tick(), completes_word = false;
       if (has_slices) {
         receive_weights<Config, 0>(arriving, slices, weight_ports...);
