@@ -27,8 +27,9 @@ class Wish(NamedTuple):
             return 2, 0
         if plan.cycles_per_frame > self.max_cycles:
             return 1, plan.cycles_per_frame
-        figures = {"speed": plan.cycles_per_frame, "area": plan.area}
-        return 0, plan.latency_cycles if self.goal == "latency" else figures[self.goal]
+        if self.goal == "speed":
+            return 0, plan.cycles_per_frame
+        return 0, plan.area if self.goal == "area" else plan.latency_cycles
 
     def shortcoming(self, plan: Plan) -> str:
         """Of a plan that another has beaten."""

@@ -11,7 +11,6 @@ from convloom.codegen.stream.netlist import statements
 from convloom.codegen.templates import RAM_TAGS, camel, render_tree
 from convloom.planner.stream.pipeline import Pipeline, Process
 from convloom.planner.stream.plan import StreamPlan
-from convloom.planner.stream.stages.logic import LogicStage
 from convloom.planner.stream.stages.stage import Beat, KernelType
 from convloom.planner.target.memories import Place
 
@@ -42,9 +41,8 @@ def stream_files(
         "beat_type": _beat_type,
     }
     files = rom_files(environment, roms)
-    for stage in (process.stage for process in pipeline.processes):
-        if isinstance(stage, LogicStage):
-            files |= render_tree(environment, "netlist", {"statements": statements(stage.netlist)})
+    for netlist in filter(None, (process.stage.generated_logic for process in pipeline.processes)):
+        files |= render_tree(environment, "netlist", {"statements": statements(netlist)})
     return files | render_tree(
         environment, "stream", {**context, **own, "has_netlist": "hls/netlist.hpp" in files}
     )

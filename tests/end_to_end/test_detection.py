@@ -140,9 +140,9 @@ def test_init_fills_in_a_detector(kind, nms, run, tmp_path):
 
 def test_init_says_at_once_what_cannot_be_built(run, tmp_path):
     net = Net((1, 3, 8, 8))
-    net.conv(net.softmax(net.conv(net.input, 8), axis=1), 8)
+    net.conv(net.op("Hardmax", net.conv(net.input, 8), axis=1), 8)
     code, _, errors = run("init", net.save(tmp_path / "model.onnx"))
-    assert code == 0 and "cannot be built as it is" in errors and "Softmax" in errors
+    assert code == 0 and "cannot be built as it is" in errors and "Hardmax" in errors
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_chains_of_dsps_stay_chains_and_other_sums_may_become_trees(name):
 @pytest.mark.parametrize("name", ["kernels/products.hpp", "engine/array.hpp"])
 def test_only_the_first_link_of_a_chain_may_be_bound(name):
     assert {call.rsplit(", ", 1)[1] for call in re.findall(r"\bmac<.*(?=\);)", source(name))} in (
-        {"link == 0"},
+        {"link == 0", "false"},  # the first product of a lone chain has no adder, and so is no `mac`
         {"link == start"},
     )
 

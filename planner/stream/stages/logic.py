@@ -32,6 +32,10 @@ class LogicStage(Stage):
     def tally(self, family: Family) -> Tally:
         return control() + self.netlist.tally
 
+    @property
+    def generated_logic(self) -> Netlist:
+        return self.netlist
+
     def types(self) -> dict[str, KernelType]:
         return {"netlist": KernelType("NetworkLogic")}
 

@@ -12,6 +12,7 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from convloom.network.geometry import Tensor
+from convloom.planner.stream.logic.netlist import Netlist
 from convloom.planner.stream.series import Series
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import cost
@@ -122,6 +123,11 @@ class Stage(ABC):
     def rom_contents(self) -> dict[str, RomContents]:
         """For each ROM among its memories. The search never asks, so this may be slow."""
         return {}
+
+    @property
+    def generated_logic(self) -> Netlist | None:
+        """What its kernel finds in hls/netlist.hpp."""
+        return None
 
     def arguments(self, inputs: Sequence[str], outputs: Sequence[str], frames: str) -> list[str]:
         """In the order that the kernel takes them. A parameter pack must come last."""

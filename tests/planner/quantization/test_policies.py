@@ -157,6 +157,7 @@ class _Plan:
     cycles_per_frame: int
     weight_bytes: int
     loss_check: object = None
+    clock_mhz: float = 100
 
 
 def test_auto_spends_a_looser_limit_and_puts_speed_before_memory(tmp_path):

@@ -17,6 +17,7 @@ struct Config {
   static constexpr int kQuadOutputs = Packed == kQuads ? 2 : 0;
   static constexpr int kOutputShift = Shift, kPixelShift = Shift, kQuadShift = Packed == kQuads ? Shift : 2;
   static constexpr int kOutputChain = Chain, kPixelChain = Chain, kQuadChain = Chain, kLoneChain = 1;
+  static constexpr int kLutProduct = kByMultiplier;
 };
 
 template <Kind Packed, int Shift, int Chain, int WeightBits, int HasLowest, int Bits>
