@@ -30,6 +30,7 @@ def test_a_transformer_block_is_exact_and_keeps_8_bit_words(examples, tmp_path):
     assert "int kBits = 8;" in (design.folder / "hls/sizes.hpp").read_text()
 
 
+@pytest.mark.slow
 def test_a_product_of_activations_runs_at_a_convolutions_rate(tmp_path):
     net = Net((1, 128, 1, 256))
     queries, keys = (net.reshape(net.conv(net.input, 128, 1, name=name), 1, 2, 64, 256) for name in "qk")

@@ -41,6 +41,7 @@ def test_a_rate_out_of_reach_is_answered_with_one_that_is_reached(plan, goal):
     assert plan(**keys, min_fps=float(re.search(r"at most ([\d.]+)", problem.remedy)[1])).fits
 
 
+@pytest.mark.slow
 def test_the_wish_for_latency_shortens_it_and_keeps_the_rate(plan):
     fastest = plan(budget={"dsp": 60})
     quickest = plan(budget={"dsp": 60}, optimize="latency", min_fps=fastest.frames_per_second * 0.999)

@@ -142,6 +142,20 @@ class Layer(ABC):
         return min_of_each([cost for option in options for cost in option.costs(demand.family)])
 
 
+class EitherLayer(Layer):
+    """The options of several ways to build one layer."""
+
+    def __init__(self, ways: Sequence[Layer]) -> None:
+        super().__init__(ways[0].name, ways[0].inputs, ways[0].output)
+        self._ways = ways
+
+    def options(self, demand: Demand, room: Resources) -> list[Option]:
+        return [option for way in self._ways for option in way.options(demand, room)]
+
+    def lower_bound(self, demand: Demand) -> Resources | None:
+        return min_of_each([bound for way in self._ways if (bound := way.lower_bound(demand))])
+
+
 UNLIMITED = Resources(*(1 << 40,) * 4)
 
 

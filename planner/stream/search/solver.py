@@ -6,6 +6,7 @@ the search runs again with room kept for them.
 """
 
 import bisect
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from convloom.planner.stream.search.layers import InputLayer, NodeLayer, OutputL
 from convloom.planner.stream.search.options import (
     UNLIMITED,
     Demand,
+    EitherLayer,
     Layer,
     LinkFormat,
     Option,
@@ -38,6 +40,7 @@ from convloom.planner.wish import ANY_RATE
 _WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
 _EXACT_STRETCHES = 4  # tried one by one
 _STRIDE = 1.5  # from one probe's cycles to the next, after those
+_SMALL_SHARE = 0.05  # of all MACs: a larger layer would not pay in LUTs
 _ATTEMPTS = 12  # at making room for the FIFOs
 # Choices of lanes that one probe builds, shared among the convolutions, and the least share. They bound its time.
 _TRIES, _MIN_LAYER_TRIES = 4000, 48
@@ -84,17 +87,28 @@ class StreamSearch:
         in_luts: bool = False,
         has_dsps: bool = True,
     ) -> None:
-        """With `in_luts` it weighs requantizers and joins without DSPs too. Without DSPs, all products are in LUTs."""
+        """With `in_luts` it also weighs requantizers, joins and small layers without DSPs."""
         self._in_luts = in_luts or not has_dsps
         graph, self._family = model.graph, board.family
         self.layers: list[Layer] = [InputLayer(model, board.bus_bits, axis=axis)]
         known: KnownLanes = {}
-        convolutions = sum(isinstance(node, QuantizedConv) for node in graph.nodes)
-        tries = max(_TRIES // max(convolutions, 1), _MIN_LAYER_TRIES)
+        macs = {
+            node: node.weights.size * node.shape.pixels
+            for node in graph.nodes
+            if isinstance(node, QuantizedConv)
+        }
+        tries, few_macs = (
+            max(_TRIES // max(len(macs), 1), _MIN_LAYER_TRIES),
+            _SMALL_SHARE * sum(macs.values()),
+        )
         for node in graph.nodes:
             if isinstance(node, QuantizedConv):
-                own = pins.get(node.name, LanePins())
-                self.layers.append(ConvLayer(node, own, board.family, known, tries, has_dsps=has_dsps))
+                way = functools.partial(
+                    ConvLayer, node, pins.get(node.name, LanePins()), board.family, known, tries
+                )
+                layer = way(has_dsps=has_dsps)
+                is_small = in_luts and has_dsps and macs[node] <= few_macs
+                self.layers.append(EitherLayer([layer, way(has_dsps=False)]) if is_small else layer)
             else:
                 self.layers.append(NodeLayer(node))
         for index, port in enumerate(graph.outputs):

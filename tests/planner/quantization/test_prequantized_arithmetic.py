@@ -45,9 +45,10 @@ def test_a_dead_channel_costs_the_others_nothing(tmp_path, bits):
 
 
 def test_a_design_whose_only_dsps_are_narrow_products_may_move_them_to_luts(tmp_path):
-    model = with_a_dead_channel(qonnx, 3).save(tmp_path / "model.onnx")
+    model = with_a_dead_channel(qonnx).save(tmp_path / "model.onnx")
     plan = convloom.plan(convloom.load(model, {"board": "kv260", "architecture": "stream", "budget.dsp": 8}))
-    assert plan.fits and plan.resources.dsp <= 8 and plan.fabric_multipliers > 8
+    (array,) = (each.stage.folding for each in plan.pipeline.processes if each.stage.role == "conv")
+    assert plan.fits and plan.resources.dsp <= 8 and array.lut_length > 0
 
 
 def test_a_faint_channel_keeps_its_weights_and_its_large_bias(tmp_path):

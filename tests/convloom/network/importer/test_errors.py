@@ -58,8 +58,8 @@ BEFORE_A_LAYER = {
     "varies over rows or columns": lambda net, x: net.op("PRelu", x, np.arange(6.0)),
     "reverses rows or columns": lambda net, x: net.slice(x, 2, -1, -7, -1),
     "not whole rows, columns or groups": lambda net, x: net.op("ReduceMean", net.reshape(x, 1, 9, 4, 4), [1]),
-    "sums over parts of the pixels": lambda net, x: net.matmul(
-        net.reshape(net.transpose(net.reshape(x, 1, 9, 16), 0, 2, 1), 1, 1, 18, 8), 6
+    "sums over parts of the pixels": lambda net, x: net.reshape(
+        net.matmul(net.reshape(net.transpose(net.reshape(x, 1, 9, 16), 0, 2, 1), 1, 18, 8), 6), 1, 18, 6, 1
     ),
     "a pad is negative": lambda net, x: net.op("Pad", x, [0, 0, -1, 1] * 2, mode="edge"),
     "reads one sample as a batch of 2": lambda net, x: net.reshape(x, 2, 2, 6, 6),
