@@ -137,6 +137,11 @@ class Plan(ABC):
         """What each part is made of: a process by its name, the top function's CONTROL, FIFOS and ADAPTERS."""
 
     @property
+    def one_stage(self) -> str:
+        """A sentence on the stage that is the whole network, if one is."""
+        return ""
+
+    @property
     def area(self) -> float:
         return self.board.area(self.resources)
 

@@ -33,19 +33,21 @@ def stream_files(
     """By path within the folder."""
     pipeline = plan.pipeline
     roms = [rom for process in pipeline.processes for rom in _roms(process)]
+    netlists = {
+        f"{process.name}_netlist": statements(netlist)
+        for process in pipeline.processes
+        if (netlist := process.stage.generated_logic)
+    }
     own = {
+        "has_netlist": bool(netlists),
         "headers": sorted({process.stage.header for process in pipeline.processes}),
         "processes": [_call(process, pipeline) for process in pipeline.processes],
         "fifos": pipeline.fifos,
         "fifo_impl": _FIFO_IMPLS,
         "beat_type": _beat_type,
     }
-    files = rom_files(environment, roms)
-    for netlist in filter(None, (process.stage.generated_logic for process in pipeline.processes)):
-        files |= render_tree(environment, "netlist", {"statements": statements(netlist)})
-    return files | render_tree(
-        environment, "stream", {**context, **own, "has_netlist": "hls/netlist.hpp" in files}
-    )
+    files = render_tree(environment, "stream", {**context, **own}) | rom_files(environment, roms)
+    return files | (render_tree(environment, "netlist", {"netlists": netlists}) if netlists else {})
 
 
 def _beat_type(beat: Beat) -> str:
@@ -68,6 +70,8 @@ def _call(process: Process, pipeline: Pipeline) -> _KernelCall:
         side: _beat_type(beats[0]) for side, beats in (("In", stage.inputs), ("Out", stage.outputs)) if beats
     }
     types |= {camel(key): _spelled(kind) for key, kind in stage.types().items()}
+    if stage.generated_logic:
+        types["Netlist"] = f"{process.name}_netlist"
     for key, memory in stage.memories.items():
         if memory.kind == "rom":
             types[camel(key)] = f"{process.name}_{key}"

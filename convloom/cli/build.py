@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from convloom.cli.audit import show_beside_plan
-from convloom.cli.options import BoardName, Calibration, ProjectPath, Sets, load_project
+from convloom.cli.options import BoardName, Calibration, Fps, ProjectPath, Sets, load_project
 from convloom.cli.plan import show_plan
 from convloom.cli.tables import make_console
 from convloom.compiler.build import Build, run_build
@@ -31,9 +31,10 @@ def command(
             help="A built folder whose engine, and so its bitstream, is kept.",
         ),
     ] = None,
+    fps: Fps = None,
 ) -> None:
     """Plan, render the HLS project, compile it, compare it with NumPy and audit it."""
-    loaded = load_project(project, board, calibration, sets)
+    loaded = load_project(project, board, calibration, sets, fps)
     _show_build(run_build(loaded, output, force=force, hardware=hardware), output)
 
 

@@ -1,6 +1,6 @@
-// A whole network as one pipeline. Its weights are wiring: hls/netlist.hpp has every adder, made of these parts.
+// A layer or a whole network as one pipeline. Its weights are wiring: hls/netlist.hpp has every adder, made of these parts.
 // Codes between the layers are counted from the lowest, since an unsigned term takes fewer LUTs than a signed one.
-// Cycles: one for each frame. No storage.
+// Cycles: one for each beat, which is a layer's window or a network's frame. No storage.
 #ifndef CONVLOOM_LOGIC_HPP
 #define CONVLOOM_LOGIC_HPP
 
@@ -41,13 +41,15 @@ Int<Bits> greater(Int<Bits> left, Int<Bits> right) {
 template <typename Config>
 void run_logic(Stream<typename Config::In>& in, Stream<typename Config::Out>& out, int frames) {
 #pragma HLS inline off
-logic_frames:
-  for (FrameCount frame(frames); frame.pending(); frame.step()) {
+  Counter<Config::kCycles> beat;
+logic_beats:
+  for (FrameCount frame(frames); frame.pending();) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=Config::kCycles max=Config::kCycles
     typename Config::Out codes;
     Config::Netlist::compute(pop(in), codes);
     push(out, codes);
+    if (beat.step()) frame.step();
   }
 }
 

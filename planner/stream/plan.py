@@ -9,7 +9,9 @@ from convloom.planner.plan import LayerPlan, Plan
 from convloom.planner.ports import Port
 from convloom.planner.stream.interface import stream_ports
 from convloom.planner.stream.pipeline import Pipeline
+from convloom.planner.stream.sequencer.stage import RunNests
 from convloom.planner.stream.stages.convolution.convolve import ConvStage
+from convloom.planner.stream.stages.logic import LogicStage
 from convloom.planner.target.resources import Resources, total
 from convloom.planner.target.terms import Tally
 
@@ -52,6 +54,20 @@ class StreamPlan(Plan):
     @property
     def fabric_multipliers(self) -> int:
         return sum(process.stage.fabric_multipliers for process in self.pipeline.processes)
+
+    @property
+    def one_stage(self) -> str:
+        processes = self.pipeline.processes
+        if any(process.layer == node.name for process in processes for node in self.model.graph.nodes[:-1]):
+            return ""
+        for process in processes:
+            if isinstance(stage := process.stage, RunNests):
+                return (
+                    f"A sequencer runs the layers in turn, with {stage.lanes} of their products in a cycle."
+                )
+            if isinstance(stage, LogicStage):
+                return f"The layers are one pipeline of logic, {stage.netlist.depth} adders deep."
+        return ""
 
     def _layer(self, name: str, **common: Any) -> LayerPlan:
         stages = [process.stage for process in self.pipeline.by_layer.get(name, [])]

@@ -26,6 +26,9 @@ def layer_table(plan: "Plan") -> tuple[Table, str]:
             "Tiles are m x n x rows x cols. Im is in operations per byte, TP and AP in GOP/s. "
             "Every figure is estimated.",
         )
+    if plan.one_stage:
+        rows = [(layer.name, layer.macs or "") for layer in plan.layers]
+        return Table(("Layer", "MACs"), rows), f"{plan.one_stage} Every figure is estimated."
     return (
         Table(
             ("Layer", "Lanes", "MACs", "Cycles", "DSP", "BRAM18", "LUT"), list(map(_lane_row, plan.layers))

@@ -8,9 +8,10 @@ import pytest
 import convloom
 from convloom.compiler.open_synthesis import synthesize_with_yosys
 from convloom.host.rtl.tools import CLANG, VERILATOR, YOSYS
-from tests.support.designs import check_design, make_csim
+from tests.support.designs import check_design, make_csim, project_for
 from tests.support.edits import Folder
 from tests.support.one_stage import binary, random_laid_out, without_dsps
+from tests.support.onnx_models import Net
 from tests.support.rtl import require, rtl_problems
 
 pytestmark = pytest.mark.filterwarnings("ignore::convloom.ConvloomWarning")
@@ -56,6 +57,16 @@ def test_a_binary_network_is_exact_and_keeps_its_plan(tmp_path):
 def test_so_is_a_random_network_that_is_laid_out(tmp_path, seed):
     assert check_design(random_laid_out(seed, tmp_path), tmp_path / "built") == []
     assert (tmp_path / "built/hls/netlist.hpp").exists()
+
+
+@pytest.mark.slow
+def test_so_is_a_large_picture_whose_layers_are_logic(tmp_path):
+    net = Net((1, 2, 40, 40))
+    x = net.op("Tanh", net.conv(net.relu(net.conv(net.input, 4, dilation=2)), 4, groups=2))
+    net.conv(x, 2, 1)
+    overrides = {"optimize": "area", "min_fps": 150_000, "budget.dsp": 0, "interface": "axis"}
+    assert check_design(project_for(net, tmp_path, overrides), tmp_path / "built") == []
+    assert kernels(convloom.Design.open(tmp_path / "built").plan).count("run_logic") == 3
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convloom.network.geometry import Shape, Tensor, Window
+from convloom.network.geometry import Shape, Sweep, Tensor, Window
 from convloom.network.nodes import MaxPool, Move, Node
 from convloom.network.quantized import (
     QuantizedAveragePool,
@@ -50,6 +50,16 @@ def lay_out(model: QuantizedModel) -> Netlist | None:
     for node in graph.nodes:
         values[node.name] = layout.node(node, [(values[each], graph.shapes[each]) for each in node.inputs])
     return Netlist(tuple(map(layout.builder.signal, values[graph.outputs[0].tensor])))
+
+
+def lay_out_pixel(node: QuantizedConv) -> Netlist:
+    """From the taps of one window to its output pixel."""
+    _, rows, columns, _ = node.weights.shape
+    layout, shape = _Layout(), Shape(rows, columns, node.input_shape.channels)
+    window = Window(Sweep(outputs=1, kernel=rows), Sweep(outputs=1, kernel=columns))
+    taps = [layout.builder.input(lane, node.input_bits) for lane in range(shape.size)]
+    codes = layout.node(replace(node, input_shape=shape, window=window), [(taps, shape)])
+    return Netlist(tuple(map(layout.builder.signal, codes)))
 
 
 def _patches(

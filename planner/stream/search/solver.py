@@ -6,7 +6,6 @@ the search runs again with room kept for them.
 """
 
 import bisect
-import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from convloom.config.settings import LanePins
 from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.knapsack import Prices, choose, pareto
+from convloom.planner.stream.logic.layer import LogicLayer
 from convloom.planner.stream.pipeline import Pipeline, Wiring, fork_for
 from convloom.planner.stream.search.conv_layer import ConvLayer, KnownLanes
 from convloom.planner.stream.search.layers import InputLayer, NodeLayer, OutputLayer
@@ -87,7 +87,7 @@ class StreamSearch:
         in_luts: bool = False,
         has_dsps: bool = True,
     ) -> None:
-        """With `in_luts` it also weighs requantizers, joins and small layers without DSPs."""
+        """With `in_luts` it also weighs requantizers, joins and small layers in LUTs, and layers as logic."""
         self._in_luts = in_luts or not has_dsps
         graph, self._family = model.graph, board.family
         self.layers: list[Layer] = [InputLayer(model, board.bus_bits, axis=axis)]
@@ -97,20 +97,20 @@ class StreamSearch:
             for node in graph.nodes
             if isinstance(node, QuantizedConv)
         }
-        tries, few_macs = (
-            max(_TRIES // max(len(macs), 1), _MIN_LAYER_TRIES),
-            _SMALL_SHARE * sum(macs.values()),
-        )
-        for node in graph.nodes:
-            if isinstance(node, QuantizedConv):
-                way = functools.partial(
-                    ConvLayer, node, pins.get(node.name, LanePins()), board.family, known, tries
-                )
-                layer = way(has_dsps=has_dsps)
-                is_small = in_luts and has_dsps and macs[node] <= few_macs
-                self.layers.append(EitherLayer([layer, way(has_dsps=False)]) if is_small else layer)
-            else:
-                self.layers.append(NodeLayer(node))
+        tries = max(_TRIES // max(len(macs), 1), _MIN_LAYER_TRIES)
+
+        def convolution(node: QuantizedConv) -> Layer:
+            own = pins.get(node.name, LanePins())
+            ways: list[Layer] = [ConvLayer(node, own, board.family, known, tries, has_dsps=has_dsps)]
+            if in_luts and has_dsps and macs[node] <= _SMALL_SHARE * sum(macs.values()):
+                ways.append(ConvLayer(node, own, board.family, known, tries, has_dsps=False))
+            if self._in_luts and own == LanePins() and LogicLayer.suits(node):
+                ways.append(LogicLayer(node))
+            return EitherLayer(ways) if ways[1:] else ways[0]
+
+        self.layers += [
+            convolution(node) if isinstance(node, QuantizedConv) else NodeLayer(node) for node in graph.nodes
+        ]
         for index, port in enumerate(graph.outputs):
             self.layers.append(OutputLayer(port.tensor, f"result{index}", board.bus_bits, axis=axis))
         self.weight_rom_bits = weight_rom_bits(model)

@@ -1,4 +1,4 @@
-"""The stage that is a whole network as a netlist, between streams or between the ports themselves."""
+"""The stages that are a netlist: a layer or a network between streams, or a network between the ports themselves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +18,12 @@ _ADDERS_PER_CYCLE = 2  # as the audit counts them
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LogicStage(Stage):
     role = "logic"
-    cycles = 1
     netlist: Netlist
+    beats: int = 1  # in a frame
+
+    @property
+    def cycles(self) -> int:
+        return self.beats
 
     @property
     def counted_depth(self) -> int:
@@ -30,14 +34,11 @@ class LogicStage(Stage):
         return 4 + self.netlist.depth
 
     def tally(self, family: Family) -> Tally:
-        return control() + self.netlist.tally
+        return control(self.beats) + self.netlist.tally
 
     @property
     def generated_logic(self) -> Netlist:
         return self.netlist
-
-    def types(self) -> dict[str, KernelType]:
-        return {"netlist": KernelType("NetworkLogic")}
 
     def constants(self) -> dict[str, int]:
         return {}
@@ -75,7 +76,7 @@ class RunLogicBetweenPorts(LogicStage):
         def format_of(port: BusStage) -> KernelType:
             return KernelType("PortFormat", (port.bits, port.field_bits, port.bus_bits))
 
-        return super().types() | dict(zip(("source", "result"), map(format_of, self.ports), strict=True))
+        return dict(zip(("source", "result"), map(format_of, self.ports), strict=True))
 
     def arguments(self, inputs: Sequence[str], outputs: Sequence[str], frames: str) -> list[str]:
         return [*(port.port for port in self.ports), frames]

@@ -1,9 +1,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
+from tests.support.designs import samples_for
 from tests.support.environment import ROOT
+from tests.support.onnx_models import Net
 
 EXAMPLE = ROOT / "projects" / "fashion_resnet"
 
@@ -69,3 +72,23 @@ def test_a_failed_audit_exits_1(run, examples, tmp_path):
 def test_boards(run):
     assert "xck26-sfvc784-2LV-c" in run("boards")[1]
     assert json.loads(run("boards", "--json")[1])["pynq-z2"]["dsp"] == 220
+
+
+def test_fps_asks_for_the_smallest_design_or_says_what_can_be_reached(run, tmp_path):
+    net = Net((1, 2, 16, 16))
+    net.conv(net.relu(net.conv(net.input, 8)), 8)
+    np.save(tmp_path / "samples.npy", samples_for(net))
+    arguments = (
+        net.save(tmp_path / "model.onnx"),
+        "--board",
+        "pynq-z2",
+        "--calibration",
+        tmp_path / "samples.npy",
+    )
+    code, out, _ = run("plan", *arguments, "--fps", 30, "--set", "architecture=stream")
+    assert code == 0 and "A sequencer runs the layers in turn" in out
+    code, _, errors = run(
+        "build", *arguments, "--fps", 1e8, "--set", "budget.dsp=12", "-o", tmp_path / "built"
+    )
+    assert code == 3 and "the fastest reaches" in errors and not (tmp_path / "built").exists()
+    assert run("plan", *arguments, "--fps", 0)[0] == 2
