@@ -17,7 +17,7 @@ _SOLVER_OPTIONS: dict[str, int] = {
     "mip_detect_symmetry": False,
     "mip_heuristic_run_feasibility_jump": False,
 }
-_COST_GAP = 0.003
+_COST_GAP, _PENALTY_GAP = 0.003, 0.02  # penalties are rough, and closing their gap is slow
 
 
 def pareto(costs: Sequence[Resources]) -> list[int]:
@@ -60,10 +60,9 @@ def choose(
         return picks
 
     costs = np.concatenate(tables)
+    gap = _PENALTY_GAP if penalties else _COST_GAP
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    chosen = _solve(
-        costs, owners, budget, np.concatenate(totals) / max(prices), _COST_GAP if cheapest else 1.0
-    )
+    chosen = _solve(costs, owners, budget, np.concatenate(totals) / max(prices), gap if cheapest else 1.0)
     if chosen is None:
         return None
     picks = [int(chosen[owners == group].argmax()) for group in range(len(groups))]

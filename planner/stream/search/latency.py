@@ -14,8 +14,8 @@ from convloom.planner.stream.stages.convolution.convolve import ConvStage
 from convloom.planner.target.memories import Memory
 from convloom.planner.target.resources import Resources
 
-_PERIODS = 1, 1.12, 1.35  # times the fastest design's cycles
-_LINK_SPEEDS = 1, 2, 4  # times what the period needs
+_PERIODS = 1, 1.15  # times the fastest design's cycles
+_LINK_SPEEDS = 1, 2  # times what the period needs
 _LAYER_SPEEDS = 1, 1.15, 1.35, 1.6, 2, 3, 4, 8, 16, 64, 256
 _CHIP_PRICE = 0.01  # of the period, for the whole chip: enough that nothing is spent for no gain
 _LUT_RESERVES = 0, 0.02, 0.1  # of the budget, for FIFOs that turn out deeper than in the attempt before
