@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import convloom
+from convloom.host.rtl.compiler import compile_core
+from convloom.host.rtl.tools import CLANG
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.isa import pass_instructions
 from tests.support.designs import extreme_samples, make_csim, project_for
@@ -15,6 +17,7 @@ from tests.support.edits import Folder
 from tests.support.engines import check_engine, transformer_block
 from tests.support.onnx_models import Net
 from tests.support.random_layers import LAYERS, layered_project
+from tests.support.rtl import require
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*calibration", "ignore:.*onnxruntime on the board")
 
@@ -86,3 +89,14 @@ def test_a_fault_in_a_new_part_fails_the_test_bench(examples, tmp_path, file, ri
     folder.edit(f"engine/{file}", re.escape(right), wrong)
     result = make_csim(folder.path)
     assert result.returncode and "FAIL" in result.stdout
+
+
+@pytest.mark.slow
+def test_a_product_that_is_both_rounded_and_reduced_takes_one_dsp_in_the_verilog(examples):
+    require(CLANG)
+    design = convloom.Design.open(examples["transformer"])
+    files = compile_core(design.folder / "hls", design.plan["clock_mhz"]).verilog.files
+    instances = sum(
+        text.count("  convloom_dsp #") for name, text in files.items() if name.startswith("accelerator")
+    )
+    assert instances == design.plan["resources"]["dsp"]
