@@ -12,6 +12,7 @@ from convloom.host.rtl.compiler import compile_core
 from convloom.host.rtl.tools import CLANG
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.isa import pass_instructions
+from convloom.planner.tiled.search import sizing
 from tests.support.designs import extreme_samples, make_csim, project_for
 from tests.support.edits import Folder
 from tests.support.engines import check_engine, transformer_block
@@ -92,9 +93,12 @@ def test_a_fault_in_a_new_part_fails_the_test_bench(examples, tmp_path, file, ri
 
 
 @pytest.mark.slow
-def test_a_product_that_is_both_rounded_and_reduced_takes_one_dsp_in_the_verilog(examples):
+def test_a_product_that_is_both_rounded_and_reduced_takes_one_dsp_in_the_verilog(tmp_path, monkeypatch):
     require(CLANG)
-    design = convloom.Design.open(examples["transformer"])
+    monkeypatch.setattr(sizing, "_PARTS", [1])  # so that a pixel has several requantizers
+    net = Net((1, 4, 1, 2))
+    net.conv(net.softmax(net.conv(net.input, 4, 1), axis=1), 4, 1)
+    design = convloom.build(project_for(net, tmp_path, TILED | {"budget.dsp": 24}), tmp_path / "built")
     files = compile_core(design.folder / "hls", design.plan["clock_mhz"]).verilog.files
     instances = sum(
         text.count("  convloom_dsp #") for name, text in files.items() if name.startswith("accelerator")
