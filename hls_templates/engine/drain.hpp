@@ -67,7 +67,7 @@ void latch_operands(const PositionCounters<Config>& position, const Table& table
 template <typename Config>
 Int<Config::kCodeBits> in_planes(Int<Config::kCodeBits> code) {
 #pragma HLS inline
-  return code + ((static_cast<int>(code) << 1) & (1 << kPlaneBits));
+  return code + ((static_cast<int>(code) & (1 << (kPlaneBits - 1))) << 1);
 }
 
 // From a requantizer's code to the pass's: the shortcut and the table, in either order.

@@ -34,6 +34,7 @@ class StreamPlanner:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._axis = request.settings.interface == "axis"
+        self._in_luts = request.wish.goal != "speed"  # as in StreamSearch
         self._pins = {name: layer.lanes for name, layer in request.settings.layers.items()}
 
     @property
@@ -58,8 +59,9 @@ class StreamPlanner:
     def _search(
         self, model: QuantizedModel, board: Board, budget: Resources, pins: Mapping[str, LanePins]
     ) -> StreamSearch:
-        in_luts = self._request.wish.goal != "speed"
-        return StreamSearch(model, board, pins, axis=self._axis, in_luts=in_luts, has_dsps=budget.dsp > 0)
+        return StreamSearch(
+            model, board, pins, axis=self._axis, in_luts=self._in_luts, has_dsps=budget.dsp > 0
+        )
 
     def best(self, rival: Plan | None = None) -> StreamPlan | None:
         """For the wish, or the fastest if none is fast enough. It may give up on any that cannot beat the `rival`."""
@@ -68,6 +70,14 @@ class StreamPlanner:
         if request.wish.goal == "latency" and wholes and wholes[0].cycles_per_frame == 1:
             return wholes[0]
         folded = self._best_of(self._searches(request.board, request.budget, self._pins), rival)
+        max_cycles = request.wish.max_cycles
+        if (
+            not self._in_luts
+            and folded
+            and all(plan.cycles_per_frame > max_cycles for plan in (folded, rival or folded))
+        ):
+            self._in_luts = True  # the slower search, so that `min_fps` is refused only if no wish reaches it
+            return self.best(rival)
         plans = filter(None, (*wholes, folded))
         return min(plans, key=lambda plan: (request.wish.rank(plan), plan.area), default=None)
 

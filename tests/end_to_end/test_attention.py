@@ -79,7 +79,7 @@ def test_a_random_engine_with_these_layers_is_exact_and_keeps_its_plan(tmp_path,
 @pytest.mark.parametrize(
     ("file", "right", "wrong"),
     [
-        ("drain.hpp", "(static_cast<int>(code) << 1)", "0"),
+        ("drain.hpp", "(1 << (kPlaneBits - 1))", "0"),
         ("loop_nest.hpp", "idle >= Config", "idle > Config"),
         ("reduction.hpp", "left > right ? left", "left < right ? left"),
         ("loop_nest.hpp", "channel - pixel", "channel - pixel - 1"),

@@ -60,7 +60,7 @@ def test_an_example_compiles_cleanly_with_amds_headers(examples, amd_headers, na
 
 @pytest.mark.parametrize(
     "name",
-    ["every_kernel", "narrow_and_branching", "spilling", "tiled_detector", "laid_out_ports", "sequenced"],
+    ["every_kernel", "narrow_and_branching", "spilling", "tiled_detector", "laid_out", "sequenced"],
 )
 def test_an_unoptimised_build_links_and_passes(examples, amd_headers, tmp_path, name):
     """The vendor's C simulation builds so, and then a constant taken by reference needs a definition."""

@@ -42,6 +42,13 @@ def test_a_rate_out_of_reach_is_answered_with_one_that_is_reached(plan, goal):
 
 
 @pytest.mark.slow
+def test_speed_spends_luts_on_multipliers_where_min_fps_needs_it(plan):
+    usual = plan(budget={"dsp": 14})
+    needed = plan(budget={"dsp": 14}, min_fps=1.05 * usual.frames_per_second)
+    assert needed.fits and needed.fabric_multipliers > usual.fabric_multipliers
+
+
+@pytest.mark.slow
 def test_the_wish_for_latency_shortens_it_and_keeps_the_rate(plan):
     fastest = plan(budget={"dsp": 60})
     quickest = plan(budget={"dsp": 60}, optimize="latency", min_fps=fastest.frames_per_second * 0.999)

@@ -65,6 +65,14 @@ class OpCall:
         value = self.attributes.get(name, default)
         return cast(Attribute, value.decode(errors="replace") if isinstance(value, bytes) else value)
 
+    def axis(self, default: int) -> int:
+        """The attribute, counted from the first axis of the operands that vary."""
+        axis = self.attribute("axis", default)
+        rank = len(next(each for each in self.operands if isinstance(each, ValueView)).dims)
+        if not -rank <= axis < rank:
+            raise InvalidError(f"its axis, {axis}, does not suit {rank} axes")
+        return axis % rank
+
     def view(self) -> ValueView:
         """The first operand, where the others are all constant."""
         first, *others = self.operands

@@ -28,7 +28,7 @@ class LogicLayer(ListedLayer):
     def suits(node: QuantizedConv) -> bool:
         """Its tables must be the same at every pixel. A binary layer has its own kind of product."""
         is_even = all(table.shape[:2] == (1, 1) for table in node.requantizer.tables)
-        return is_even and node.weight_bits > 1 and np.count_nonzero(node.weights) <= _MAX_WEIGHTS
+        return is_even and node.weight_bits > 1 and int(np.count_nonzero(node.weights)) <= _MAX_WEIGHTS
 
     @cached_property
     def _netlist(self) -> Netlist:

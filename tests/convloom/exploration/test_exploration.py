@@ -101,8 +101,11 @@ def test_the_command_shows_the_front_and_names_the_smallest_board(file, run):
     assert [bool(row["problem"]) for row in rows] == [not row["dsp"] for row in rows] == [True, False] * 4
     assert len(Image.open("exploration/front.png").getcolors(1 << 20)) > 100
 
-    slow, fast = (max(float(row["frames_per_second"] or 0) for row in half) for half in (rows[:4], rows[4:]))
-    assert "fast enough is the pynq-z2" in run("explore", file, *OPTIONS, "--fps", slow)[1]
+    rows = json.loads(run("explore", file, *OPTIONS, "--fps", 1e9, "--json")[1])[
+        "points"
+    ]  # each at its fastest
+    slow, fast = (max(row["frames_per_second"] or 0 for row in half) for half in (rows[:4], rows[4:]))
+    assert "fast enough is the pynq-z2" in run("explore", file, *OPTIONS, "--fps", slow - 1)[1]
     code, out, _ = run("explore", file, *OPTIONS, "--fps", slow + 1, "--json")
     assert (code, json.loads(out)["smallest"]["board"]) == (0, "kv260")
     code, _, err = run("explore", file, *OPTIONS, "--fps", fast + 1)

@@ -72,7 +72,7 @@ def strided_slice(call: OpCall, builder: Builder) -> ValueView:
 
 def split(call: OpCall, builder: Builder) -> ValueView:
     """One of the parts. Their sizes are as ONNX infers them, however the opset spells them."""
-    view, axis = call.view(), call.attribute("axis", 0)
+    view, axis = call.view(), call.axis(0)
     start = sum(dims[axis] for dims in call.earlier_dims)
     picks = [range(size) for size in view.dims]
     picks[axis] = picks[axis][start : start + call.result_dims[axis]]
@@ -83,7 +83,7 @@ def gather(call: OpCall, builder: Builder) -> ValueView:
     """Any choice of whole channels, or else indices that a Slice could spell."""
     view, indices = call.view(), call.constant(1)
     assert indices is not None
-    axis = call.attribute("axis", 0)
+    axis = call.axis(0)
     size = view.dims[axis]
     if ((indices < -size) | (indices >= size)).any():
         raise InvalidError(f"its indices do not suit an axis of {size}")
@@ -105,7 +105,7 @@ def concat(call: OpCall, builder: Builder) -> ValueView:
     """A constant, such as a class token, is zero padding of the operand beside it, and then an offset."""
     if all(isinstance(operand, ValueView) for operand in call.operands):
         return join(call, builder)
-    axis = call.attribute("axis", 0)
+    axis = call.axis(0)
     parts = [
         np.zeros(each.dims) if isinstance(each, ValueView) else call.weights(place)
         for place, each in enumerate(call.operands)

@@ -23,7 +23,7 @@ _ONE_AXIS_OPSET = 13  # before it, Softmax also runs over all later axes
 
 def softmax(call: OpCall, builder: Builder) -> ValueView:
     if call.opset >= _ONE_AXIS_OPSET:
-        return softmax_over(call.name, builder, call.view(), [call.attribute("axis", -1)])
+        return softmax_over(call.name, builder, call.view(), [call.axis(-1)])
     return softmax_over(call.name, builder, call.view(), _from_axis(call, 1))
 
 
@@ -75,10 +75,7 @@ def group_norm(call: OpCall, builder: Builder) -> ValueView:
 
 
 def _from_axis(call: OpCall, default: int) -> range:
-    rank, axis = len(call.view().dims), call.attribute("axis", default)
-    if not -rank <= axis < rank:
-        raise InvalidError(f"its axis, {axis}, does not suit {rank} axes")
-    return range(axis % rank, rank)
+    return range(call.axis(default), len(call.view().dims))
 
 
 def _normalised(
