@@ -126,7 +126,7 @@ void rotate_words(const Word (&from)[Lanes], int steps, Word (&to)[Banks]) {
 }
 
 // `count` neighbouring words, of which the first goes to `address` in `first_bank`. Each bank chooses among up to
-// four lanes in one LUT for each bit; more lanes take fewer LUTs in the two layers of a rotator.
+// four lanes in one LUT for each bit; more lanes go through the two layers of a rotator.
 template <typename Config, typename Maps, int Lanes>
 void write_lanes(Maps& maps, int address, int first_bank, int count, const typename Config::MapWord (&words)[Lanes]) {
 #pragma HLS inline
