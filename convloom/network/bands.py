@@ -1,7 +1,6 @@
 """A node's reference on a large frame, a few rows at a time, so that only its result takes much memory."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -42,12 +41,8 @@ def _band(node: Windowed, rows: slice, batch: Tensor) -> Tensor:
     down = replace(down, outputs=rows.stop - rows.start, pad=first - top)
     node = replace(node, window=node.window._replace(rows=down))
     if isinstance(node, QuantizedConv | QuantizedAveragePool):
-        tables: dict[str, Any] = {
-            name: table[rows]
-            for name, table in vars(node.requantizer).items()
-            if isinstance(table, np.ndarray) and len(table) > 1
-        }
-        node = replace(node, requantizer=replace(node.requantizer, **tables))
+        tables = (table[rows] if len(table) > 1 else table for table in node.requantizer.tables)
+        node = replace(node, requantizer=node.requantizer.with_tables(tables))
     elif isinstance(node, AveragePool) and len(node.divisors) > 1:
         node = replace(node, divisors=node.divisors[rows])
     elif isinstance(node, Conv) and node.bias.ndim > 1 and len(node.bias) > 1:

@@ -65,6 +65,11 @@ class Grouped(Node):
 
     groups: int = 1
 
+    @property
+    def length(self) -> int:
+        """The input channels of a group: the terms of a reduction, or of a product's sum."""
+        return self.input_shape.channels // self.groups
+
     def _by_group(self, batch: Tensor) -> Tensor:
         """Sample, row, column, group, channel."""
         return batch.reshape(*batch.shape[:3], self.groups, -1)
@@ -79,11 +84,6 @@ class Reducing(Grouped):
     @property
     def shape(self) -> Shape:
         return self.input_shape._replace(channels=self.groups)
-
-    @property
-    def length(self) -> int:
-        """The channels of a group."""
-        return self.input_shape.channels // self.groups
 
     def _reduced(self, batch: Tensor) -> Tensor:
         values = self._by_group(np.square(batch) if self.operation == "squares" else batch)
@@ -106,11 +106,6 @@ class Paired(Grouped):
     def shape(self) -> Shape:
         _, width, channels = self.right_shape
         return self.input_shape._replace(channels=self.groups * width if self.sums_channels else channels)
-
-    @property
-    def length(self) -> int:
-        """The products in a sum."""
-        return self.input_shape.channels // self.groups
 
     def _multiplied(self, left: Tensor, right: Tensor) -> Tensor:
         left, right = (self._by_group(batch).swapaxes(2, 3) for batch in (left, right))

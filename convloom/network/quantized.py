@@ -1,7 +1,8 @@
 """The computing nodes of an integer graph. Their references define the hardware's result."""
 
 import functools
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -164,6 +165,22 @@ class Requantizer:
         negative = self.multiplier if self.negative_multiplier is None else self.negative_multiplier
         return self.bias, self.multiplier, negative, self.extra_shift, self.extra_offset
 
+    def with_tables(self, tables: Iterable[Integers]) -> "Requantizer":
+        """In the order of `tables`."""
+        bias, multiplier, negative, extra_shift, extra_offset = tables
+        return replace(
+            self,
+            bias=bias,
+            multiplier=multiplier,
+            negative_multiplier=None if self.negative_multiplier is None else negative,
+            extra_shift=extra_shift,
+            extra_offset=extra_offset,
+        )
+
+    @property
+    def varies_by_pixel(self) -> bool:
+        return any(table.shape[:2] != (1, 1) for table in self.tables)
+
     @property
     def drop_bits(self) -> int:
         """Low bits dropped before the multiply, which takes REQUANTIZER_INPUT_BITS at most."""
@@ -182,6 +199,12 @@ class Requantizer:
             scaled += self.extra_offset
         codes = self.rounding(scaled, self.extra_shift)
         return self.recoding(codes) if self.recoding else codes
+
+
+def zone_starts(tables: Integers, axis: int) -> tuple[int, ...]:
+    """0, and each index along the axis at which the tables change."""
+    others = tuple(other for other in range(tables.ndim) if other != axis)
+    return (0, *(np.flatnonzero(np.diff(tables, axis=axis).any(axis=others)) + 1).tolist())
 
 
 def sum_range(weights: Tensor, input_bits: int) -> tuple[Integers, Integers]:
@@ -205,6 +228,11 @@ class QuantizedConv(Windowed, IntegerNode):
     @property
     def groups(self) -> int:
         return int(self.input_shape.channels // self.weights.shape[3])
+
+    @property
+    def fill_codes(self) -> tuple[int, ...]:
+        """One code if all channels share it, or else one for each."""
+        return tuple(map(int, self.fill if len(set(self.fill)) > 1 else self.fill[:1]))
 
     @property
     def shape(self) -> Shape:

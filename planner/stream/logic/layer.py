@@ -27,7 +27,7 @@ class LogicLayer(ListedLayer):
     @staticmethod
     def suits(node: QuantizedConv) -> bool:
         """Its tables must be the same at every pixel. A binary layer has its own kind of product."""
-        is_even = all(table.shape[:2] == (1, 1) for table in node.requantizer.tables)
+        is_even = not node.requantizer.varies_by_pixel
         return is_even and node.weight_bits > 1 and int(np.count_nonzero(node.weights)) <= _MAX_WEIGHTS
 
     @cached_property
@@ -38,8 +38,7 @@ class LogicLayer(ListedLayer):
         node, source, target = self._node, demand.links[self.inputs[0]], demand.links[self.name]
         if not node.shape.pixels <= demand.cycles <= _MAX_PIXEL_CYCLES * node.shape.pixels:
             return
-        fill = tuple(map(int, node.fill if len(set(node.fill)) > 1 else node.fill[:1]))
-        spec = WindowSpec(node.window, 1, source.shape.channels, fill)
+        spec = WindowSpec(node.window, 1, source.shape.channels, node.fill_codes)
         for stages, beat in sliding_generators(source, spec, demand.cycles):
             taps, codes = Beat(source.bits, beat.values), Beat(target.bits, target.shape.channels)
             stage = RunLogic(netlist=self._netlist, source=taps, result=codes, beats=node.shape.pixels)

@@ -65,11 +65,11 @@ class ConvLayer(Layer):
         """Layers that share `known` search only once where they are alike. `max_tries` bounds each search."""
         super().__init__(node.name, node.inputs, node.name)
         self.node = node
-        self._has_zones = any(table.shape[:2] != (1, 1) for table in node.requantizer.tables)
+        self._has_zones = node.requantizer.varies_by_pixel
         # Without a window or zones, rows mean nothing: pixel lanes may run on from one into the next.
         self._one_row = node.window == Window.pointwise(node.input_shape) and not self._has_zones
         self._window = Window.pointwise(self._viewed(node.shape)) if self._one_row else node.window
-        self._fill = tuple(map(int, node.fill if len(set(node.fill)) > 1 else node.fill[:1]))
+        self._fill = node.fill_codes
         self._in_luts = not has_dsps or needs_no_dsp(node)
         self._folding = functools.cache(
             lambda lanes: Folding(node, lanes, family, lanes.window * lanes.inputs * self._in_luts)

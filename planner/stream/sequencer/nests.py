@@ -20,6 +20,7 @@ from convloom.network.quantized import (
     Rounding,
     code_range,
     signed_bits,
+    zone_starts,
 )
 from convloom.network.quantized_model import QuantizedModel
 from convloom.util.allocation import Lifetime, allocate
@@ -150,8 +151,8 @@ def _in_order(source: int, target: int, shape: Shape, bits: int) -> Nest:
 
 
 def _fill(node: QuantizedConv | QuantizedAveragePool) -> tuple[int, ...]:
-    codes = tuple(map(int, np.ravel(node.fill)))
-    return codes if len(set(codes)) > 1 and node.window.is_padded(node.input_shape) else codes[:1]
+    codes = node.fill_codes if isinstance(node, QuantizedConv) else (int(node.fill),)
+    return codes if node.window.is_padded(node.input_shape) else codes[:1]
 
 
 def _zones(requantizer: Requantizer, shape: Shape) -> list[tuple[range, range]]:
@@ -159,8 +160,7 @@ def _zones(requantizer: Requantizer, shape: Shape) -> list[tuple[range, range]]:
     tables = np.stack(np.broadcast_arrays(*requantizer.tables))
 
     def runs(axis: int, size: int) -> Iterator[range]:
-        changes = np.flatnonzero(np.diff(np.moveaxis(tables, axis, 0), axis=0).any(axis=(1, 2, 3))) + 1
-        return itertools.starmap(range, itertools.pairwise([0, *changes.tolist(), size]))
+        return itertools.starmap(range, itertools.pairwise([*zone_starts(tables, axis), size]))
 
     return list(itertools.product(runs(1, shape.height), runs(2, shape.width)))
 
@@ -172,21 +172,12 @@ def _in_zone(nest: Nest, rows: range, columns: range) -> Nest:
     def own(table: Tensor) -> Tensor:
         return np.broadcast_to(table, nest.output_shape)[None, None, rows.start, columns.start]
 
-    whole = nest.requantizer
-    bias, multiplier, negative, extra_shift, extra_offset = map(own, whole.tables)
     return replace(
         nest,
         window=Window(part(nest.window.rows, rows), part(nest.window.columns, columns)),
         target=nest.target
         + (rows.start * nest.output_shape.width + columns.start) * nest.output_shape.channels,
-        requantizer=replace(
-            whole,
-            bias=bias,
-            multiplier=multiplier,
-            negative_multiplier=None if whole.negative_multiplier is None else negative,
-            extra_shift=extra_shift,
-            extra_offset=extra_offset,
-        ),
+        requantizer=nest.requantizer.with_tables(map(own, nest.requantizer.tables)),
     )
 
 

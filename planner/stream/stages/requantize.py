@@ -4,7 +4,7 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -68,16 +68,7 @@ def zones(requantizer: Requantizer, channels: int, pixels: int) -> ZonedRequanti
         if stacked.shape[axis] > 1:
             stacked, index = np.unique(stacked, axis=axis, return_inverse=True)
             indices[axis] = index.ravel()
-    bias, multiplier, negative, extra_shift, extra_offset = np.moveaxis(stacked, -1, 0)
-    zoned = replace(
-        requantizer,
-        bias=bias,
-        multiplier=multiplier,
-        negative_multiplier=None if requantizer.negative_multiplier is None else negative,
-        extra_shift=extra_shift,
-        extra_offset=extra_offset,
-    )
-    return ZonedRequantizer(indices[0], indices[1], zoned)
+    return ZonedRequantizer(indices[0], indices[1], requantizer.with_tables(np.moveaxis(stacked, -1, 0)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convloom.network.geometry import Shape, Window
-from convloom.network.quantized import Integers, Requantizer
+from convloom.network.quantized import Integers, Requantizer, zone_starts
 from convloom.planner.tiled.ir.program import Epilogue, Filter
 
 
@@ -15,16 +15,11 @@ class EpilogueZones(NamedTuple):
     epilogue: Epilogue
 
 
-def _starts(tables: Integers, axis: int) -> tuple[int, ...]:
-    others = tuple(other for other in range(tables.ndim) if other != axis)
-    return (0, *(np.flatnonzero(np.diff(tables, axis=axis).any(axis=others)) + 1).tolist())
-
-
 def find_zones(requantizer: Requantizer, channels: int, extra_bias: Integers | int = 0) -> EpilogueZones:
     bias, *others = requantizer.tables
     _, *parts = np.broadcast_arrays(np.zeros((1, 1, channels)), bias + extra_bias, *others)
     tables = np.stack(parts, axis=-1).astype(np.int64)
-    rows, columns = _starts(tables, 0), _starts(tables, 1)
+    rows, columns = zone_starts(tables, 0), zone_starts(tables, 1)
     tables = tables[np.ix_(rows, columns)]
     epilogue = Epilogue(
         bias=tables[..., 0],
