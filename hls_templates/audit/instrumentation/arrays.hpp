@@ -7,7 +7,7 @@
 namespace convloom {
 namespace audit {
 
-// As much of a memory as the fast paths need.
+// As much of a memory as a quick iteration needs.
 struct MemoryBase {
   char* bytes = nullptr;
   bool watches_reuse = true;
@@ -27,9 +27,16 @@ void write_ram(Address address, const void* element);
 void count_reuse(Address address, bool is_write);
 Scalar read_rom(Address bank, long long lane);
 
+// An index that does no harm.
+template <int Size>
+AUDIT_INLINE long check_quickly(unsigned long long index) {
+  suspect(index >= Size);
+  return index < Size ? index : 0;
+}
+
 template <int Size>
 AUDIT_INLINE Address part(Address outer, long long index) {
-  AUDIT_FAST_PATH(index >= 0 && index < Size, (Address{outer.memory, static_cast<long>(outer.offset * Size + index)}));
+  AUDIT_IF_QUICK({outer.memory, outer.offset * Size + check_quickly<Size>(index)});
   return descend(outer, Size, index);
 }
 
@@ -37,12 +44,12 @@ AUDIT_INLINE Address part(Address outer, long long index) {
 template <typename T>
 struct Element {
   AUDIT_INLINE operator const T&() const {
-    AUDIT_FAST_PATH(!sampled, *reach(false));
+    AUDIT_IF_QUICK(*reach(false));
     return *static_cast<const T*>(read_ram(address));
   }
 
   AUDIT_INLINE void operator=(const T& element) const {
-    AUDIT_FAST_PATH(!sampled, static_cast<void>(*reach(true) = element));
+    AUDIT_IF_QUICK(static_cast<void>(*reach(true) = element));
     const T copy = element;  // so that the element can stay in registers
     write_ram(address, &copy);
   }
@@ -50,6 +57,7 @@ struct Element {
   void operator=(const Element& other) const { *this = static_cast<const T&>(other); }
 
   AUDIT_INLINE T* reach(bool is_write) const {
+    mark_work();
     if (address.memory->watches_reuse) count_reuse(address, is_write);
     return reinterpret_cast<T*>(address.memory->bytes) + address.offset;
   }
@@ -107,9 +115,13 @@ struct Table {
   AUDIT_INLINE TableRow<Table> operator[](long long row) const { return {*this, row}; }
 
   AUDIT_INLINE Scalar read(unsigned long long row, unsigned long long bank, unsigned long long lane) const {
-    AUDIT_FAST_PATH(!sampled && row < Rows && bank < Banks && lane < Lanes,
-                   (Scalar{static_cast<long long>(values[row][bank][lane]), 8 * sizeof(T) + !std::is_signed<T>::value}));
+    AUDIT_IF_QUICK(read_quickly(check_quickly<Rows>(row), check_quickly<Banks>(bank), check_quickly<Lanes>(lane)));
     return read_rom(part<Banks>(part<Rows>({memory(), 0}, row), bank), lane);
+  }
+
+  AUDIT_INLINE Scalar read_quickly(long row, long bank, long lane) const {
+    mark_work();
+    return {static_cast<long long>(values[row][bank][lane]), 8 * sizeof(T) + !std::is_signed<T>::value};
   }
 
   T values[Rows][Banks][Lanes];

@@ -68,17 +68,17 @@ struct Storage {
 #define AUDIT_PORT(position, name) \
   AUDIT_CONSTANT(position, name, ::convloom::audit::kPortBits<std::remove_cv_t<decltype(name)>>)
 #define AUDIT_SPLIT(variable, position, reshapes, type, factor, dimension)  \
-  if (::convloom::audit::sampled) {                                     \
+  if (!AUDIT_IS_QUICK) {                                     \
     split_memory(::convloom::audit::target(&variable), position, reshapes, \
                  ::convloom::audit::Split::type, factor, dimension);    \
   }
 #define AUDIT_STORAGE(variable, position, cycles) \
-  if (::convloom::audit::sampled) for_streams(variable, ::convloom::audit::Storage{position, cycles});
+  if (!AUDIT_IS_QUICK) for_streams(variable, ::convloom::audit::Storage{position, cycles});
 #define AUDIT_DEPTH(variable, position, depth) \
   for_streams(variable, ::convloom::audit::Depth{position, static_cast<int>(depth)});
 #define AUDIT_CLAIM(variable, position, distance) \
-  if (::convloom::audit::sampled) declare_dependence(::convloom::audit::target(&variable), position, distance);
+  if (!AUDIT_IS_QUICK) declare_dependence(::convloom::audit::target(&variable), position, distance);
 #define AUDIT_MULTIPLY(variable, in_fabric) \
-  if (::convloom::audit::sampled) bind_multiply(::convloom::audit::target(&variable), in_fabric);
+  if (!AUDIT_IS_QUICK) bind_multiply(::convloom::audit::target(&variable), in_fabric);
 
 #endif

@@ -6,11 +6,8 @@
 namespace convloom {
 namespace audit {
 
-#ifdef __OPTIMIZE__
-extern const bool has_fast_paths = true;
-#else
-extern const bool has_fast_paths = false;
-#endif
+extern const int statements = __COUNTER__ + 1;
+Mark marks[statements];
 
 template <typename T>
 struct Parameter {};

@@ -35,45 +35,59 @@ int compare(Scalar& left, Scalar& right), compare(Scalar left, long long right);
 long long use(Scalar scalar);
 void index_overflows(long long value, int bits);
 
-// A result outside the sample has a value, which is checked like any other, but no width or time.
-AUDIT_INLINE Scalar untimed(unsigned long long value) { return {static_cast<long long>(value), 255}; }
+// What a quick iteration does in their place. Its results have no width or time, and poison counts as zero.
+AUDIT_INLINE Scalar untimed(unsigned long long value, unsigned long long operand_tags) {
+  mark_work();
+  suspect(operand_tags & kPoisonTag);
+  return {static_cast<long long>(value), 255};
+}
 
-AUDIT_INLINE bool is_routine(unsigned long long tags) { return !sampled && !(tags & kPoisonTag); }
+AUDIT_INLINE long long use_quickly(const Scalar& scalar) {
+  return untimed(scalar.tag & kPoisonTag ? 0 : scalar.value, scalar.tag).value;
+}
 
 AUDIT_INLINE long long low_part(long long value, int bits) {
   if (bits >= 64) return value;
   return static_cast<long long>(static_cast<unsigned long long>(value) << (64 - bits)) >> (64 - bits);
 }
 
+AUDIT_INLINE Scalar narrow_quickly(const Scalar& scalar, unsigned bits) {
+  const unsigned long long poison = scalar.tag & kPoisonTag, width = scalar.tag & 0xFF;
+  const long long kept = low_part(scalar.value, bits);
+  suspect(poison ? 0 : kept ^ scalar.value);
+  return {kept, poison | (width < bits ? width : bits)};
+}
+
 AUDIT_INLINE Scalar::operator long long() const {
-  AUDIT_FAST_PATH(is_routine(tag), value);
+  AUDIT_IF_QUICK(use_quickly(*this));
   return use(*this);
 }
 
 AUDIT_INLINE Scalar narrowed(const Scalar& scalar, unsigned bits) {
-  AUDIT_FAST_PATH((scalar.tag & 0xFF) <= bits, scalar);
-  AUDIT_FAST_PATH(low_part(scalar.value, bits) == scalar.value, (Scalar{scalar.value, (scalar.tag & ~0xFFull) | bits}));
+  AUDIT_IF_QUICK(narrow_quickly(scalar, bits));
   return narrow(scalar, bits);
 }
 
 AUDIT_INLINE Scalar from_native(long long value, unsigned bits) {
-  AUDIT_FAST_PATH(!sampled && low_part(value, bits) == value, (Scalar{value, bits}));
+  AUDIT_IF_QUICK(narrow_quickly({value, 255}, bits));
   return convert(value, bits);
 }
 
 AUDIT_INLINE Scalar literal(long long value) {
-  AUDIT_FAST_PATH(!sampled, untimed(value));
+  AUDIT_IF_QUICK({value, 255});
   return tag_literal(value);
 }
 
+AUDIT_INLINE int order_of(long long left, long long right) { return (left > right) - (left < right); }
+
 AUDIT_INLINE int order(const Scalar& left, long long right) {
-  AUDIT_FAST_PATH(is_routine(left.tag), (left.value > right) - (left.value < right));
+  AUDIT_IF_QUICK(order_of(use_quickly(left), right));
   return compare(left, right);
 }
 
 // On copies, so that the operands can stay in registers.
 AUDIT_INLINE int order(const Scalar& left, const Scalar& right) {
-  AUDIT_FAST_PATH(is_routine(left.tag | right.tag), (left.value > right.value) - (left.value < right.value));
+  AUDIT_IF_QUICK(order_of(use_quickly(left), use_quickly(right)));
   Scalar first = left, second = right;
   const int result = compare(first, second);
   left.tag = first.tag;
@@ -87,7 +101,7 @@ using IfNative = std::enable_if_t<std::is_integral<T>::value || std::is_enum<T>:
 // The templates match a native operand exactly, and so win over C++'s own operators.
 #define AUDIT_OPERATOR(sign, recorded, result)                                                     \
   AUDIT_INLINE Scalar operator sign(const Scalar& left, const Scalar& right) {                             \
-    AUDIT_FAST_PATH(is_routine(left.tag | right.tag), untimed(result));                             \
+    AUDIT_IF_QUICK(untimed(result, left.tag | right.tag));                                         \
     return recorded(left, right);                                                                  \
   }                                                                                                \
   template <typename T, typename = IfNative<T>>                                                    \
@@ -146,7 +160,12 @@ template <int Bits>
 struct Unsigned {
   AUDIT_INLINE Unsigned() : value(kBlankIndex + Bits) {}
   AUDIT_INLINE Unsigned(long long native) : value(native) {
-    if (Bits < 32 && native >> Bits % 32) index_overflows(native, Bits);
+    if (Bits >= 32) return;
+    if (AUDIT_IS_QUICK) {
+      suspect(native >> Bits % 32);
+    } else if (native >> Bits % 32) {
+      index_overflows(native, Bits);
+    }
   }
   template <int OtherBits>
   AUDIT_INLINE Unsigned(const Unsigned<OtherBits>& other) : Unsigned(other.value + 0LL) {}

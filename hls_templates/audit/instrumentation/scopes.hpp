@@ -3,48 +3,60 @@
 #ifndef CONVLOOM_AUDIT_SCOPES_HPP
 #define CONVLOOM_AUDIT_SCOPES_HPP
 
-#define AUDIT_INLINE inline __attribute__((always_inline))
-
-// A short run compiles without optimization, which is several times quicker, and shows the recorder everything.
-// A long run is optimized and shows it a sample of the iterations. The others take the fast paths.
-#ifdef __OPTIMIZE__
-#define AUDIT_FAST_PATH(condition, result) \
-  if (__builtin_expect(condition, true)) return result
-#define AUDIT_COVER ::convloom::audit::cover(::convloom::audit::covered_in<__COUNTER__>),
-#else
-#define AUDIT_FAST_PATH(condition, result) static_cast<void>(0)
-#define AUDIT_COVER
-#endif
+#include "sampling.hpp"
 
 namespace convloom {
 namespace audit {
 
 constexpr int kNestings = 8;
 
-extern bool sampled;
-extern int loop_number;  // of the running pipelined loop, among those of all processes
-
-// No statement may escape the sample. This holds the last loop that had it in a sampled iteration.
-template <int Statement>
-int covered_in = 0;
-
-void sample_from_here(int& covered);
-
-AUDIT_INLINE void cover(int& covered) {
-  if (__builtin_expect(covered != loop_number, false)) sample_from_here(covered);
-}
-
 struct StackFrame;
 extern StackFrame* innermost;
 
 // One call of a function. With its callers it names one copy of the hardware that inlining and unrolling make.
 struct StackFrame {
-  AUDIT_INLINE explicit StackFrame(int position) : caller(innermost), statement(position * kNestings) { innermost = this; }
-  AUDIT_INLINE ~StackFrame() { innermost = caller; }
+  AUDIT_INLINE explicit StackFrame(int position) {
+    if (AUDIT_IS_QUICK) {
+      calling_site = site;
+      caller_worked = worked;
+      worked = Flag::no;
+    } else {
+      caller = innermost;
+      statement = position * kNestings;
+      innermost = this;
+    }
+  }
+
+  AUDIT_INLINE ~StackFrame() {
+    if (AUDIT_IS_QUICK) {
+      return_quickly();
+    } else {
+      innermost = caller;
+    }
+  }
+
+  AUDIT_INLINE void reach(int number, int place) {
+    AUDIT_IF_QUICK(static_cast<void>(site = static_cast<Site>(number)));
+    covered[number] = true;
+    statement = place;
+  }
+
+  AUDIT_INLINE void count(int nesting, int counter) {
+    AUDIT_IF_QUICK();
+    counters[nesting] = counter;
+  }
+
+  AUDIT_INLINE void return_quickly() {
+    site = calling_site;
+    if (worked == Flag::yes) return mark_work();
+    worked = caller_worked;
+  }
 
   StackFrame* caller;
   int statement;  // its position, times kNestings, plus the number of unrolled loops around it
   int counters[kNestings - 1];
+  Site calling_site;  // these two take the place of the others in a quick iteration
+  Flag caller_worked;
 };
 
 // Tells the first arm of a `?:` from the second, since each is hardware of its own.
@@ -69,8 +81,10 @@ struct Pipeline {
 
 // Lasts for one run of its body.
 struct Iteration {
-  Iteration(int interval, bool flushes);
+  Iteration(int interval, bool flushes, bool can_be_quick);
   ~Iteration();
+
+  bool starts_quickly = false;
 };
 
 // Lasts for one run of a dataflow region.
@@ -107,13 +121,18 @@ void watch(const void* variable, unsigned long size, int position);
 }  // namespace convloom
 
 #define AUDIT_FUNCTION(position) ::convloom::audit::StackFrame audit_frame(position);
-#define AUDIT_AT(position, nesting) AUDIT_COVER audit_frame.statement = position * ::convloom::audit::kNestings + nesting;
+#ifdef __OPTIMIZE__
+#define AUDIT_AT(position, nesting) audit_frame.reach(__COUNTER__, position * ::convloom::audit::kNestings + nesting);
+#define AUDIT_UNROLLED(nesting, counter) audit_frame.count(nesting, static_cast<int>(counter));
+#else
+#define AUDIT_AT(position, nesting) audit_frame.statement = position * ::convloom::audit::kNestings + nesting;
+#define AUDIT_UNROLLED(nesting, counter) audit_frame.counters[nesting] = static_cast<int>(counter);
+#endif
 #define AUDIT_ARM(arm) ::convloom::audit::leave_arm<arm>((::convloom::audit::enter_arm(arm),
 #define AUDIT_ARM_END ))
-#define AUDIT_UNROLLED(nesting, counter) audit_frame.counters[nesting] = static_cast<int>(counter);
 #define AUDIT_ROLLED(position, is_marked) const ::convloom::audit::RolledIteration audit_rolled(position, is_marked);
 #define AUDIT_PIPELINE(position) if (const ::convloom::audit::Pipeline audit_pipeline{position}) {} else
-#define AUDIT_ITERATION(interval, flushes) const ::convloom::audit::Iteration audit_iteration(interval, flushes);
+#define AUDIT_ITERATION(interval, flushes) const ::convloom::audit::Iteration audit_iteration(interval, flushes, false);
 #define AUDIT_REGION const ::convloom::audit::Region audit_region;
 #define AUDIT_BALANCE(position, is_on) const ::convloom::audit::Balance audit_balance##position(is_on);
 #define AUDIT_PROCESS(position) ::convloom::audit::begin_process(position);

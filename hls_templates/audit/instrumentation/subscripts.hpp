@@ -29,6 +29,9 @@ constexpr int kExtent<T (&&)[Size]> = Size;
 template <int Size>
 struct Bounds {
   AUDIT_INLINE static constexpr long long check(int position, long long index) {
+    if (!__builtin_is_constant_evaluated()) {
+      AUDIT_IF_QUICK(check_quickly<Size>(index));
+    }
     return static_cast<unsigned long long>(index) < Size ? index : overrun(position, Size, index);
   }
 };

@@ -1,20 +1,14 @@
-// Loops: what advances the step of a process, and which iterations are sampled.
+// Loops: what advances the step of a process.
 #ifndef CONVLOOM_AUDIT_LOOPS_HPP
 #define CONVLOOM_AUDIT_LOOPS_HPP
 
 #include <vector>
 
 #include "arithmetic.hpp"
+#include "sample.hpp"
 
 namespace convloom {
 namespace audit {
-
-extern const bool has_fast_paths;
-
-// The sample: a loop's first iterations, the first of each entry, and others at random.
-constexpr long kSampledAtFirst = 4096;
-constexpr Count kSampledOfEachEntry = 4;
-constexpr int kSampledOneInBits = 6;
 
 // A loop of one process.
 struct Loop {
@@ -25,7 +19,8 @@ struct Loop {
   unsigned latest_ticks = 0;
   int adder_bits = 0;
   int max_multiplies = 0, max_sampled_multiplies = 0;  // of one iteration
-  long trips = 0, sampled_until = kSampledAtFirst;
+  long trips = 0;
+  Sample sample;
   bool is_marked = true, holds_loops = false;
   std::vector<Count> entries;  // of a pipelined loop: the step at which each begins, and ends
 };
@@ -50,16 +45,15 @@ int find_loop(int position, bool is_pipelined) {
 inline Loop& running_loop() { return loops[loop_number - 1]; }
 
 inline void next_epoch(int& max_adder_bits) {
-  if (now.is_wholly_sampled) raise_to(max_adder_bits, adder_bits);
+  raise_to(max_adder_bits, adder_bits);
   adder_bits = multiplies = 0;
   ++now.epoch;
 }
 
-inline void sample(bool wholly) { sampled = now.is_wholly_sampled = wholly; }
-
-void sample_from_here(int& covered) {
-  sampled = true;
-  if (now.is_wholly_sampled) covered = loop_number;
+// For a declaration within an iteration: only its call stack tells it from others.
+void sample_whole_loop() {
+  if (!sampled) suspect(true);
+  if (sampled && now.loop) running_loop().sample.extend(0, ~Count());
 }
 
 Pipeline::Pipeline(int position) {
@@ -68,34 +62,34 @@ Pipeline::Pipeline(int position) {
   running_loop().entries.push_back(now.step);
   std::swap(latest_ticks, running_loop().latest_ticks);
   now.loop_epoch = now.epoch + 1;
+  running_loop().sample.enter();
 }
 
 Pipeline::~Pipeline() {
   if (open_iterations > 0) return;
   running_loop().entries.push_back(now.step);
   std::swap(latest_ticks, running_loop().latest_ticks);
+  running_loop().sample.leave();
   loop_number = 0;
-  sample(true);
 }
 
-Iteration::Iteration(int interval, bool flushes) {
+Iteration::Iteration(int interval, bool flushes, bool can_be_quick) {
   if (open_iterations++ > 0) return;
   next_epoch(loose_adder_bits);
   Loop& loop = running_loop();
   now.loop = loop.position;
   now.interval = loop.interval = interval;
   loop.flushes = flushes;
-  static std::uint64_t random = 0;
-  random = random * 6364136223846793005 + 1442695040888963407;  // Knuth's
-  const bool is_early = loop.trips++ < loop.sampled_until || now.step - loop.entries.back() < kSampledOfEachEntry;
-  sample(!has_fast_paths || is_early || random >> (64 - kSampledOneInBits) == 0);
+  ++now.iteration;
+  starts_quickly = can_be_quick && !loop.sample.takes(loop.trips, now.step - loop.entries.back());
+  ++loop.trips;
 }
 
 Iteration::~Iteration() {
   if (--open_iterations > 0) return;
   Loop& loop = running_loop();
-  if (sampled) raise_to(loop.max_sampled_multiplies, multiplies);
-  if (multiplies > loop.max_sampled_multiplies) loop.sampled_until = loop.trips + kSampledAtFirst;
+  if (!starts_quickly) raise_to(loop.max_sampled_multiplies, multiplies);
+  if (multiplies > loop.max_sampled_multiplies) loop.sample.extend(loop.trips);
   raise_to(loop.max_multiplies, multiplies);
   next_epoch(loop.adder_bits);
   now.loop = 0;
@@ -112,6 +106,10 @@ RolledIteration::RolledIteration(int position, bool is_marked) : outer_loop(roll
 }
 
 RolledIteration::~RolledIteration() { rolled_loop = outer_loop; }
+
+void log_revisits() {
+  for (Loop& loop : loops) loop.sample.log();
+}
 
 void log_loops() {
   for (const Loop& loop : loops) {

@@ -9,6 +9,7 @@
 #include "arithmetic.hpp"
 #include "banks.hpp"
 #include "layouts.hpp"
+#include "loops.hpp"
 #include "reuse.hpp"
 
 namespace convloom {
@@ -79,6 +80,7 @@ __attribute__((noinline)) Memory* find_memory(std::uint64_t key, const int* size
 }
 
 MemoryBase* open_ram(const void* blank, int element_size, const int* sizes, int rank) {
+  sample_whole_loop();
   std::uint64_t key = instance_key();
   Memory* memory = find_memory(key, sizes, rank);
   while (memory->opened == now.epoch) memory = find_memory(key += kNextCopy, sizes, rank);

@@ -17,7 +17,6 @@ struct Multiplier {
   int process = now.process, loop = loop_number;
   std::vector<int> call_stack = CallStack().kept();
   Count epoch = 0;
-  bool is_measured = false;  // in a wholly sampled iteration; in any other, operands seem as wide as their types
   unsigned left_bits = 0, right_bits = 0;
   bool packed = false, in_fabric = false;
   int max_rank = 0;  // the latest place that it has had among the multiplies of an iteration, from 1
@@ -32,9 +31,6 @@ class Multipliers {
     multiplier.epoch = now.epoch;
     raise_to(multiplier.max_rank, ++multiplies);
     multiplier.packed |= packed;
-    if (multiplier.is_measured && !now.is_wholly_sampled) return;
-    if (!multiplier.is_measured) multiplier.left_bits = multiplier.right_bits = 0;
-    multiplier.is_measured = now.is_wholly_sampled;
     raise_to(multiplier.left_bits, left_bits);
     raise_to(multiplier.right_bits, right_bits);
   }

@@ -64,6 +64,7 @@ void end_process() {
 // A process that is itself a region ends where its first process begins.
 void begin_process(int position) {
   static std::unordered_map<std::uint64_t, int> numbers;  // from 1
+  sample_whole_loop();
   end_process();
   next_epoch(loose_adder_bits);
   int* number = &numbers[instance_key()];

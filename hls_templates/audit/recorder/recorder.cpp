@@ -1,9 +1,10 @@
 // Runs an instrumented design, and writes down what it does. This is the only file that includes the
 // headers beside it, so it is compiled once, with optimization, and serves every design.
 //
-//   recorder LOG SERIES FRAMES [CONTENTS BYTES OWNER]...
+//   recorder LOG SERIES REVISITS FRAMES [CONTENTS BYTES OWNER]...
 //
-// Those three for each port: a file or "", its size, and the number of the first port that has its memory.
+// REVISITS has the first and the last number of each span of iterations that must be sampled, the earliest last.
+// The last three are for each port: a file or "", its size, and the number of the first port that has its memory.
 #include <cstdlib>
 
 #include "limits.hpp"
@@ -25,13 +26,15 @@ void log_constant(int position, const char* name, long long value) {
 
 int main(int count, char** arguments) {
   using namespace convloom::audit;
-  if (count < 4) return 2;
+  if (count < 5) return 2;
   log_file = std::fopen(arguments[1], "w");
   series_file = std::fopen(arguments[2], "wb");
-  if (!log_file || !series_file) return 2;
-  const int frames = std::atoi(arguments[3]);
+  std::FILE* const spans = std::fopen(arguments[3], "rb");
+  if (!log_file || !series_file || !spans) return 2;
+  for (Span span; std::fread(&span, sizeof span, 1, spans) == 1;) revisits.push_back(span);
+  const int frames = std::atoi(arguments[4]);
   long reserved = 0;
-  for (int i = 4; i + 2 < count; i += 3) {
+  for (int i = 5; i + 2 < count; i += 3) {
     const std::size_t owner = std::atoi(arguments[i + 2]);
     const bool shares = owner < ports.size();
     ports.push_back({shares ? ports[owner].buffer : make_buffer(std::atol(arguments[i + 1]), arguments[i])});
@@ -42,6 +45,7 @@ int main(int count, char** arguments) {
   run_design(frames);
   tick_every(0);
 
+  log_revisits();
   log_processes();
   log_loops();
   multipliers.log();

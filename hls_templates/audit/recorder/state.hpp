@@ -14,9 +14,20 @@ namespace convloom {
 namespace audit {
 
 StackFrame* innermost = nullptr;
-bool sampled = true;
-int loop_number = 0;
+bool sampled = true;  // false during a quick iteration
+int loop_number = 0;  // of the running pipelined loop, among those of all processes
 int arms = 0;
+Site site;
+Flag worked;
+
+bool is_quick() { return !sampled; }
+
+bool call_quickly(bool (*run)(void*), void* body) {
+  sampled = false;
+  const bool breaks = run(body);
+  sampled = true;
+  return breaks;
+}
 
 constexpr int kNoProcess = -1;
 
@@ -28,7 +39,7 @@ struct RunState {
   Count epoch = 1;               // numbers each iteration, and each stretch of code between two
   Count loop_epoch = 0;          // of the running loop's first iteration
   std::uint32_t run = 1;          // grows with each run of an outermost dataflow region
-  bool is_wholly_sampled = true;  // the running iteration, from its first statement on
+  Count iteration = 0;            // numbers those of all pipelined loops
 } now;
 
 // Grows whenever a beat moves. A run in which it stands still is in an endless loop.
@@ -80,8 +91,9 @@ void log_fault(const char* kind, long long value, long long limit) {
       .list("call_stack", call_stack.positions, call_stack.count);
 }
 
-// Once for each statement of each process.
+// Once for each statement of each process. A quick iteration has no call stack, and leaves it to a second run.
 __attribute__((noinline, cold)) void fault(const char* kind, long long value = 0, long long limit = 0) {
+  if (!sampled) return suspect(true);
   struct Seen {
     const char* kind;
     int process, position;
@@ -94,9 +106,13 @@ __attribute__((noinline, cold)) void fault(const char* kind, long long value = 0
   log_fault(kind, value, limit);
 }
 
+void log_revisits();
+
 // For a fault after which nothing that the run counted would be true.
 [[noreturn]] __attribute__((noinline, cold)) void fatal(const char* kind, long long value = 0, long long limit = 0) {
   log_fault(kind, value, limit);
+  if (!sampled) suspect(true);
+  log_revisits();
   _exit(0);
 }
 

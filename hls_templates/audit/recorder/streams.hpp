@@ -69,6 +69,7 @@ void restore(const Layout& layout, const char* kept, char* beat) {
 // A declaration that runs again is still one FIFO.
 Channel* open_stream(const void* blank, int beat_size) {
   static std::unordered_map<std::uint64_t, int> numbers;  // from 1
+  sample_whole_loop();
   for (std::uint64_t key = instance_key();; key += kNextCopy) {
     int& number = numbers[key];
     if (number == 0) {

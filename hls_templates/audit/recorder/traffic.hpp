@@ -14,7 +14,8 @@ namespace audit {
 struct Endpoint {
   int process;
   bool is_write;
-  std::vector<int> call_stack;  // of its first access
+  std::vector<int> call_stack;  // of its first sampled access
+  bool is_located = false;
   Series steps;
   std::vector<Count> bursts, first_words;  // of a port: the step at which each burst starts, and its address
   Count epoch = 0;
@@ -39,8 +40,15 @@ class Traffic {
     progress = progress + 1;
     end.at_once = end.epoch == now.epoch && now.loop ? end.at_once + 1 : 1;
     end.epoch = now.epoch;
-    if (end.at_once > 1 && end.second_call_stack.empty()) end.second_call_stack = CallStack().kept();
     raise_to(end.max_at_once, end.at_once);
+    if (!sampled) {
+      mark_work();
+      suspect(end.at_once > 1 && end.second_call_stack.empty());
+      return;
+    }
+    if (!end.is_located) end.call_stack = CallStack().kept();
+    end.is_located = true;
+    if (end.at_once > 1 && end.second_call_stack.empty()) end.second_call_stack = CallStack().kept();
   }
 
   void log(int channel) {

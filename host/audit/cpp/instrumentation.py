@@ -163,8 +163,18 @@ class _Instrumenter:
         if needs_braces:
             self.after[block.opener.position] += "{"
         self.visit_body(block, self._mark_loop(block, nesting) if block.kind == Kind.LOOP else nesting)
+        end = _hook("BODY_END") if self._can_be_quick(block) else ""
         if needs_braces:
-            self.after[block.last.position] += "}"
+            self.after[block.last.position] += end + "}"
+        else:
+            self.before[block.last.position] += end
+
+    def _can_be_quick(self, block: Block) -> bool:
+        """Whether it is a pipelined loop whose body can become a lambda."""
+        if block.kind != Kind.LOOP or "pipeline" not in self._in_force(block):
+            return False
+        body = self.unit.tokens[block.opener.position : block.last.position]
+        return {"return", "goto"}.isdisjoint(texts(body))
 
     def _mark_loop(self, loop: Block, nesting: int) -> int:
         """Returns the nesting within it."""
@@ -172,7 +182,8 @@ class _Instrumenter:
         if pipeline := pragmas.get("pipeline"):
             flushes = pipeline.options.get("style") in ("flp", "frp")
             self.before[position] += _hook("PIPELINE", position)
-            self.after[body] += _hook("ITERATION", _number(pipeline, "ii", 1), flushes)
+            kind = "BODY" if self._can_be_quick(loop) else "ITERATION"
+            self.after[body] += _hook(kind, _number(pipeline, "ii", 1), flushes)
         elif "unroll" not in pragmas or "factor" in pragmas["unroll"].options:
             is_marked = any(pragma.name in _LOOP_PRAGMAS for pragma in self._pragmas(loop))
             self.after[body] += _hook("ROLLED", position, is_marked)

@@ -131,6 +131,9 @@ class Log:
     last_process: int  # that began or went on
     constants: dict[tuple[int, str], int]  # the numbers of the top's interface, by position and name
     faults: list[FaultRecord]
+    revisits: list[
+        tuple[int, int]
+    ]  # the first and last of each span of iterations that should have been sampled
     processes: list[ProcessRecord]
     loops: list[LoopRecord]
     multipliers: list[MultiplierRecord]
@@ -169,7 +172,7 @@ def read_log(text: str, lists: bytes) -> Log:
     finished = bool(records["finish"])
     if not finished:  # counts of half a run would mislead
         records = defaultdict(
-            list, {kind: records[kind] for kind in ("start", "resume", "constant", "fault")}
+            list, {kind: records[kind] for kind in ("start", "resume", "constant", "fault", "revisit")}
         )
     return Log(
         finished=finished,
@@ -177,6 +180,7 @@ def read_log(text: str, lists: bytes) -> Log:
         last_process=records["resume"][-1]["process"] if records["resume"] else NO_PROCESS,
         constants={(fields["position"], fields["name"]): fields["value"] for fields in records["constant"]},
         faults=[FaultRecord(**fields) for fields in records["fault"]],
+        revisits=[(fields["first"], fields["last"]) for fields in records["revisit"]],
         processes=[ProcessRecord(**fields) for fields in records["process"]],
         loops=[LoopRecord(**fields) for fields in records["loop"]],
         multipliers=[MultiplierRecord(**fields) for fields in records["multiplier"]],

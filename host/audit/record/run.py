@@ -3,9 +3,11 @@
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from convloom import hls_templates
 from convloom.errors import CheckError
@@ -82,6 +84,8 @@ def run_design(
         program = _compile(scratch, hls, "-O2" if is_long else "-O0")
         ports = read_ports(hls, interface.ports, frames, source_map)
         log = _execute(program, ports, frames, scratch)
+        if log.revisits:
+            log = _execute(program, ports, frames, scratch, log.revisits)
         return RecordedRun(source_map, ports, read_family(hls), interface.memory_bytes_per_cycle, frames, log)
 
 
@@ -109,11 +113,18 @@ def _compile(scratch: Path, hls: Path, optimization: str) -> Path:
         ) from error
 
 
-def _execute(program: Path, ports: list[PortBuffer], frames: int, scratch: Path) -> Log:
-    log, series = scratch / "log", scratch / "series"
+def _execute(
+    program: Path,
+    ports: list[PortBuffer],
+    frames: int,
+    scratch: Path,
+    revisits: Iterable[tuple[int, int]] = (),
+) -> Log:
+    log, series, spans = scratch / "log", scratch / "series", scratch / "revisits"
+    np.array(sorted(set(revisits), reverse=True), np.uint64).tofile(spans)
     log.touch()
     series.touch()
-    command: list[str | Path] = [program, log, series, str(frames)]
+    command: list[str | Path] = [program, log, series, spans, str(frames)]
     for port in ports:
         command += [port.contents or "", str(port.size_bytes), str(port.owner)]
     seconds = _SECONDS_PER_MIB * ceil_div(sum(port.size_bytes for port in ports), 1 << 20)

@@ -245,6 +245,22 @@ def test_faults_outside_the_sample_are_found(sampling):
     assert set(expected) <= set(found(sampling.audit()))
 
 
+def test_a_sampled_loop_may_break_continue_and_declare_a_memory(sampling, monkeypatch):
+    sampling.add_to_round("const bool rare = pass.number == 3 && round == 40 && beat == 77;")
+    sampling.add_to_round("if (rare) { Array<Int<8>, 1> late; late[0] = x.lane[0]; }")
+    sampling.add_to_round("if (beat == 100) { beat = 101; continue; }")
+    sampling.add_to_round("if (pass.number == 3 && round == 63 && beat == 200) break;")
+    sample = sampling.audit()
+    monkeypatch.undo()
+    assert sample == sampling.audit()
+
+
+def test_a_crash_outside_the_sample_has_its_line(sampling):
+    sampling.add_to_round("const bool rare = pass.number == 3 && round == 40 && beat == 77;")
+    place = sampling.add_to_round("if (x.lane[0] / (rare ? pass.rounds - 64 : 1) == 200) break;")
+    assert found(sampling.audit()) == [("crash", place)]
+
+
 def test_missing_constants(engine):
     (engine.hls / "weights.bin").write_bytes(b"short")
     with pytest.raises(ProjectError, match=re.escape("hls/weights.bin are missing, or cut short")):
