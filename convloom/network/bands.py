@@ -8,14 +8,13 @@ from convloom.network.geometry import Tensor
 from convloom.network.nodes import AveragePool, Conv, Move, Node, Paired, Scale, Windowed
 from convloom.network.quantized import QuantizedAveragePool, QuantizedConv
 
-_BAND_VALUES = 1 << 22  # that a band makes, or that its windows hold
+_BAND_VALUES = 1 << 22  # that a band makes, or reads
 
 
 def evaluate(node: Node, *inputs: Tensor) -> Tensor:
     """The same as `node.reference`."""
     height, width, channels = node.shape
-    window_values = node.window.taps * node.input_shape.channels if isinstance(node, Windowed) else 0
-    step = max(1, _BAND_VALUES // (width * max(channels, window_values)))
+    step = max(1, _BAND_VALUES // max(width * channels, node.input_shape.size // height))
     if step >= height or isinstance(node, Move | Paired):
         return node.reference(*inputs)
     result = None

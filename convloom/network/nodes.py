@@ -10,7 +10,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from convloom.network.convolution import convolve
 from convloom.network.geometry import Shape, Tensor, Window
+from convloom.network.pieces import piecewise
 
 Reals = NDArray[np.float64]
 Bounds = tuple[float, float]
@@ -133,10 +135,17 @@ class Sloped(Clipped):
     def is_linear(self) -> bool:
         return self.slopes is None and self.clip == UNBOUNDED
 
-    def _activated(self, values: Tensor) -> Tensor:
-        if self.slopes is not None:
-            values = np.maximum(values, 0) + np.minimum(values, 0) * self.slopes.astype(values.dtype)
-        return self._clipped(values)
+    def _activated(self, values: Tensor, offset: Reals) -> Tensor:
+        """Adds the offset first. It overwrites the values."""
+
+        def activate(piece: Tensor, added: Tensor, slopes: Tensor | None = None) -> Tensor:
+            piece += added
+            if slopes is not None:
+                piece = np.maximum(piece, 0) + np.minimum(piece, 0) * slopes
+            return piece if self.clip == UNBOUNDED else piece.clip(*self.clip, out=piece)
+
+        tables = [offset] if self.slopes is None else [offset, self.slopes]
+        return piecewise(activate, values, *(table.astype(values.dtype) for table in tables), out=values)
 
 
 def staged_inputs(node: Node) -> tuple[str, ...]:
@@ -149,37 +158,6 @@ def node_types(base: type = Node) -> set[type[Node]]:
     every: list[Any] = base.__subclasses__()
     children = [kind for kind in every if not kind.is_planners_own]
     return {leaf for kind in children for leaf in node_types(kind)} or {base}
-
-
-def convolve(batch: Tensor, weights: Tensor, window: Window, fill: Tensor, run: int | None = None) -> Tensor:
-    """Sums of products, in the batch's own type. The groups follow from the shapes.
-
-    With `run`, only that many products are summed in the batch's type, and those sums in float64.
-    """
-    outputs, _, _, group_inputs = weights.shape
-    groups = batch.shape[3] // group_inputs
-    shape = (len(batch), *window.output(outputs))
-    if group_inputs == 1 and groups > 1 and run is None:
-        if outputs > groups:
-            batch = batch.repeat(outputs // groups, axis=3)
-            fill = np.broadcast_to(fill, groups).repeat(outputs // groups)
-        taps = np.ascontiguousarray(weights[..., 0].transpose(1, 2, 0), batch.dtype)
-        return np.asarray(np.einsum("nyxrkc,rkc->nyxc", window.patches(batch, fill), taps))
-    patches = window.patches(batch, fill).reshape(*shape[:3], *weights.shape[1:3], groups, group_inputs)
-    rows = np.moveaxis(patches, 5, 0).reshape(groups, -1, window.taps * group_inputs)
-    columns = weights.reshape(groups, -1, rows.shape[2])
-
-    def part(terms: slice) -> Tensor:
-        factors = columns[..., terms].astype(batch.dtype, copy=False)
-        return np.asarray(rows[..., terms] @ factors.transpose(0, 2, 1))
-
-    if run is None:
-        sums = part(slice(None))
-    else:
-        sums = np.zeros((*rows.shape[:2], outputs // groups))
-        for first in range(0, rows.shape[2], run):
-            sums += part(slice(first, first + run))
-    return np.asarray(sums.transpose(1, 0, 2)).reshape(shape)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -209,8 +187,7 @@ class Conv(Windowed, Sloped):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         weights = self._single_weights if inputs[0].dtype == np.float32 else self.weights
-        sums = convolve(inputs[0], weights, self.window, self.padding)
-        return self._activated(sums + self.bias.astype(sums.dtype))
+        return self._activated(convolve(inputs[0], weights, self.window, self.padding), self.bias)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -222,7 +199,7 @@ class Scale(Sloped):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         (batch,) = inputs
-        return self._activated(batch * self.gain.astype(batch.dtype) + self.offset.astype(batch.dtype))
+        return self._activated(batch * self.gain.astype(batch.dtype), self.offset)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,8 +9,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from convloom.network.convolution import convolve
 from convloom.network.geometry import Shape, Tensor
-from convloom.network.nodes import IntegerNode, Paired, Reals, Reducing, Windowed, convolve
+from convloom.network.nodes import IntegerNode, Paired, Reals, Reducing, Windowed
+from convloom.network.pieces import piecewise
 
 Integers = NDArray[np.int64]
 Shift = TypeVar("Shift", int, Integers)
@@ -74,6 +76,9 @@ class Encoding:
         return self.own_limits or code_range(self.bits)
 
     def encode(self, values: Tensor) -> Tensor:
+        return piecewise(self._encoded, np.asarray(values))
+
+    def _encoded(self, values: Tensor) -> Tensor:
         real: type = np.float32 if self.is_imported else np.float64
         with np.errstate(over="ignore"):
             steps = np.asarray(values, real) / real(self.scale)
@@ -83,6 +88,9 @@ class Encoding:
         return np.asarray(np.clip(codes, *self.limits), np.int32)
 
     def decode(self, codes: Tensor) -> NDArray[np.float32]:
+        return piecewise(self._decoded, np.asarray(codes))
+
+    def _decoded(self, codes: Tensor) -> NDArray[np.float32]:
         steps = _middle_count(codes - self.zero) if self.is_logarithmic else codes - self.zero
         return np.asarray(steps * self.scale, np.float32)
 
@@ -106,14 +114,17 @@ class Rounding:
     tie_parity: int = 0
 
     def __call__(self, scaled: Integers, extra_shift: Integers | int = 0) -> Tensor:
-        codes = np.asarray(scaled + self.offset)
+        return self.of_offset(np.asarray(scaled + self.offset), extra_shift)
+
+    def of_offset(self, codes: Integers, extra_shift: Integers | int = 0) -> Tensor:
+        """For values that already hold the offset. It overwrites them."""
         if self.tie_bits:
             fine = codes << self.tie_bits >> self.shift + extra_shift
             codes = fine >> self.tie_bits
             codes = np.asarray(codes - ((codes << self.tie_bits == fine) & (codes & 1 != self.tie_parity)))
         else:
             codes >>= self.shift + extra_shift
-        return np.asarray(np.clip(codes, self.low, self.high, out=codes), np.int32)
+        return np.asarray(codes.clip(self.low, self.high, out=codes), np.int32)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -187,18 +198,28 @@ class Requantizer:
         return max(0, self.biased_bits - REQUANTIZER_INPUT_BITS)
 
     def __call__(self, sums: Tensor) -> Tensor:
-        scaled = sums.astype(np.int64)
-        scaled += self.bias
-        if self.drop_bits:
-            scaled >>= self.drop_bits
-        if self.negative_multiplier is None:
-            scaled *= self.multiplier
-        else:
-            scaled *= np.where(scaled < 0, self.negative_multiplier, self.multiplier)
-        if self.extra_offset.any():
-            scaled += self.extra_offset
-        codes = self.rounding(scaled, self.extra_shift)
-        return self.recoding(codes) if self.recoding else codes
+        offset = self.extra_offset + self.rounding.offset
+        # Mostly the bias can join the offset, which spares a pass over the values.
+        adds_bias = self.drop_bits or self.negative_multiplier is not None or self.varies_by_pixel
+
+        def coded(values: Tensor, *tables: Integers) -> Tensor:
+            factor, added, extra_shift, *before = tables
+            scaled = values.astype(np.int64)
+            if before:
+                bias, negative = before
+                scaled += bias
+                scaled >>= self.drop_bits
+                if self.negative_multiplier is not None:
+                    factor = np.where(scaled < 0, negative, factor)
+            scaled *= factor
+            scaled += added
+            codes = self.rounding.of_offset(scaled, extra_shift)
+            return self.recoding(codes) if self.recoding else codes
+
+        bias, multiplier, negative, extra_shift, _ = self.tables
+        if adds_bias:
+            return piecewise(coded, sums, multiplier, offset, extra_shift, bias, negative)
+        return piecewise(coded, sums, multiplier, offset + bias * multiplier, extra_shift)
 
 
 def zone_starts(tables: Integers, axis: int) -> tuple[int, ...]:
@@ -319,6 +340,9 @@ class QuantizedEltwise(IntegerNode):
     rounding: Rounding
 
     def reference(self, *inputs: Tensor) -> Tensor:
+        return piecewise(self._summed, *inputs)
+
+    def _summed(self, *inputs: Tensor) -> Tensor:
         terms = (
             codes.astype(np.int64) * factor for codes, factor in zip(inputs, self.multipliers, strict=True)
         )
@@ -348,6 +372,9 @@ class QuantizedProduct(IntegerNode):
     roundings: tuple[Rounding, ...]  # all but the last clamp to PRODUCT_BITS
 
     def reference(self, *inputs: Tensor) -> Tensor:
+        return piecewise(self._multiplied, *inputs)
+
+    def _multiplied(self, *inputs: Tensor) -> Tensor:
         product = np.asarray(self.multiplier)
         for codes, zero, rounding in zip(inputs, self.zeros, self.roundings, strict=True):
             product = rounding((codes.astype(np.int64) - zero) * product)
@@ -385,8 +412,19 @@ class Lookup(IntegerNode):
         return max(2, signed_bits(self.table.min(), self.table.max()))
 
     def reference(self, *inputs: Tensor) -> Tensor:
-        entries = self.table.take((inputs[0] >> self.drop_bits) + len(self.table) // 2, mode="clip")
         if not self.ramp:
-            return np.asarray(entries)
-        entries += np.maximum(inputs[0], 0) << RAMP_FRACTION_BITS
-        return self.ramp.rounding(entries >> self.ramp.shifts.astype(np.int32))
+            return piecewise(self._entries, inputs[0])
+        return piecewise(
+            functools.partial(self._ramped, self.ramp.rounding), inputs[0], self.ramp.shifts.astype(np.int32)
+        )
+
+    def _entries(self, codes: Tensor) -> Tensor:
+        addresses = codes >> self.drop_bits if self.drop_bits else codes
+        return np.asarray(self.table.take(addresses + len(self.table) // 2, mode="clip"))
+
+    def _ramped(self, rounding: Rounding, codes: Tensor, shifts: Tensor) -> Tensor:
+        entries = self._entries(codes)
+        entries += codes.clip(0, code_range(self.input_bits)[1]) << RAMP_FRACTION_BITS
+        entries >>= shifts
+        entries += rounding.offset
+        return rounding.of_offset(entries)

@@ -34,7 +34,7 @@ _ONNX_FILES = {"oracle": "float.onnx", "tail": "tail.onnx"}
 def npz_bytes(arrays: Mapping[str, geometry.Tensor]) -> bytes:
     """np.savez takes names as keywords, so it could not store an array called "file"."""
     stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values, allow_pickle=False)

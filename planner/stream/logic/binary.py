@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from convloom.network.convolution import convolve
 from convloom.network.geometry import Tensor
-from convloom.network.nodes import MaxPool, Node, Reshape, convolve
+from convloom.network.nodes import MaxPool, Node, Reshape
 from convloom.network.quantized import QuantizedConv, Requantizer, code_range, signed_bits
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.stream.stages.requantize import threshold_count, thresholds

@@ -7,13 +7,13 @@ import pytest
 
 import convloom
 from convloom.config.settings import Input
-from convloom.network import bands
+from convloom.network import bands, convolution, pieces
 from convloom.network.importer import import_model
 from tests.support.designs import project_for, samples_for
 from tests.support.onnx_models import Net
 
 
-def test_bands_give_the_whole_frames_results(tmp_path, monkeypatch):
+def test_bands_and_pieces_give_the_whole_frames_results(tmp_path, monkeypatch):
     net = Net((1, 3, 17, 9))
     x = net.prelu(net.conv(net.input, 4))
     x = net.add(x, net.average_pool(x, 3, stride=1, pads=(1, 1, 1, 1)))
@@ -29,8 +29,13 @@ def test_bands_give_the_whole_frames_results(tmp_path, monkeypatch):
         return model.graph.run(model.encode(pictures))[0], floats.run(pictures / 100)[0]
 
     whole = results()
-    for values in (1, 750):
-        monkeypatch.setattr(bands, "_BAND_VALUES", values)
+    monkeypatch.setattr(convolution, "_MIN_PIXELS", 1)
+    for module, name, values in [
+        *((bands, "_BAND_VALUES", values) for values in (1, 100, 1 << 22)),
+        *((pieces, "PIECE_VALUES", values) for values in (1, 100, 700)),
+        *((convolution, "PIECE_VALUES", values) for values in (1, 700)),
+    ]:
+        monkeypatch.setattr(module, name, values)
         codes, reals = results()
         assert np.array_equal(codes, whole[0]) and reals == pytest.approx(whole[1])
 
