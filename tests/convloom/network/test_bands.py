@@ -46,6 +46,8 @@ def test_a_run_holds_one_large_frame_and_no_copies_of_it(tmp_path, monkeypatch):
     graph = import_model(net.save(tmp_path / "model.onnx"), Input(), None).graph
     frames = np.ones((3, 200, 64, 3), np.float32)
     monkeypatch.setattr(bands, "_BAND_VALUES", 1 << 15)
+    monkeypatch.setattr(convolution, "_MIN_PIXELS", 64)
+    monkeypatch.setattr(convolution, "PIECE_VALUES", 1 << 13)
     tracemalloc.start()
     graph.run(frames)
     peak = tracemalloc.get_traced_memory()[1]
