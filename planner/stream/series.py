@@ -1,6 +1,6 @@
 """When each beat of a frame moves. A video frame has 10^8 beats, but they repeat a few patterns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +72,23 @@ class Series:
         values += self.starts[blocks, None]
         return values.ravel()[within : within + len(beats)]
 
+    def first(self, length: int) -> "Series":
+        blocks = ceil_div(length, self.patterns.shape[1])
+        return Series(length, self.starts[:blocks], self.kinds[:blocks], self.patterns)
+
+    def form(self, beats: range) -> Hashable:
+        """Two parts of equal form differ only by a constant."""
+        width = self.patterns.shape[1]
+        blocks = slice(beats.start // width, ceil_div(beats.stop, width))
+        starts = self.starts[blocks]
+        return beats.start % width, len(beats), self.kinds[blocks].tobytes(), (starts - starts[0]).tobytes()
+
+    def count(self, bound: int) -> int:
+        """How many of the numbers are no greater."""
+        block = max(int(self.starts.searchsorted(bound, "right")) - 1, 0)
+        within = self.patterns[self.kinds[block]].searchsorted(bound - self.starts[block], "right")
+        return min(block * self.patterns.shape[1] + int(within), self.length)
+
     def pieces(self) -> Iterator[Steps]:
         return map(self.part, in_pieces(range(self.length)))
 
@@ -99,12 +116,12 @@ class SeriesWriter:
         self._length = 0
         self._waiting = np.empty(0, np.int64)
         self._starts: list[Steps] = []
-        self._kinds: list[int] = []
+        self._kinds: list[Steps] = []
         self._patterns: dict[bytes, int] = {}
 
     def add(self, values: Steps) -> None:
         self._length += len(values)
-        self._waiting = np.concatenate([self._waiting, values])
+        self._waiting = np.concatenate([self._waiting, values]) if len(self._waiting) else values
         if len(self._waiting) >= PIECE_BEATS:
             self._pack()
 
@@ -114,17 +131,25 @@ class SeriesWriter:
         self._waiting = np.append(self._waiting, self._waiting[-1:].repeat(-self._length % _BLOCK_BEATS))
         self._pack()
         patterns = np.frombuffer(b"".join(self._patterns), np.int64).reshape(-1, _BLOCK_BEATS)
-        return Series(self._length, np.concatenate(self._starts), np.array(self._kinds, np.int64), patterns)
+        return Series(self._length, np.concatenate(self._starts), np.concatenate(self._kinds), patterns)
 
     def _pack(self) -> None:
         whole, self._waiting = np.split(self._waiting, [len(self._waiting) // _BLOCK_BEATS * _BLOCK_BEATS])
         blocks, known = whole.reshape(-1, _BLOCK_BEATS), self._patterns
         self._starts.append(blocks[:, 0].copy())
-        self._kinds += [known.setdefault(block.tobytes(), len(known)) for block in blocks - blocks[:, :1]]
+        blocks = blocks - blocks[:, :1]
+        changes = np.ones(len(blocks), bool)
+        changes[1:] = (blocks[1:] != blocks[:-1]).any(axis=1)
+        kinds = [known.setdefault(blocks[row].tobytes(), len(known)) for row in np.flatnonzero(changes)]
+        self._kinds.append(np.array(kinds, np.int64)[changes.cumsum() - 1])
 
 
 def in_pieces(beats: range) -> list[range]:
     return [beats[first : first + PIECE_BEATS] for first in range(0, len(beats), PIECE_BEATS)]
+
+
+def is_whole_piece(beats: range) -> bool:
+    return len(beats) == PIECE_BEATS
 
 
 def repeated(steps: Steps, period: int, times: int) -> Steps:

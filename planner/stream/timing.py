@@ -4,13 +4,25 @@ The depths come from a witness schedule: one that repeats every frame, keeps the
 stalls. A design whose FIFOs hold that schedule cannot run slower than it, and so cannot deadlock.
 """
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from convloom.planner.stream.series import Series, SeriesWriter, Steps, in_pieces
+from convloom.planner.stream.schedules import (
+    UNKNOWN,
+    ByForm,
+    Earliest,
+    Latest,
+    Limit,
+    Outline,
+    Piece,
+    Schedule,
+    frames_of,
+    outline_of,
+)
+from convloom.planner.stream.series import Series, Steps, in_pieces
 from convloom.planner.stream.stages.stage import Events, Stage
 
 # The tool's pipeline depths are unknown, so the witness allows any from none to this many times our estimate.
@@ -26,13 +38,6 @@ class WiredStage(NamedTuple):
     outputs: tuple[int, ...]
 
 
-Schedule = Callable[[Steps], Steps]
-"""The cycle in which each asked iteration of a process starts."""
-
-Limit = Iterable[tuple[Steps, Steps]]
-"""In pieces: rising iterations of one frame, and the cycles before which they cannot run."""
-
-
 class _End(NamedTuple):
     """One end of a FIFO."""
 
@@ -43,54 +48,60 @@ class _End(NamedTuple):
     def cycles(self, beats: range) -> Steps:
         return self.schedule(self.iterations.part(beats)) + self.delay
 
+    def outline(self, beats: range) -> Outline:
+        """Of the cycles."""
+        form, first = outline_of(self.iterations, beats)
+        delays = UNKNOWN if form is None else self.schedule.delays(first, self.iterations[beats[-1]])
+        return (
+            UNKNOWN
+            if delays.form is None
+            else Outline((form, delays.form), first + delays.offset + self.delay)
+        )
 
-def _no_earlier(iterations: Series, writer: _End) -> Limit:
-    return ((iterations.part(beats), writer.cycles(beats)) for beats in in_pieces(range(len(iterations))))
+    def pieces(self) -> Iterator[tuple[Steps, Outline]]:
+        """The cycles of each piece, less its offset."""
+        known: ByForm[Steps] = ByForm()
+        for beats in in_pieces(range(len(self.iterations))):
+            outline = self.outline(beats)
+            yield (
+                known.get(
+                    (outline.form,), partial(self._replace(delay=self.delay - outline.offset).cycles, beats)
+                ),
+                outline,
+            )
+
+
+def _no_earlier(iterations: Series, other: _End, lag: int = 0) -> Limit:
+    """Each beat waits for the other end's, `lag` beats before it."""
+
+    def values(beats: range, others: range) -> tuple[Steps, Steps]:
+        return iterations.part(beats), other.cycles(others)
+
+    for beats in in_pieces(range(lag, len(iterations))):
+        others = range(beats.start - lag, beats.stop - lag)
+        yield Piece(partial(values, beats, others), outline_of(iterations, beats), other.outline(others))
 
 
 def _no_later(iterations: Series, reader: _End, delay: int) -> Limit:
     """With time running backwards."""
-    for beats in reversed(in_pieces(range(len(iterations)))):
-        yield -iterations.part(beats)[::-1], delay - reader.cycles(beats)[::-1]
+
+    def values(piece: Piece) -> tuple[Steps, Steps]:
+        steps, cycles = piece.values()
+        return -steps[::-1], -cycles[::-1]
+
+    for piece in reversed(list(_no_earlier(iterations, reader._replace(delay=-delay)))):
+        yield Piece(
+            partial(values, piece),
+            *(Outline(form, -offset) for form, offset in (piece.iterations, piece.cycles)),
+        )
 
 
-def _delays(limit: Limit) -> tuple[Series, Series]:
-    """The iterations from which a process is further behind than ever before, and by how many cycles."""
-    firsts, delays = SeriesWriter(), SeriesWriter()
-    worst = np.array([np.iinfo(np.int64).min])
-    for iterations, cycles in limit:
-        running = np.maximum.accumulate(np.concatenate([worst, cycles - iterations]))
-        rises, worst = running[1:] > running[:-1], running[-1:]
-        firsts.add(iterations[rises])
-        delays.add(running[1:][rises])
-    return firsts.finish(), delays.finish()
+def _even_rate(iterations: Series, steps: int, period: int) -> Limit:
+    def values(beats: range) -> tuple[Steps, Steps]:
+        every = iterations.part(beats)
+        return every, every * period // steps
 
-
-def _frames(times: Steps, origin: int, period: int) -> Steps:
-    """The frame in which each lies, or just one number if that is the same for all. They rise or fall."""
-    first, last = (times[[0, -1]] - origin) // period
-    return np.asarray(first if first == last else (times - origin) // period)
-
-
-def _earliest(limits: Iterable[Limit], steps: int, period: int) -> Schedule:
-    """Of an endless loop, which takes `steps` iterations and `period` cycles for each frame."""
-    slack = period - steps
-    tables = [(firsts, delays, firsts[0], delays[-1] - slack) for firsts, delays in map(_delays, limits)]
-
-    def bounds(asked: Steps) -> Iterator[Steps]:
-        for firsts, delays, origin, left_from_last_frame in tables:
-            frames = _frames(asked, origin, steps)
-            delay = (
-                delays.at(firsts.count_up_to(asked - frames * steps) - 1) if len(delays) > 1 else delays[0]
-            )
-            yield asked + (frames * slack + np.maximum(delay, left_from_last_frame))
-
-    return lambda asked: functools.reduce(np.maximum, bounds(asked))
-
-
-def _latest(limits: Iterable[Limit], steps: int, period: int) -> Schedule:
-    backwards = _earliest(limits, steps, period)
-    return lambda asked: -backwards(-asked)
+    return (Piece(partial(values, beats)) for beats in in_pieces(range(len(iterations))))
 
 
 def fifo_depths(processes: Sequence[WiredStage]) -> list[int]:
@@ -116,8 +127,8 @@ def fifo_depths(processes: Sequence[WiredStage]) -> list[int]:
             for fifo, reads in zip(process.inputs, accesses.reads, strict=True)
         ]
         if not limits:
-            limits = [((every, every * period // cycles) for every in accesses.writes[0].pieces())]
-        settle(process, accesses, _earliest(limits, cycles, period))
+            limits = [_even_rate(accesses.writes[0], cycles, period)]
+        settle(process, accesses, Earliest(limits, cycles, period))
 
     # Backwards, a stage that makes more bits than it takes runs as late as it can: data waits where it is small.
     for process, accesses in zip(reversed(processes), reversed(events), strict=True):
@@ -133,30 +144,42 @@ def fifo_depths(processes: Sequence[WiredStage]) -> list[int]:
                 _no_later(writes, readers[fifo], writers[fifo].delay)
                 for fifo, writes in zip(process.outputs, accesses.writes, strict=True)
             ]
-            settle(process, accesses, _latest(limits, stage.cycles, period))
+            settle(process, accesses, Latest(limits, stage.cycles, period))
 
     return [_max_waiting(writers[fifo], readers[fifo], period) for fifo in range(len(writers))]
 
 
 def _max_waiting(writer: _End, reader: _End, period: int) -> int:
     """A beat takes its slot from the start of the iteration that writes it."""
-    written = Series.joining(map(writer.schedule, writer.iterations.pieces()))
-    depth = _MIN_FIFO_DEPTH
-    for beats in in_pieces(range(len(written))):
-        read = reader.cycles(beats)
-        frames = _frames(read, written[0], period)
-        arrived = frames * len(written) + written.count_up_to(read - frames * period)
-        depth = max(depth, int((arrived - np.arange(beats.start, beats.stop)).max()))
+    written = Series.joining(cycles + outline.offset for cycles, outline in writer._replace(delay=0).pieces())
+
+    def most_ahead(cycles: Steps, offset: int, arrived: int) -> int:
+        """The most beats that arrive, beyond the `arrived` ones and those that have left since."""
+        read = cycles + offset
+        frames = frames_of(read, written[0], period)
+        counts = frames * len(written) + written.count_up_to(read - frames * period)
+        return int((counts - np.arange(len(read))).max()) - arrived
+
+    known: ByForm[int] = ByForm()
+    depth, left = _MIN_FIFO_DEPTH, 0
+    for cycles, (form, offset) in reader.pieces():
+        (frame, first), (last_frame, last) = (
+            divmod(int(end) + offset - written[0], period) for end in cycles[[0, -1]]
+        )
+        met, arrived = None, 0
+        if form is not None and frame == last_frame:
+            beats = range(written.count(first + written[0]) - 1, written.count(last + written[0]))
+            met = written.form(beats), written[beats.start] - written[0] - first
+            arrived = frame * len(written) + beats.start
+        depth = max(
+            depth, known.get((form, met), partial(most_ahead, cycles, offset, arrived)) + arrived - left
+        )
+        left += len(cycles)
     return depth
 
 
-def _with_room(iterations: Series, reader: _End, depth: int, delay: int) -> Limit:
-    """A beat arrives only after the one `depth` before it has left."""
-    for beats in in_pieces(range(depth, len(iterations))):
-        yield (
-            iterations.part(beats),
-            reader.cycles(range(beats.start - depth, beats.stop - depth)) + 1 - delay,
-        )
+def _from_cycle(cycle: int) -> Limit:
+    return [Piece(lambda: (np.zeros(1, np.int64), np.array([cycle])))]
 
 
 def latency(processes: Sequence[WiredStage], depths: Sequence[int]) -> int:
@@ -175,15 +198,15 @@ def latency(processes: Sequence[WiredStage], depths: Sequence[int]) -> int:
         stage = process.stage
         inputs = list(zip(process.inputs, accesses.reads, strict=True))
         outputs = list(zip(process.outputs, accesses.writes, strict=True))
-        limits: list[Limit] = [[(np.zeros(1, np.int64), np.array([stage.start_cycles]))]]
+        limits: list[Limit] = [_from_cycle(stage.start_cycles)]
         limits += [_no_earlier(reads, writers[fifo]) for fifo, reads in inputs]
-        limits += [
-            _with_room(writes, readers[fifo], depths[fifo], stage.counted_depth)
+        limits += [  # a beat arrives only after the one that was `depth` before it has left
+            _no_earlier(writes, readers[fifo]._replace(delay=1 - stage.counted_depth), depths[fifo])
             for fifo, writes in outputs
             if fifo in readers and len(writes) > depths[fifo]
         ]
         # One frame alone: the next is so far away that it delays nothing.
-        schedule = _earliest(limits, stage.cycles + stage.lead, 1 << 50)
+        schedule = Earliest(limits, stage.cycles + stage.lead, 1 << 50)
         readers.update((fifo, _End(reads, schedule)) for fifo, reads in inputs)
         writers.update((fifo, _End(writes, schedule, stage.counted_depth)) for fifo, writes in outputs)
         if not outputs:

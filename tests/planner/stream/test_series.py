@@ -15,8 +15,8 @@ from tests.support.onnx_models import Net
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    def shrink():
-        monkeypatch.setattr(series, "PIECE_BEATS", 16)
+    def shrink(beats=16):
+        monkeypatch.setattr(series, "PIECE_BEATS", beats)
         monkeypatch.setattr(series, "_BLOCK_BEATS", 4)
 
     return shrink
@@ -32,6 +32,7 @@ def test_a_series_is_the_numbers_that_it_was_given(small_pieces):
     for count in (1, 5, 3000):
         bounds, beats = random.integers(-9, values[-1] + 9, count), random.integers(0, len(values), count)
         assert np.array_equal(packed.count_up_to(bounds), np.searchsorted(values, bounds, "right"))
+        assert packed.count(bounds[0]) == np.searchsorted(values, bounds[0], "right")
         assert np.array_equal(packed.at(beats), values[beats])
 
 
@@ -44,8 +45,9 @@ def timed(pipeline):
 def test_timing_in_pieces_gives_the_same_depths_and_latency(tmp_path, small_pieces):
     pipeline = convloom.plan(every_kernel(tmp_path)).pipeline
     whole = timed(pipeline)
-    small_pieces()
-    assert timed(pipeline) == whole
+    for beats in (16, 21):
+        small_pieces(beats)
+        assert timed(pipeline) == whole
 
 
 def test_timing_holds_no_number_for_each_beat(tmp_path):
