@@ -11,12 +11,18 @@ import numpy as np
 from convloom import hls_templates
 from convloom.errors import CheckError, ToolError
 from convloom.host.frames import Bytes, pack_inputs, read_interface, unpack_outputs
-from convloom.host.sim.toolchain import compile_cached, find_compiler, sources_in, vector_flags
+from convloom.host.sim.toolchain import NATIVE, compile_cached, find_compiler, known_flags, sources_in
 from convloom.network.geometry import Tensor
 from convloom.planner.ports import PORTS_FILE, Port
 from convloom.planner.target.families import FAMILY_FILE
 
 _FLAGS = "-std=c++14", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-DCONVLOOM_STAND_INS", "-Isim"
+# These turn short loops into vector code. Not -O3: it unrolls the innermost loops before it can vectorize them.
+_VECTOR_FLAGS = (
+    *(NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"),
+    "-funroll-loops",  # for the loops around those
+    "-mprefer-vector-width=256",  # most of those loops are too short to fill wider vectors
+)
 _FRAMES_PER_CALL = 4  # each stream holds a whole call's data, so few frames stay in the processor's cache
 _MESSAGE_BYTES = 512
 _MEND = "undo the edits under hls/, or build the folder again"
@@ -40,7 +46,9 @@ _ffi.cdef("""
 
 def compile_library(hls_folder: Path) -> Path:
     """The top function behind `convloom_simulate`."""
-    return compile_cached(hls_folder, [*_FLAGS, *vector_flags(find_compiler()), "sim/library.cpp"])
+    return compile_cached(
+        hls_folder, [*_FLAGS, *known_flags(find_compiler(), _VECTOR_FLAGS), "sim/library.cpp"]
+    )
 
 
 def simulation_files(hls_folder: Path) -> dict[str, bytes]:

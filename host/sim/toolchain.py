@@ -20,13 +20,7 @@ from convloom.errors import CheckError, ToolError
 Compiler = tuple[str, ...]  # a command
 
 _SOURCE_SUFFIXES = (".cpp", ".hpp", ".h", ".inc")
-_NATIVE = "-march=native"
-# Not -O3: it unrolls the kernels' innermost loops before it can vectorize them.
-_VECTOR_FLAGS = (
-    *(_NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"),
-    "-funroll-loops",  # for the loops around those
-    "-mprefer-vector-width=256",  # most of those loops are too short to fill wider vectors
-)
+NATIVE = "-march=native"
 _KEPT_BINARIES = 200
 _KEY_DIGITS = 48  # of the 64 in a binary's name, those that stand for its sources. The rest are its checksum
 _SHOWN_ERROR_LINES = 12
@@ -62,9 +56,9 @@ def _identity(compiler: Compiler) -> bytes:
 
 
 @functools.cache
-def vector_flags(compiler: Compiler) -> tuple[str, ...]:
-    """Those that this compiler knows, of the flags that turn short loops into this processor's vector code."""
-    return tuple(flag for flag in _VECTOR_FLAGS if _macros(compiler, flag, "-Werror").returncode == 0)
+def known_flags(compiler: Compiler, flags: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of the flags that this compiler takes."""
+    return tuple(flag for flag in flags if _macros(compiler, flag, "-Werror").returncode == 0)
 
 
 @functools.cache
@@ -119,8 +113,8 @@ def compile_cached(folder: Path, arguments: Sequence[str]) -> Path:
     """Run the compiler in `folder`, unless these sources and arguments were built before. Returns its output."""
     compiler = find_compiler()
     digest = hashlib.sha256(_identity(compiler) + repr(list(arguments)).encode())
-    if _NATIVE in arguments:  # machines may share a cache, and the macros name each instruction set
-        digest.update(_macros(compiler, _NATIVE, "-Werror").stdout)
+    if NATIVE in arguments:  # machines may share a cache, and the macros name each instruction set
+        digest.update(_macros(compiler, NATIVE, "-Werror").stdout)
     for path in sources_in(folder):
         digest.update(os.fsencode(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
     return cached_binary(

@@ -38,12 +38,16 @@ class Series {
   static constexpr int kBlockBeats = 256;
   using Block = std::array<Count, kBlockBeats>;
 
-  void close_block() { kinds_.push_back(known_.insert({block_, known_.size()}).first->second); }
+  __attribute__((noinline)) void close_block() {
+    if (!last_ || last_->first != block_) last_ = &*known_.insert({block_, known_.size()}).first;
+    kinds_.push_back(last_->second);
+  }
 
   Count length_ = 0;
   Block block_;
   std::vector<Count> starts_, kinds_;
   std::map<Block, Count> known_;
+  const std::pair<const Block, Count>* last_ = nullptr;
 };
 
 }  // namespace audit

@@ -41,10 +41,9 @@ template <typename Lane>
 constexpr Lane kPoisonLane = static_cast<Lane>(1ull << (8 * sizeof(Lane) - 1));
 
 template <typename Lane>
-void keep(const Layout& layout, const char* beat, char* kept) {
+AUDIT_INLINE void keep(const Layout& layout, const char* beat, char* kept) {
   for (int offset : layout.scalars) {
     const Scalar& scalar = scalar_at(beat, offset);
-    if (sampled) needed_by_end(scalar);
     const Lane value = scalar.tag & kPoisonTag ? kPoisonLane<Lane> : scalar.value;
     std::memcpy(kept, &value, sizeof value);
     kept += sizeof value;
@@ -53,17 +52,24 @@ void keep(const Layout& layout, const char* beat, char* kept) {
 }
 
 template <typename Lane>
-void restore(const Layout& layout, const char* kept, char* beat) {
-  for (std::size_t i = 0; i < layout.scalars.size(); ++i, kept += sizeof(Lane)) {
+AUDIT_INLINE void restore(const Layout& layout, const char* kept, char* beat) {
+  const std::uint64_t tag = make_scalar(0, {0, 0, 1, kCycle}).tag;
+  const int* bits = layout.scalar_bits.data();
+  for (int offset : layout.scalars) {
     Lane value;
     std::memcpy(&value, kept, sizeof value);
-    const unsigned bits = layout.scalar_bits[i];
-    scalar_at(beat, layout.scalars[i]) = make_scalar(value, {bits, value == kPoisonLane<Lane> ? kPoison : 0u, 1, kCycle});
+    kept += sizeof value;
+    scalar_at(beat, offset) = {value, tag | *bits++ | (value == kPoisonLane<Lane> ? kPoisonTag : 0)};
   }
   for (const Layout::Span& span : layout.others) {
     std::copy_n(kept, span.size, beat + span.offset);
     kept += span.size;
   }
+}
+
+template <typename Action>
+AUDIT_INLINE void with_lane(const Channel& stream, Action action) {
+  stream.lane_size == 2 ? action(std::int16_t()) : stream.lane_size == 4 ? action(std::int32_t()) : action(0LL);
 }
 
 // A declaration that runs again is still one FIFO.
@@ -89,12 +95,13 @@ Byte* spooled(Byte* beat) {
 
 void write_stream(Channel* stream, const void* beat) {
   stream->traffic.count(true, stream->kept_size);
+  if (sampled) {
+    for (int offset : stream->layout.scalars) needed_by_end(scalar_at(beat, offset));
+  }
   stream->writer = now.process;
   ++stream->written;
-  const auto encode = stream->lane_size == 2 ? keep<std::int16_t>
-                      : stream->lane_size == 4 ? keep<std::int32_t>
-                                               : keep<long long>;
-  encode(stream->layout, static_cast<const char*>(beat), spooled(stream->queue.push(stream->kept_size)));
+  char* const kept = spooled(stream->queue.push(stream->kept_size));
+  with_lane(*stream, [&](auto lane) { keep<decltype(lane)>(stream->layout, static_cast<const char*>(beat), kept); });
 }
 
 // An empty stream gives zeros, so that the run can go on to show the cause.
@@ -107,10 +114,8 @@ void read_stream(Channel* stream, void* beat) {
   } else if (stream->writer != now.process) {
     watchdog.note_new_beat();
   }
-  const auto decode = stream->lane_size == 2 ? restore<std::int16_t>
-                      : stream->lane_size == 4 ? restore<std::int32_t>
-                                               : restore<long long>;
-  decode(stream->layout, spooled(stream->queue.front()), static_cast<char*>(beat));
+  const char* const kept = spooled(stream->queue.front());
+  with_lane(*stream, [&](auto lane) { restore<decltype(lane)>(stream->layout, kept, static_cast<char*>(beat)); });
   stream->queue.pop(stream->kept_size);
 }
 

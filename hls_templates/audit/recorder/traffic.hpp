@@ -2,6 +2,7 @@
 #ifndef CONVLOOM_AUDIT_TRAFFIC_HPP
 #define CONVLOOM_AUDIT_TRAFFIC_HPP
 
+#include <deque>
 #include <vector>
 
 #include "limits.hpp"
@@ -33,7 +34,7 @@ class Traffic {
   }
 
   // Outside a pipelined loop, an access takes a step of its own.
-  void count(bool is_write, int bytes) {
+  AUDIT_INLINE void count(bool is_write, int bytes) {
     Endpoint& end = find(is_write);
     watchdog.spend(bytes);
     end.steps.add(now.loop ? now.step : now.step++);
@@ -41,14 +42,9 @@ class Traffic {
     end.at_once = end.epoch == now.epoch && now.loop ? end.at_once + 1 : 1;
     end.epoch = now.epoch;
     raise_to(end.max_at_once, end.at_once);
-    if (!sampled) {
-      mark_work();
-      suspect(end.at_once > 1 && end.second_call_stack.empty());
-      return;
-    }
-    if (!end.is_located) end.call_stack = CallStack().kept();
-    end.is_located = true;
-    if (end.at_once > 1 && end.second_call_stack.empty()) end.second_call_stack = CallStack().kept();
+    if (sampled) return locate(end);
+    mark_work();
+    if (end.at_once > 1) suspect(end.second_call_stack.empty());
   }
 
   void log(int channel) {
@@ -62,7 +58,19 @@ class Traffic {
   }
 
  private:
+  __attribute__((noinline)) static void locate(Endpoint& end) {
+    if (!end.is_located) end.call_stack = CallStack().kept();
+    end.is_located = true;
+    if (end.at_once > 1 && end.second_call_stack.empty()) end.second_call_stack = CallStack().kept();
+  }
+
   Endpoint& find(bool is_write) {
+    Endpoint*& last = last_[is_write];
+    if (!last || last->process != now.process) last = &search(is_write);
+    return *last;
+  }
+
+  __attribute__((noinline)) Endpoint& search(bool is_write) {
     for (Endpoint& end : ends_) {
       if (end.process == now.process && end.is_write == is_write) return end;
     }
@@ -70,7 +78,8 @@ class Traffic {
     return ends_.back();
   }
 
-  std::vector<Endpoint> ends_;
+  std::deque<Endpoint> ends_;  // which never move
+  Endpoint* last_[2] = {nullptr, nullptr};  // by is_write
 };
 
 }  // namespace audit

@@ -4,6 +4,8 @@
 #ifndef CONVLOOM_AUDIT_FAST_FORWARD_HPP
 #define CONVLOOM_AUDIT_FAST_FORWARD_HPP
 
+#include <array>
+
 #include "trace.hpp"
 
 namespace convloom {
@@ -115,13 +117,29 @@ class FastForward {
     return beat > stride.end->beat || Cursor(steps, later).step(steps) - Cursor(steps, beat).step(steps) == stride.steps();
   }
 
+  // All that the gaps depend on, between one block's steps and those a fixed number of beats later.
+  using Form = std::array<Time, 5>;
+  static Form form_of(const Series& steps, std::size_t earlier, std::size_t later) {
+    const Time origin = steps.starts[earlier];
+    return {steps.kinds[earlier], steps.kinds[later], steps.kinds[later + 1], steps.starts[later] - origin,
+            steps.starts[later + 1] - origin};
+  }
+
   // How often the end repeats, if fewer than `tried` times, and otherwise `most`. It does so `sure` times.
   static long long times_alike(Stride& stride, long long sure, long long tried, long long max_times) {
     const Series& steps = stride.end->steps;
     const long long beats = stride.beats(), first = stride.end->beat - beats;
     const Time gap = stride.steps();
     long long beat = first + std::max(sure, 0LL) * beats;
-    for (Cursor earlier(steps, beat), later(steps, beat + beats); beat <= first + tried * beats; ++beat) {
+    const long long last = first + tried * beats, width = steps.width;
+    Form alike = {-1}, current = alike;  // the last block of `earlier` that was compared whole, and the one in hand
+    for (Cursor earlier(steps, beat), later(steps, beat + beats); beat <= last; ++beat) {
+      while (earlier.within == 0 && beat + width <= last) {
+        if (current[0] >= 0) alike = current;
+        current = form_of(steps, earlier.block, later.block);
+        if (current != alike) break;
+        beat += width, ++earlier.block, ++later.block;
+      }
       if (later.step(steps) - earlier.step(steps) != gap) {
         stride.unlike = beat;
         return std::max(beat - first - 1, 0LL) / beats;

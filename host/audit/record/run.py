@@ -19,7 +19,7 @@ from convloom.host.audit.findings import Location
 from convloom.host.audit.record.log import NO_PROCESS, EndpointRecord, Log, LoopRecord, read_log
 from convloom.host.audit.record.ports import PortBuffer, read_ports
 from convloom.host.frames import Interface
-from convloom.host.sim.toolchain import compile_cached, run_compiler
+from convloom.host.sim.toolchain import NATIVE, compile_cached, find_compiler, known_flags, run_compiler
 from convloom.network.geometry import ceil_div
 from convloom.planner.target.families import Family, read_family
 
@@ -31,6 +31,7 @@ SAMPLED_FROM_BYTES = 1 << 18
 # The recorder stops a run that makes no progress. This is for one that sleeps, or that disables the recorder.
 _SECONDS_PER_MIB = 1800  # behind the ports, or part of one
 _COMMON_FLAGS = ("-std=c++14", "-fno-exceptions", "-fno-stack-protector")
+_LONG_FLAGS = ("-O2", NATIVE, "-fpeel-loops")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,7 @@ def run_design(
         scratch = Path(name)
         (scratch / TOP_FILE).write_text(text, encoding="utf-8")
         is_long = sum(port.size_bytes for port in interface.ports) >= SAMPLED_FROM_BYTES
-        program = _compile(scratch, hls, "-O2" if is_long else "-O0")
+        program = _compile(scratch, hls, known_flags(find_compiler(), _LONG_FLAGS) if is_long else ["-O0"])
         ports = read_ports(hls, interface.ports, frames, source_map)
         log = _execute(program, ports, frames, scratch)
         if log.revisits:
@@ -94,10 +95,10 @@ def check_syntax(hls: Path) -> None:
     run_compiler(hls, [*synthesis_flags(hls), "-DCONVLOOM_STAND_INS", "-Isim", "-fsyntax-only", TOP_FILE])
 
 
-def _compile(scratch: Path, hls: Path, optimization: str) -> Path:
+def _compile(scratch: Path, hls: Path, optimization: Iterable[str]) -> Path:
     recorder = compile_cached(TEMPLATES.parent, [*_COMMON_FLAGS, "-O2", "-c", "audit/recorder/recorder.cpp"])
     shutil.copytree(TEMPLATES / "instrumentation", scratch / "instrumentation")
-    flags = [*_COMMON_FLAGS, optimization, "-w", "-pipe", "-fno-asynchronous-unwind-tables"]
+    flags = [*_COMMON_FLAGS, *optimization, "-w", "-pipe", "-fno-asynchronous-unwind-tables"]
     try:
         # The recorder is linked first, so that it is ready for a design's global arrays.
         return compile_cached(

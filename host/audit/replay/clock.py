@@ -47,6 +47,11 @@ class Clock:
         self._marks, self._waited = marks[order], np.append(0, np.cumsum(waits[order]))
         self._entries, self._interval = entries, interval
 
+    @property
+    def never_waits(self) -> bool:
+        """Then cycles are steps."""
+        return not len(self._marks) and self._interval == 1
+
     def cycles(self, steps: ArrayLike) -> Int64Array:
         at = np.asarray(steps, np.int64)
         waited = self._waited[np.searchsorted(self._marks, at, "right")] if len(self._marks) else 0

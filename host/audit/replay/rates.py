@@ -51,6 +51,12 @@ def frame_period(clock: Clock, steps: Series, frames: int) -> int | None:
     if rest:
         return None
     period = int(clock.cycles(steps[beats]) - clock.cycles(steps[0]))
-    pairs = zip(in_pieces(range(len(steps) - beats)), in_pieces(range(beats, len(steps))), strict=True)
+    pairs = list(zip(in_pieces(range(len(steps) - beats)), in_pieces(range(beats, len(steps))), strict=True))
+    if clock.never_waits:  # one pair then stands for all that look like it
+        unlike = {
+            (steps.form(one), steps.form(other), steps[other.start] - steps[one.start]): (one, other)
+            for one, other in pairs
+        }
+        pairs = list(unlike.values())
     gaps = (clock.cycles(steps.part(later)) - clock.cycles(steps.part(earlier)) for earlier, later in pairs)
     return period if period > 0 and all((piece == period).all() for piece in gaps) else None

@@ -9,8 +9,9 @@ import numpy as np
 
 from convloom.host.audit.findings import Location
 from convloom.host.audit.record.channels import Channel
+from convloom.host.audit.record.log import EndpointRecord
 from convloom.host.audit.record.run import RecordedRun
-from convloom.host.audit.replay.clock import Int64Array, serialized
+from convloom.host.audit.replay.clock import Clock, Int64Array, serialized
 from convloom.host.audit.replay.rates import ProcessRate, steady_clock
 from convloom.planner.stream.series import Series, in_pieces
 from convloom.planner.target.bursts import BURST_CYCLES
@@ -58,6 +59,14 @@ class Trace:
         return {channel.name: channel.depth for channel in self.channels if channel.depth}
 
 
+def _first_frame(run: RecordedRun, end: EndpointRecord, clock: Clock, interval: int) -> Series:
+    """The cycles of its beats."""
+    length = len(end.steps) // run.frames
+    if clock.never_waits and interval == 1:  # so no step has two beats either
+        return end.steps.first(length)
+    return serialized(clock.cycles(end.steps.part(beats)) * interval for beats in in_pieces(range(length)))
+
+
 def make_trace(run: RecordedRun, channels: Sequence[Channel], rates: Sequence[ProcessRate]) -> Trace:
     """Of a design whose frames overlap. It repeats with each frame."""
     used = [number for number, channel in enumerate(channels) if channel.ends]
@@ -71,12 +80,7 @@ def make_trace(run: RecordedRun, channels: Sequence[Channel], rates: Sequence[Pr
         clock = steady_clock(run, number)
         accesses = (
             Accesses(
-                used.index(end.channel),
-                bool(end.is_write),
-                serialized(
-                    clock.cycles(end.steps.part(beats)) * rate.interval
-                    for beats in in_pieces(range(len(end.steps) // run.frames))
-                ),
+                used.index(end.channel), bool(end.is_write), _first_frame(run, end, clock, rate.interval)
             )
             for end in ends
         )
