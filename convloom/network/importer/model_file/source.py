@@ -20,6 +20,7 @@ from convloom.network.runtime import open_session
 MEASURES = ("Shape", "Size")  # these read a tensor's sizes and none of its values
 _STANDARD_DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 7
+_MAX_INFERRED_VALUES = 1 << 12  # in a constant whose values may decide a shape
 _OLDEST_IR = 7  # older files must list their initializers as inputs
 
 
@@ -49,18 +50,32 @@ def serialize(
 ) -> bytes:
     """An ONNX model of these nodes and the constants that they read. Its inputs are float32."""
     read = dict.fromkeys([*(name for node in nodes for name in node.input), *outputs])
+    kept = {name: constants[name] for name in read if name in constants}
+    # Shape inference copies a model several times over, so it is given only the types of the weights.
+    weights = {
+        name: value
+        for name, value in kept.items()
+        if value.size > _MAX_INFERRED_VALUES and name not in outputs
+    }
     graph = helper.make_graph(
         nodes,
         "model",
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims) for name, dims in inputs.items()],
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims) for name, dims in inputs.items()]
+        + [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+            for name, value in weights.items()
+        ],
         [helper.make_empty_tensor_value_info(name) for name in outputs],
-        [numpy_helper.from_array(constants[name], name) for name in read if name in constants],
+        [numpy_helper.from_array(value, name) for name, value in kept.items() if name not in weights],
     )
     opsets = [helper.make_opsetid("", opset)]
     ir_version = max(_OLDEST_IR, helper.find_min_ir_version_for(opsets))
     model = helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)  # for the types of the outputs
-    model.graph.ClearField("value_info")
+    for field in ("value_info", "initializer"):
+        model.graph.ClearField(field)
+    del model.graph.input[len(inputs) :]
+    model.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in kept.items())
     return bytes(model.SerializeToString(deterministic=True))
 
 
