@@ -20,7 +20,7 @@ def command(
     as_json: AsJson = False,
     fps: Fps = None,
 ) -> None:
-    """Will it fit, how fast, and what limits it. Writes nothing."""
+    """Will it fit, how fast, and what limits it. Writes only to the cache."""
     planned = plan(load_project(project, board, calibration, sets, fps))
     if as_json:
         print_json(planned.to_json())

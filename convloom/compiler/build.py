@@ -52,7 +52,7 @@ class Build:
 
 
 def plan(project: Project) -> Plan:
-    """Quantize the model and choose its design. Writes nothing. See `Plan.fits`."""
+    """Quantize the model and choose its design. Writes only to the cache. See `Plan.fits`."""
     model, calibration = read_inputs(project)
     return _make_plan(model, calibration, project)
 

@@ -31,17 +31,18 @@ STORED: dict[str, type] = {
 _ONNX_FILES = {"oracle": "float.onnx", "tail": "tail.onnx"}
 
 
-def npz_bytes(arrays: Mapping[str, geometry.Tensor]) -> bytes:
+def npz_bytes(arrays: Mapping[str, geometry.Tensor], level: int = 1) -> bytes:
     """np.savez takes names as keywords, so it could not store an array called "file"."""
     stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=level) as archive:
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values, allow_pickle=False)
     return stream.getvalue()
 
 
-def model_files(model: QuantizedModel) -> dict[str, bytes]:
+def model_files(model: QuantizedModel, level: int = 1) -> dict[str, bytes]:
+    """`level` is that of the compression."""
     files: dict[str, bytes] = {}
     arrays: dict[str, Any] = {}
 
@@ -67,14 +68,14 @@ def model_files(model: QuantizedModel) -> dict[str, bytes]:
         return value.item() if isinstance(value, np.generic) else value
 
     document = {"format": GRAPH_FORMAT, "model": plain(model)}
-    return files | {"graph.json": json.dumps(document).encode(), "graph.npz": npz_bytes(arrays)}
+    return files | {"graph.json": json.dumps(document).encode(), "graph.npz": npz_bytes(arrays, level)}
 
 
-def load_model(folder: Path) -> QuantizedModel:
+def load_model(folder: Path | zipfile.Path) -> QuantizedModel:
     document = json.loads((folder / "graph.json").read_bytes())
     if document["format"] > GRAPH_FORMAT:
         raise ProjectError(f"{folder} was written by a newer Convloom", remedy="upgrade Convloom")
-    with np.load(folder / "graph.npz", allow_pickle=False) as arrays:
+    with np.load(io.BytesIO((folder / "graph.npz").read_bytes()), allow_pickle=False) as arrays:
 
         def rebuilt(value: Any) -> Any:
             match value:

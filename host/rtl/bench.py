@@ -16,7 +16,8 @@ from convloom.errors import CheckError, ToolError
 from convloom.host.rtl.circuit.core import MemoryPort, StreamPort
 from convloom.host.rtl.compiler import Compiled
 from convloom.host.rtl.tools import RTL_TEMPLATES, VERILATOR
-from convloom.host.sim.toolchain import cached_binary, find_compiler
+from convloom.host.sim.toolchain import find_compiler
+from convloom.util.cache import cached_file
 
 _FLAGS = (
     *("--cc", "--exe", "--build", "--top-module", "accelerator", "-DCONVLOOM_BENCH", "-o", "bench"),
@@ -56,7 +57,7 @@ def build_bench(compiled: Compiled, *, with_waveform: bool) -> Path:
             output.chmod(0o755)
 
     identity = repr((VERILATOR.version(verilator), flags, sources)).encode()
-    return cached_binary(hashlib.sha256(identity).hexdigest(), build)
+    return cached_file(hashlib.sha256(identity).hexdigest(), build)
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> None:

@@ -18,8 +18,8 @@ from convloom.host.rtl.longest_path import LongestPath, longest_path
 from convloom.host.rtl.tools import ECPPACK, NEXTPNR, YOSYS, run_tool
 from convloom.host.rtl.wrappers import BOARD_FOLDER
 from convloom.host.rtl.yosys import Usage, cell_counts, core_parts, mapping_commands, read_command
-from convloom.host.sim.toolchain import cached_binary
 from convloom.planner.target.boards.top_level import ECP5_PART
+from convloom.util.cache import cached_file
 from convloom.util.progress import working
 
 TOP_LEVEL = "top level"  # the part round the core
@@ -115,7 +115,7 @@ def route(compiled: Compiled, sources: Mapping[str, bytes], part: str, clock_mhz
 
     versions = YOSYS.version(yosys), NEXTPNR.version(nextpnr)
     identity = repr((versions, synthesis[1:], routing[1:], sorted(sources.items())))
-    with zipfile.ZipFile(cached_binary(hashlib.sha256(identity.encode()).hexdigest(), make)) as archive:
+    with zipfile.ZipFile(cached_file(hashlib.sha256(identity.encode()).hexdigest(), make)) as archive:
         made = {name: archive.read(name) for name in archive.namelist()}
     cells, report = json.loads(made[_CELLS]), json.loads(made[_REPORT])
     parts = core_parts(cells, compiled.verilog)

@@ -16,9 +16,9 @@ from convloom.errors import ProjectError, ToolError
 from convloom.host.rtl.frontend.clang import TOP_FUNCTION
 from convloom.host.rtl.tools import YOSYS, run_tool
 from convloom.host.rtl.verilog.top import Verilog
-from convloom.host.sim.toolchain import cache_folder
 from convloom.planner.plan import ADAPTERS, FIFOS
 from convloom.planner.target.families import Family, Yosys
+from convloom.util.cache import cache_folder
 from convloom.util.progress import track
 
 _BATCH_CHARACTERS = 300_000  # Yosys takes seconds to start, so small modules share a run

@@ -1,4 +1,4 @@
-"""The C++ compiler, and a cache of what it has built."""
+"""The C++ compiler. What it has built is cached."""
 
 import errno
 import functools
@@ -9,20 +9,16 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
-
 from convloom.errors import CheckError, ToolError
+from convloom.util.cache import cache_folder, cached_file
 
 Compiler = tuple[str, ...]  # a command
 
 _SOURCE_SUFFIXES = (".cpp", ".hpp", ".h", ".inc")
 NATIVE = "-march=native"
-_KEPT_BINARIES = 200
-_KEY_DIGITS = 48  # of the 64 in a binary's name, those that stand for its sources. The rest are its checksum
 _SHOWN_ERROR_LINES = 12
 _MEND_CXX = "set CXX to a command such as `g++`, `g++ -m64` or `ccache clang++`, or unset it"
 
@@ -70,19 +66,6 @@ def _macros(compiler: Compiler, *flags: str) -> subprocess.CompletedProcess[byte
         raise ToolError(f"cannot run {compiler[0]}", cause=error.strerror, remedy=_MEND_CXX) from error
 
 
-def cache_folder() -> Path:
-    folder = Path(os.environ.get("CONVLOOM_CACHE") or platformdirs.user_cache_path("convloom")).absolute()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ToolError(
-            f"cannot make the build cache {folder}",
-            cause=error.strerror,
-            remedy="set CONVLOOM_CACHE to a folder that you can write to",
-        ) from error
-    return folder
-
-
 def sources_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES and path.is_file())
 
@@ -117,39 +100,6 @@ def compile_cached(folder: Path, arguments: Sequence[str]) -> Path:
         digest.update(_macros(compiler, NATIVE, "-Werror").stdout)
     for path in sources_in(folder):
         digest.update(os.fsencode(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
-    return cached_binary(
+    return cached_file(
         digest.hexdigest(), lambda output: run_compiler(folder, [*arguments, "-o", str(output)])
     )
-
-
-def cached_binary(digest: str, make: Callable[[Path], object]) -> Path:
-    """The file that `make` writes, unless it was made before from sources with this SHA-256."""
-    cache, key = cache_folder(), digest[:_KEY_DIGITS]
-    for binary in cache.glob(f"{key}*.bin"):
-        with suppress(OSError):  # as when another process has just removed it
-            if binary.name == _name(key, binary):
-                os.utime(binary)  # unlike touch, this cannot leave an empty file in place of a removed one
-                return binary
-            binary.unlink()
-    # Built aside and renamed, so that another process never finds half a file.
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        output = Path(scratch, "output")
-        make(output)
-        binary = output.replace(cache / _name(key, output))
-    _evict_oldest(cache)
-    return binary
-
-
-def _name(key: str, binary: Path) -> str:
-    """It changes if the file is cut short, altered, or no longer executable."""
-    checksum = hashlib.sha256(binary.read_bytes() + bytes([os.access(binary, os.X_OK)])).hexdigest()
-    return f"{key}{checksum[_KEY_DIGITS:]}.bin"
-
-
-def _evict_oldest(cache: Path) -> None:
-    try:
-        binaries = sorted(cache.glob(f"{'[0-9a-f]' * 64}.bin"), key=lambda path: path.stat().st_mtime)
-    except FileNotFoundError:  # another process is already at it
-        return
-    for path in binaries[:-_KEPT_BINARIES]:
-        path.unlink(missing_ok=True)

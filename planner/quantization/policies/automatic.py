@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from convloom.network.nodes import Conv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.plan import LossCheck, Plan
 from convloom.planner.quantization.encodings import choose_encodings, demanded_bits, find_tied_sets
+from convloom.planner.quantization.memo import Entry, Memo
 from convloom.planner.quantization.policies.candidates import Candidate, Choices, Objective, list_candidates
 from convloom.planner.quantization.policies.loss import LossEstimator
 from convloom.planner.quantization.policies.sensitivity import Sensitivity, measure_sensitivity
@@ -37,7 +38,7 @@ _AIMED_SHARE = 0.9  # of the limit
 
 class _Trial(NamedTuple):
     model: QuantizedModel
-    loss: float
+    check: LossCheck
 
 
 def plan_automatically(
@@ -48,36 +49,46 @@ def plan_automatically(
     design: Callable[[QuantizedModel], Plan],
 ) -> Plan:
     """`design` gives the best plan for one integer model."""
-    search, limit = _Search(model, samples, labels, settings), settings.quantization.max_loss
+    search = cache(lambda: _Search(model, samples, labels, settings))
+    memo, limit = Memo(model, samples, settings, labels), settings.quantization.max_loss
+
+    def tried(name: str, find: Callable[[_Search], _Trial | None]) -> list[_Trial]:
+        """One or none. No trial depends on the designs."""
+
+        def entry() -> Entry:
+            trial = find(search())
+            return Entry(trial.model, trial.check._asdict()) if trial else Entry(None)
+
+        found, facts = memo.recall(name, entry)
+        return [_Trial(found, LossCheck(**facts))] if found else []
 
     def planned(trial: _Trial) -> Plan:
-        check = LossCheck(trial.loss, limit, search.estimator.measure, len(search.estimator.samples))
-        return replace(design(trial.model), loss_check=check)
+        return replace(design(trial.model), loss_check=trial.check)
 
     def rank(plan: Plan) -> tuple[tuple[int, float], int]:
         return Wish.of(settings, plan.clock_mhz).rank(plan), plan.weight_bytes
 
-    baseline = search.trial(Widths({}, {}))
-    if baseline.loss > limit:
+    [baseline] = tried("baseline", lambda search: search.trial(Widths({}, {})))
+    if baseline.check.loss > limit:
         warnings.warn(
-            f"policy auto cannot meet max_loss {limit:g}: with no layer narrowed, the loss is {baseline.loss:.3g} "
-            f"{search.estimator.measure} on held-out calibration samples. That design is used. "
+            f"policy auto cannot meet max_loss {limit:g}: with no layer narrowed, the loss is "
+            f"{baseline.check.loss:.3g} {baseline.check.measure} on held-out calibration samples. That design is used. "
             "Raise quantization.max_loss, or the widest bits: quantization.activation_bits and weight_bits",
             ConvloomWarning,
             stacklevel=2,
         )
         return planned(baseline)
-    choices = search.choices()
-    trials = [search.cheapest(choices, objective) for objective in (_MEMORY, _SPEED)]
-    best = min(map(planned, [*filter(None, trials), baseline]), key=rank)
+    trials = tried("memory", lambda search: search.cheapest(search.choices(), _MEMORY))
+    trials += tried("speed", lambda search: search.cheapest(search.choices(), _SPEED))
+    best = min(map(planned, [*trials, baseline]), key=rank)
     # The simple rule may narrow a layer that decides the speed. Then start again from there.
     simple = smallest_range(model.graph, settings.quantization.low_bits)
     found = {node.name: getattr(node, "weight_bits", 0) for node in best.model.graph.nodes}
     if any(found[name] > bits for name, bits in simple.weights.items()):
-        rival = search.trial(simple)
-        if rival.loss <= search.allowance and rank(rival_plan := planned(rival)) < rank(best):
-            narrowed = search.cheapest(search.choices(simple), _MEMORY)
-            best = min([rival_plan, *map(planned, filter(None, [narrowed]))], key=rank)
+        for rival in map(planned, tried("simple", lambda search: search.allowed(simple))):
+            if rank(rival) < rank(best):
+                narrowed = tried("narrowed", lambda search: search.cheapest(search.choices(simple), _MEMORY))
+                best = min([rival, *map(planned, narrowed)], key=rank)
     return best
 
 
@@ -113,7 +124,14 @@ class _Search:
 
     def trial(self, widths: Widths) -> _Trial:
         model = self._quantizer.quantize(widths.applied_to(self._settings))
-        return _Trial(model, self.estimator.loss(model))
+        estimator, limit = self.estimator, self._settings.quantization.max_loss
+        return _Trial(
+            model, LossCheck(float(estimator.loss(model)), limit, estimator.measure, len(estimator.samples))
+        )
+
+    def allowed(self, widths: Widths) -> _Trial | None:
+        trial = self.trial(widths)
+        return trial if trial.check.loss <= self.allowance else None
 
     def choices(self, ceiling: Widths | None = None) -> Choices:
         graph, settings = self._quantizer.graph, self._settings
@@ -144,11 +162,12 @@ class _Search:
             distances = [abs(math.log((candidate.noise + 1e-30) / noise)) for candidate in candidates]
             place = int(np.argmin(distances)) if count < _TRIALS else len(candidates) // 2
             trial = self.trial(candidates[place].widths)
-            noise = (candidates[place].noise + 1e-30) * _AIMED_SHARE * limit / max(trial.loss, limit / 30)
-            if trial.loss <= limit:
+            loss = trial.check.loss
+            noise = (candidates[place].noise + 1e-30) * _AIMED_SHARE * limit / max(loss, limit / 30)
+            if loss <= limit:
                 passed, candidates = trial, candidates[place + 1 :]
             else:
                 candidates = candidates[:place]
-            if _AIMED_SHARE * limit <= trial.loss <= limit:
+            if _AIMED_SHARE * limit <= loss <= limit:
                 break
         return passed
