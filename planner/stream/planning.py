@@ -26,6 +26,7 @@ from convloom.planner.stream.stages.stage import Stage
 from convloom.planner.stream.whole import as_one_node, between_ports, logic_stage, sequencers
 from convloom.planner.target.boards import Board
 from convloom.planner.target.memories import max_rom_bits, scalar_bits
+from convloom.planner.target.multipliers import lut_multipliers_keep
 from convloom.planner.target.resources import Resources
 from convloom.planner.wish import ANY_RATE
 
@@ -34,7 +35,6 @@ class StreamPlanner:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._axis = request.settings.interface == "axis"
-        self._in_luts = request.wish.goal != "speed"  # as in StreamSearch
         self._pins = {name: layer.lanes for name, layer in request.settings.layers.items()}
 
     @property
@@ -45,22 +45,34 @@ class StreamPlanner:
         )
 
     def _searches(
-        self, board: Board, budget: Resources, pins: Mapping[str, LanePins]
+        self, board: Board, budget: Resources, pins: Mapping[str, LanePins], *, at_any_cost: bool = False
     ) -> Iterator[StreamSearch]:
         model = self._request.model
         if self._request.settings.unroll == "optimal":
             pinned = {name for name, lanes in pins.items() if lanes != LanePins()}
-            yield self._search(with_single_bits(model, pinned), board, budget, pins)
+            yield self._search(with_single_bits(model, pinned), board, budget, pins, at_any_cost=at_any_cost)
             return
         layers = [node for node in model.graph.nodes if isinstance(node, QuantizedConv)]
         for lanes in serial_fallback(layers, pins, budget.dsp):
-            yield self._search(model, board, budget, lanes)
+            yield self._search(model, board, budget, lanes, at_any_cost=at_any_cost)
 
     def _search(
-        self, model: QuantizedModel, board: Board, budget: Resources, pins: Mapping[str, LanePins]
+        self,
+        model: QuantizedModel,
+        board: Board,
+        budget: Resources,
+        pins: Mapping[str, LanePins],
+        *,
+        at_any_cost: bool = False,
     ) -> StreamSearch:
+        """Unless `at_any_cost`, speed forgoes layers as logic, which are slow to plan, compile and simulate, and
+        multipliers in LUTs that the clock has no time for."""
+        settings = self._request.settings
+        as_logic = at_any_cost or settings.optimize != "speed"
+        keeps_clock = lut_multipliers_keep(board.family, settings.clock_mhz or board.clock_mhz)
+        in_luts = as_logic or (keeps_clock and settings.unroll == "optimal")
         return StreamSearch(
-            model, board, pins, axis=self._axis, in_luts=self._in_luts, has_dsps=budget.dsp > 0
+            model, board, pins, axis=self._axis, in_luts=in_luts, as_logic=as_logic, has_dsps=budget.dsp > 0
         )
 
     def best(self, rival: Plan | None = None) -> StreamPlan | None:
@@ -69,15 +81,12 @@ class StreamPlanner:
         wholes = list(filter(None, self._in_one_stage()))
         if request.wish.goal == "latency" and wholes and wholes[0].cycles_per_frame == 1:
             return wholes[0]
-        folded = self._best_of(self._searches(request.board, request.budget, self._pins), rival)
-        max_cycles = request.wish.max_cycles
-        if (
-            not self._in_luts
-            and folded
-            and all(plan.cycles_per_frame > max_cycles for plan in (folded, rival or folded))
-        ):
-            self._in_luts = True  # the slower search, so that `min_fps` is refused only if no wish reaches it
-            return self.best(rival)
+        for at_any_cost in (False, True):  # `min_fps` is refused only if no wish reaches it
+            searches = self._searches(request.board, request.budget, self._pins, at_any_cost=at_any_cost)
+            folded = self._best_of(searches, rival)
+            cycles = min(plan.cycles_per_frame for plan in (folded, rival) if plan) if folded else 0
+            if request.wish.goal != "speed" or cycles <= request.wish.max_cycles:
+                break
         plans = filter(None, (*wholes, folded))
         return min(plans, key=lambda plan: (request.wish.rank(plan), plan.area), default=None)
 

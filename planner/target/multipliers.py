@@ -23,6 +23,7 @@ SCALED_BITS = 48  # of a requantizer's product with its offset, on every chip: k
 MAX_CHAIN = (
     16  # of DSPs that add to one another's sums. The operands of each further link wait one cycle more
 )
+_LUT_MULTIPLIER_LEVELS = 7
 
 
 def multiplier_dsps(family: Family, left_bits: int, right_bits: int) -> int:
@@ -71,6 +72,11 @@ def fabric_products(count: Any, left_bits: int, right_bits: int) -> Tally:
     return PRODUCT_BIT.times(count * left_bits * right_bits) + TREE_BIT.times(
         count * (left_bits + right_bits)
     )
+
+
+def lut_multipliers_keep(family: Family, clock_mhz: float) -> bool:
+    """Whether a requantizer's multiplier in LUTs, which has no register inside, is done within one cycle."""
+    return _LUT_MULTIPLIER_LEVELS * family.lut.level_ns <= 1000 / clock_mhz
 
 
 def lone_chain(dsp: Dsp) -> int:

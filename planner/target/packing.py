@@ -35,6 +35,10 @@ class Packings(NamedTuple):
     lone_chain: int  # of the products that share no DSP
     has_lowest_weight: bool
 
+    def with_chains_up_to(self, length: int) -> "Packings":
+        pixels, outputs, quads = (Packing(shift, min(chain, length)) for shift, chain in self[:3])
+        return self._replace(pixels=pixels, outputs=outputs, quads=quads)
+
     def paired(self, pixel_lanes: Any, out_lanes: Any) -> tuple[Any, Any, Any]:
         """How many pixel lanes are in pairs; of the other pixels, how many output lanes; and of the paired
         pixels too. Where only one kind can pair, outputs come first, for their longer chains."""

@@ -42,9 +42,10 @@ def test_a_rate_out_of_reach_is_answered_with_one_that_is_reached(plan, goal):
 
 
 @pytest.mark.slow
-def test_speed_spends_luts_on_multipliers_where_min_fps_needs_it(plan):
-    usual = plan(budget={"dsp": 14})
-    needed = plan(budget={"dsp": 14}, min_fps=1.05 * usual.frames_per_second)
+def test_speed_spends_luts_at_any_cost_where_min_fps_needs_it(plan):
+    keys = {"budget": {"dsp": 14}, "clock_mhz": 200}  # too fast for multipliers in LUTs
+    usual = plan(**keys)
+    needed = plan(**keys, min_fps=1.05 * usual.frames_per_second)
     assert needed.fits and needed.fabric_multipliers > usual.fabric_multipliers
 
 

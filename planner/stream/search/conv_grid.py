@@ -1,6 +1,7 @@
 """Every choice of lanes for a convolution, with its cycles and lower bounds on its cost, as arrays."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,14 @@ from convloom.config.settings import LanePins
 from convloom.errors import ProjectError
 from convloom.network.geometry import Window
 from convloom.network.quantized import QuantizedConv
-from convloom.planner.lanes import divisors, lane_counts
+from convloom.planner.knapsack import Prices
+from convloom.planner.lanes import Lanes, divisors, lane_counts
 from convloom.planner.stream.stages.convolution.folding import widths
 from convloom.planner.stream.stages.multiplier_array import array_tally, lut_products
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import control, luts, multiplexer
 from convloom.planner.target.memories import MAX_WORD_BITS, Place, placements
+from convloom.planner.target.resources import Resources
 from convloom.planner.target.roms import packed_rom
 
 Counts = NDArray[np.int64]
@@ -57,7 +60,7 @@ def _ceil_div(dividend: Counts | int, divisor: Counts | int) -> Counts:
 
 
 class LaneGrid:
-    """Rows are in order of DSPs, or else of LUTs. Those whose sums or window cannot fit a word are left out."""
+    """Lanes whose sums or window cannot fit a word are left out."""
 
     def __init__(
         self, node: QuantizedConv, window: Window, choices: list[list[int]], family: Family, *, in_luts: bool
@@ -89,14 +92,30 @@ class LaneGrid:
             np.floor(luts(family, tally)).astype(np.int64) - _ROUNDING_LUTS,
         )
 
-        order = np.argsort(lut if in_luts else dsp, kind="stable")
-        self.lanes: Counts = lanes[order]
-        self.cycles: Counts = cycles[order]
-        self.dsp: Counts = dsp[order]
+        self.lanes: Counts = lanes
+        self._cycles: Counts = cycles
         # Row x place of the weights (LUTs, BRAM) x resource: what the multiplier array takes at least.
-        self.min_costs = _weight_costs(family, node, steps[order], (outputs * length)[order])
-        self.min_costs[..., 0] += self.dsp[:, None]
-        self.min_costs[..., 3] += lut[order, None]
+        self._min_costs = _weight_costs(family, node, steps, outputs * length)
+        self._min_costs[..., 0] += dsp[:, None]
+        self._min_costs[..., 3] += lut[:, None]
+        order = np.argsort(cycles)
+        self._rates, self._least = cycles[order], np.minimum.accumulate(self._min_costs[order].min(axis=1))
+
+    def least(self, cycles: int) -> Resources | None:
+        """Of each resource, among the arrays that keep this rate."""
+        count = int(np.searchsorted(self._rates, cycles, "right"))
+        return Resources(*self._least[count - 1].tolist()) if count else None
+
+    def by_price(
+        self, cycles: int, room: Resources, prices: Prices, *, by_pixel: bool
+    ) -> Iterator[tuple[float, Lanes]]:
+        """The lanes that keep the rate within `room`, each after a lower bound on its array's price, cheapest first."""
+        rows = np.flatnonzero((self._cycles <= cycles) & (self._min_costs[:, 0, 0] <= room.dsp))
+        rows = rows[self.lanes[rows, 3] == 1] if by_pixel else rows
+        costs = self._min_costs[rows]
+        bounds = np.where((costs <= room).all(axis=2), (costs * prices).sum(axis=2), np.inf).min(axis=1)
+        for index in np.argsort(bounds, kind="stable")[: np.isfinite(bounds).sum()]:
+            yield float(bounds[index]), Lanes(*self.lanes[rows[index]].tolist())
 
 
 def _weight_costs(family: Family, node: QuantizedConv, steps: Counts, lanes: Counts) -> Counts:

@@ -2,33 +2,33 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterable
-
-import numpy as np
-from numpy.typing import NDArray
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
 
 from convloom.config.settings import LanePins
 from convloom.network.geometry import Shape, Window, ceil_div
 from convloom.network.quantized import QuantizedConv
-from convloom.planner.knapsack import pareto
+from convloom.planner.knapsack import pareto, priced
 from convloom.planner.lanes import Lanes
-from convloom.planner.stream.search.conv_grid import Counts, LaneGrid, lane_choices
+from convloom.planner.stream.search.conv_grid import LaneGrid, lane_choices
 from convloom.planner.stream.search.epilogues import Sums, epilogue_chains
 from convloom.planner.stream.search.options import (
-    UNLIMITED,
+    Bid,
     Chain,
     Demand,
     Layer,
     LinkFormat,
     Option,
     chain_costs,
-    min_of_each,
     shallow_fifo_cost,
 )
 from convloom.planner.stream.search.window_generators import (
     RingGenerator,
     SlidingGenerator,
     WindowSpec,
+    ring_costs,
     ring_generators,
     sliding_generators,
 )
@@ -41,14 +41,18 @@ from convloom.planner.stream.stages.requantize import (
     shared_multiplier,
     threshold_count,
 )
+from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.target.families import Family
-from convloom.planner.target.logic import cost
-from convloom.planner.target.resources import Resources
+from convloom.planner.target.logic import control, cost
+from convloom.planner.target.resources import Resources, total
 
-Flags = NDArray[np.bool_]
-KnownLanes = dict[Hashable, list[Lanes]]  # those that give Pareto-optimal options
 
-_FIRST_BATCH_ROWS = 16
+@dataclass
+class SharedWork:
+    """Among the layers of one search, of which many are often alike."""
+
+    grids: dict[Hashable, LaneGrid] = field(default_factory=dict)
+    lanes: dict[Hashable, list[Lanes]] = field(default_factory=dict)  # that a bid has found
 
 
 class ConvLayer(Layer):
@@ -57,12 +61,12 @@ class ConvLayer(Layer):
         node: QuantizedConv,
         pins: LanePins,
         family: Family,
-        known: KnownLanes,
+        shared: SharedWork,
         max_tries: int,
         *,
         has_dsps: bool = True,
     ) -> None:
-        """Layers that share `known` search only once where they are alike. `max_tries` bounds each search."""
+        """`max_tries` bounds the lanes that one bid builds."""
         super().__init__(node.name, node.inputs, node.name)
         self.node = node
         self._has_zones = node.requantizer.varies_by_pixel
@@ -77,28 +81,48 @@ class ConvLayer(Layer):
         self._option = functools.cache(self._build)
         self._choices = lane_choices(node, self._window, pins)
         self._family, self._pins = family, pins
-        self._known, self._max_tries = known, max_tries
+        self._shared, self._max_tries = shared, max_tries
+        self._parts: dict[Hashable, dict[Hashable, Any]] = {}  # for each demand
 
     @functools.cached_property
     def grid(self) -> LaneGrid:
-        return LaneGrid(self.node, self._window, self._choices, self._family, in_luts=self._in_luts)
+        node, grids = self.node, self._shared.grids
+        key = (
+            self._window,
+            node.weights.shape,
+            node.groups,
+            widths(node, self._family),
+            self._in_luts,
+            self._pins,
+        )
+        if key not in grids:
+            grids[key] = LaneGrid(node, self._window, self._choices, self._family, in_luts=self._in_luts)
+        return grids[key]
 
     def lower_bound(self, demand: Demand) -> Resources | None:
-        fast_enough = self.grid.dsp[self.grid.cycles <= demand.cycles]
-        return Resources(dsp=int(fast_enough[0]) + self._requantizers(demand)) if len(fast_enough) else None
+        least = self.grid.least(demand.cycles)
+        return least and least.plus(Resources(dsp=self._requantizers(demand)))
 
-    def options(self, demand: Demand, room: Resources) -> list[Option]:
-        key = self._kind(demand), demand.cycles, demand.by_pixel, room
-        if key not in self._known:
+    def floor(self, demand: Demand) -> Resources:
+        """Two processes, and their FIFOs."""
+        link = demand.links[self.name]
+        beats = Beat(self.node.sum_bits, 1), Beat(link.bits, link.lanes)
+        return total(
+            [cost(self._family, control() * 2), *(shallow_fifo_cost(self._family, beat) for beat in beats)]
+        )
+
+    def options(self, demand: Demand, bid: Bid) -> list[Option]:
+        key, known = (self._kind(demand), demand.cycles, demand.by_pixel, bid), self._shared.lanes
+        if key not in known:
             offers = [
                 (cost, lanes)
-                for lanes in self._search(demand, room)
+                for lanes in self._search(demand, bid)
                 for option in self.with_lanes(lanes, demand)
                 for cost in option.costs(self._family)
             ]
             optimal = sorted(pareto([cost for cost, _ in offers]))
-            self._known[key] = list(dict.fromkeys(offers[index][1] for index in optimal))
-        return [option for lanes in self._known[key] for option in self.with_lanes(lanes, demand)]
+            known[key] = list(dict.fromkeys(offers[index][1] for index in optimal))
+        return [option for lanes in known[key] for option in self.with_lanes(lanes, demand)]
 
     def _kind(self, demand: Demand) -> Hashable:
         """All that the cost of its options depends on."""
@@ -123,73 +147,62 @@ class ConvLayer(Layer):
         )
         return source, target, shapes, bits, requantizing, self._pins
 
-    def _search(self, demand: Demand, room: Resources) -> list[Lanes]:
-        """Branch and bound: builds lanes in order of DSPs, and prunes those whose lower bounds are dominated.
+    def _search(self, demand: Demand, bid: Bid) -> list[Lanes]:
+        """Branch and bound. It takes lanes in order of their array's price, adds that of their epilogue and then of
+        their window generator, each of which many lanes share, and builds those that stay under the ceiling."""
+        family, parts = self._family, self._parts.setdefault(self.seen(demand), {})
+        part_prices: dict[Hashable, float] = {}
 
-        The first options dominate most rows by the array's cost alone, so the stages around it are priced in batches.
-        After `max_tries` it builds only the lanes whose array is smaller than any before it.
-        """
-        grid = self.grid
-        rows = np.flatnonzero(
-            (grid.cycles <= demand.cycles) & ((grid.lanes[:, 3] == 1) | (not demand.by_pixel))
-        )
-        bounds = grid.min_costs[rows] + Resources(dsp=self._requantizers(demand))
-        rows, bounds = _unpruned(rows, bounds, _exceeds(bounds, room))
-        leanest = rows[_sets_record(bounds)]
-        outer_bound = self._outer_bounds(demand)
-        tried: list[Lanes] = []
-        pareto_front = np.empty((0, 4), np.int64)
-        size = _FIRST_BATCH_ROWS
-        while len(rows):
-            batch, rows, bounds = rows[:size], rows[size:], bounds[size:]
-            outer = np.array([outer_bound(Lanes(*lanes)) for lanes in grid.lanes[batch].tolist()])
-            whole = grid.min_costs[batch] + outer[:, None]
-            batch, whole = _unpruned(batch, whole, _exceeds(whole, room) | _dominated(whole, pareto_front))
-            found: list[Resources] = []
-            while len(batch):
-                tried.append(Lanes(*grid.lanes[batch[0]].tolist()))
-                costs = [
-                    cost
-                    for option in self.with_lanes(tried[-1], demand)
-                    for cost in option.costs(self._family)
+        def price_of(key: Hashable, costs: Callable[[Lanes, Demand], list[Resources]], lanes: Lanes) -> float:
+            if key not in part_prices:
+                if key not in parts:
+                    parts[key] = costs(lanes, demand)
+                part_prices[key] = min((priced(cost, bid.prices) for cost in parts[key]), default=math.inf)
+            return part_prices[key]
+
+        built: list[Lanes] = []
+        tries, requantizers = 0, Resources(dsp=self._requantizers(demand))
+        floor = priced(requantizers, bid.prices)
+        room = bid.room.minus(requantizers)
+        for price, lanes in self.grid.by_price(demand.cycles, room, bid.prices, by_pixel=demand.by_pixel):
+            if price + floor >= bid.ceiling or tries == self._max_tries:
+                break
+            bound = price + price_of((lanes.outputs, lanes.pixels), self._epilogue_costs, lanes)
+            if bound >= bid.ceiling:
+                continue
+            generator = self._folding(lanes).slice_lanes, lanes.pixels, self._tap_order(lanes)
+            bound += price_of(generator, self._generator_costs, lanes)
+            if bound < bid.ceiling and (options := self.with_lanes(lanes, demand)):
+                built.append(lanes)
+                bid = bid.lowered_by(costs := [cost for option in options for cost in option.costs(family)])
+                tries += bool(costs)
+        return built
+
+    def _epilogue_costs(self, lanes: Lanes, demand: Demand) -> list[Resources]:
+        fifo = shallow_fifo_cost(self._family, Beat(self.node.sum_bits, lanes.pixels * lanes.outputs))
+        chains = self._epilogues(lanes, demand)
+        return [cost.plus(fifo) for chain in chains for cost in chain_costs(self._family, chain)]
+
+    def _generator_costs(self, lanes: Lanes, demand: Demand) -> list[Resources]:
+        """A ring is part of its convolution's stage, but depends on the same lanes as a window."""
+        costs = []
+        for generator in self._generators(lanes, demand):
+            chains = chain_costs(self._family, generator.stages)
+            if isinstance(generator, RingGenerator):
+                chains = [
+                    each.plus(ring) for each in chains for ring in ring_costs(self._family, generator.ring)
                 ]
-                found += costs
-                batch, whole = _unpruned(batch[1:], whole[1:], _dominated(whole[1:], np.array(costs)))
-                if len(tried) == self._max_tries:
-                    batch, whole = _among(batch, whole, leanest)
-                    rows, bounds = _among(rows, bounds, leanest)
-            fresh = np.array([found[index] for index in pareto(found)], np.int64).reshape(-1, 4)
-            rows, bounds = _unpruned(rows, bounds, _dominated(bounds, fresh))
-            pareto_front = np.concatenate([pareto_front, fresh])
-            size *= 2
-        return tried
-
-    def _outer_bounds(self, demand: Demand) -> Callable[[Lanes], Resources]:
-        """What the window generator and the epilogue take at least. Each depends on only some of the lanes."""
-        generators: dict[Hashable, Resources] = {}
-        epilogues: dict[tuple[int, int], Resources] = {}
-
-        def bound(lanes: Lanes) -> Resources:
-            folding = self._folding(lanes)
-            generator = folding.slice_lanes, lanes.pixels, self._tap_order(lanes)
-            epilogue = lanes.outputs, lanes.pixels
-            if generator not in generators:
-                generators[generator] = _min_cost(
-                    _generator_costs(self._family, each) for each in self._generators(lanes, demand)
-                )
-            if epilogue not in epilogues:
-                epilogues[epilogue] = _min_cost(
-                    chain_costs(self._family, each) for each in self._epilogues(lanes, demand)
-                ).plus(shallow_fifo_cost(self._family, folding.sums))
-            return generators[generator].plus(epilogues[epilogue])
-
-        return bound
+            costs += chains
+        return costs
 
     def with_lanes(self, lanes: Lanes, demand: Demand) -> list[Option]:
         """The options with these lanes that keep the rate."""
-        pairs = itertools.product(self._generators(lanes, demand), self._epilogues(lanes, demand))
-        options = (self._option(lanes, generator, epilogue) for generator, epilogue in pairs)
-        return [option for option in options if option.cycles <= demand.cycles]
+        parts = self._parts.setdefault(self.seen(demand), {})
+        if lanes not in parts:
+            pairs = itertools.product(self._generators(lanes, demand), self._epilogues(lanes, demand))
+            options = (self._option(lanes, generator, epilogue) for generator, epilogue in pairs)
+            parts[lanes] = [option for option in options if option.cycles <= demand.cycles]
+        return list(parts[lanes])
 
     def _requantizers(self, demand: Demand) -> int:
         """The DSPs that they take at least."""
@@ -228,46 +241,3 @@ class ConvLayer(Layer):
             else ConvolveTaps(folding=folding, ring=generator.ring)
         )
         return Option((generator.stages, (core,), epilogue))
-
-
-def _generator_costs(family: Family, generator: SlidingGenerator | RingGenerator) -> list[Resources]:
-    """Lower bounds. A ring is part of its convolution's stage, but depends on the same lanes as a window."""
-    if isinstance(generator, SlidingGenerator):
-        return chain_costs(family, generator.stages)
-    ring = cost(family, generator.ring.tally(family))
-    return [each.plus(ring) for each in chain_costs(family, generator.stages)]
-
-
-def _min_cost(costs: Iterable[list[Resources]]) -> Resources:
-    return min_of_each(list(itertools.chain(*costs))) or UNLIMITED.plus(UNLIMITED)
-
-
-def _exceeds(bounds: Counts, room: Resources) -> Flags:
-    return np.asarray((bounds > room).any(axis=2))
-
-
-def _dominated(bounds: Counts, costs: Counts) -> Flags:
-    """Where some cost is no more than the bound in every resource."""
-    costs = costs.reshape(-1, 4, 1, 1)
-    dominated = costs[:, 0] <= bounds[..., 0]
-    for resource in (1, 2, 3):
-        dominated &= costs[:, resource] <= bounds[..., resource]
-    return np.asarray(dominated.any(axis=0))
-
-
-def _unpruned(rows: Counts, bounds: Counts, pruned: Flags) -> tuple[Counts, Counts]:
-    """The rows that have a place for their weights left, with the other place's bound put out of reach."""
-    kept = ~pruned.all(axis=1)
-    return rows[kept], np.where(pruned[kept, :, None], UNLIMITED.lut + 1, bounds[kept])
-
-
-def _sets_record(bounds: Counts) -> Flags:
-    """The rows that, with their weights in some place, take less of some resource than every row before them."""
-    records = np.ones(len(bounds), np.bool_)
-    records[1:] = (bounds[1:] < np.minimum.accumulate(bounds)[:-1]).any(axis=(1, 2))
-    return records
-
-
-def _among(rows: Counts, bounds: Counts, wanted: Counts) -> tuple[Counts, Counts]:
-    kept = np.isin(rows, wanted)
-    return rows[kept], bounds[kept]

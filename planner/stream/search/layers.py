@@ -2,7 +2,7 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from convloom.network.geometry import Shape, Sweep, Window, ceil_div
 from convloom.network.nodes import Channels, Concat, DepthToSpace, MaxPool, Node, Resample, Reshape, Transpose
@@ -23,6 +23,7 @@ from convloom.planner.stream.search.epilogues import Sums, epilogue_chains
 from convloom.planner.stream.search.group_options import matrix_products, reductions, transpositions
 from convloom.planner.stream.search.move_options import channel_picks, concats, joined, upsamplings
 from convloom.planner.stream.search.options import (
+    Bid,
     Chain,
     Demand,
     Layer,
@@ -45,14 +46,19 @@ from convloom.planner.stream.stages.pools import PoolTiles, PoolWindows, is_tile
 from convloom.planner.stream.stages.width_converter import BeatLayout, width_converter
 from convloom.planner.stream.whole import WholeNetwork
 from convloom.planner.target.memories import scalar_bits
-from convloom.planner.target.resources import Resources
 
 
 class ListedLayer(Layer):
     """A layer with so few options that all are listed."""
 
-    def options(self, demand: Demand, room: Resources) -> list[Option]:
-        return [option for option in self._list(demand) if option.cycles <= demand.cycles]
+    @functools.cached_property
+    def _listed(self) -> dict[Hashable, list[Option]]:
+        return {}
+
+    def options(self, demand: Demand, bid: Bid) -> list[Option]:
+        if (key := self.seen(demand)) not in self._listed:
+            self._listed[key] = [option for option in self._list(demand) if option.cycles <= demand.cycles]
+        return self._listed[key]
 
     @abstractmethod
     def _list(self, demand: Demand) -> Iterable[Option]: ...

@@ -6,14 +6,15 @@ converts from and to the links itself, so that for a given rate the layers are c
 
 import functools
 import itertools
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from convloom.network.geometry import Shape, ceil_div
-from convloom.planner.knapsack import pareto
+from convloom.planner.knapsack import Prices, pareto, priced
 from convloom.planner.lanes import divisors, lane_counts
 from convloom.planner.stream.stages.stage import Beat, Stage
 from convloom.planner.stream.stages.width_converter import BeatLayout, width_converter
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Chain = tuple[Stage, ...]
 
 CACHED_CHAINS = 1 << 14
+UNLIMITED = Resources(*(1 << 40,) * 4)
 
 
 def shallow_fifo_cost(family: Family, beat: Beat) -> Resources:
@@ -76,6 +78,20 @@ class Demand(NamedTuple):
     by_pixel: bool = False  # whether a convolution must finish each pixel before it starts the next
 
 
+class Bid(NamedTuple):
+    """Which of a layer's options are wanted: those within `room` whose price is near the least. By default, all."""
+
+    room: Resources = UNLIMITED
+    prices: Prices = (1.0, 1.0, 1.0, 1.0)
+    margin: float = math.inf  # above the least price
+    ceiling: float = math.inf
+
+    def lowered_by(self, costs: Iterable[Resources]) -> "Bid":
+        """Once options of these costs are known."""
+        ceilings = [priced(cost, self.prices) + self.margin for cost in costs if cost.within(self.room)]
+        return self._replace(ceiling=min([self.ceiling, *ceilings]))
+
+
 def _sums(groups: Iterable[Collection[Resources]]) -> list[Resources]:
     """The worthwhile totals of one cost from each group."""
     costs = [Resources()]
@@ -96,7 +112,11 @@ def chain_costs(family: Family, chain: Chain) -> list[Resources]:
     fixed = total(
         [*(stage.logic(family) for stage in chain), *(shallow_fifo_cost(family, beat) for beat in beats)]
     )
-    return _sums([[fixed], *(placements(family, memory).values() for memory in memories)])
+    return with_memories(family, fixed, memories)
+
+
+def with_memories(family: Family, logic: Resources, memories: Iterable[Memory]) -> list[Resources]:
+    return _sums([[logic], *(placements(family, memory).values() for memory in memories)])
 
 
 def min_of_each(costs: Sequence[Resources]) -> Resources | None:
@@ -133,13 +153,22 @@ class Layer(ABC):
         self.output = output
 
     @abstractmethod
-    def options(self, demand: Demand, room: Resources) -> list[Option]:
-        """Those that keep the rate. It may leave out any that exceeds `room`, or that another dominates."""
+    def options(self, demand: Demand, bid: Bid) -> list[Option]:
+        """Those that keep the rate. It may leave out any that the bid does not want, or that another dominates."""
 
     def lower_bound(self, demand: Demand) -> Resources | None:
         """A lower bound on each resource that takes little work; None if no option keeps the rate."""
-        options = self.options(demand, UNLIMITED)
+        options = self.options(demand, Bid())
         return min_of_each([cost for option in options for cost in option.costs(demand.family)])
+
+    def floor(self, demand: Demand) -> Resources | None:
+        """The same without its weights, and without a look at any lanes."""
+        return self.lower_bound(demand)
+
+    def seen(self, demand: Demand) -> Hashable:
+        """All of the demand that can change its options within one search."""
+        tensors = self.inputs if self.output is None else (*self.inputs, self.output)
+        return demand.cycles, *(demand.links[tensor].lanes for tensor in tensors)
 
 
 class EitherLayer(Layer):
@@ -149,14 +178,18 @@ class EitherLayer(Layer):
         super().__init__(ways[0].name, ways[0].inputs, ways[0].output)
         self._ways = ways
 
-    def options(self, demand: Demand, room: Resources) -> list[Option]:
-        return [option for way in self._ways for option in way.options(demand, room)]
+    def options(self, demand: Demand, bid: Bid) -> list[Option]:
+        options: list[Option] = []
+        for way in self._ways:
+            costs = (cost for option in options for cost in option.costs(demand.family))
+            options += way.options(demand, bid.lowered_by(costs))
+        return options
 
     def lower_bound(self, demand: Demand) -> Resources | None:
         return min_of_each([bound for way in self._ways if (bound := way.lower_bound(demand))])
 
-
-UNLIMITED = Resources(*(1 << 40,) * 4)
+    def floor(self, demand: Demand) -> Resources | None:
+        return min_of_each([bound for way in self._ways if (bound := way.floor(demand))])
 
 
 def keeps_rate(chain: Iterable[Stage], cycles: int) -> bool:

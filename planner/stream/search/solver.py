@@ -7,19 +7,21 @@ the search runs again with room kept for them.
 
 import bisect
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from convloom.config.settings import LanePins
 from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
-from convloom.planner.knapsack import Prices, choose, pareto
+from convloom.planner.knapsack import Prices
 from convloom.planner.stream.logic.layer import LogicLayer
 from convloom.planner.stream.pipeline import Pipeline, Wiring, fork_for
-from convloom.planner.stream.search.conv_layer import ConvLayer, KnownLanes
+from convloom.planner.stream.search.conv_layer import ConvLayer, SharedWork
 from convloom.planner.stream.search.layers import InputLayer, NodeLayer, OutputLayer
 from convloom.planner.stream.search.options import (
-    UNLIMITED,
+    Bid,
     Demand,
     EitherLayer,
     Layer,
@@ -29,6 +31,7 @@ from convloom.planner.stream.search.options import (
     link_widths,
     shallow_fifo_cost,
 )
+from convloom.planner.stream.search.pricing import OptionPool
 from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.target.boards import Board
 from convloom.planner.target.logic import cost
@@ -41,6 +44,9 @@ _WEIGHTS = Resources(dsp=3, bram18=1, uram=1, lut=3)
 _EXACT_STRETCHES = 4  # tried one by one
 _STRIDE = 1.5  # from one probe's cycles to the next, after those
 _SMALL_SHARE = 0.05  # of all MACs: a larger layer would not pay in LUTs
+# Prices at which a bound is held against the budget: DSPs alone, and DSPs worth so many LUTs.
+_EXCHANGES = np.array([Resources(dsp=1), *(Resources(dsp=1 << bits, lut=1) for bits in range(4, 11))])
+_NEAR_SHARES = 50, 8, 1  # the first probes lie one part in so many above the bound
 _ATTEMPTS = 12  # at making room for the FIFOs
 # Choices of lanes that one probe builds, shared among the convolutions, and the least share. They bound its time.
 _TRIES, _MIN_LAYER_TRIES = 4000, 48
@@ -61,16 +67,6 @@ class Outcome(NamedTuple):
     bound_cycles: int  # no choice of options within the budget is faster, even with only shallow FIFOs
 
 
-class _ParetoFront(NamedTuple):
-    """A layer's Pareto-optimal options within `room`. They stay so at any faster rate that they all keep."""
-
-    links: tuple[LinkFormat, ...]
-    room: Resources
-    min_cycles: int
-    max_cycles: int
-    offers: list[tuple[Resources, Option]]
-
-
 def weight_rom_bits(model: QuantizedModel) -> int:
     layers = (node for node in model.graph.nodes if isinstance(node, QuantizedConv))
     return sum(node.weights.size * node.weight_bits for node in layers)
@@ -85,27 +81,33 @@ class StreamSearch:
         *,
         axis: bool = False,
         in_luts: bool = False,
+        as_logic: bool = False,
         has_dsps: bool = True,
     ) -> None:
-        """With `in_luts` it also weighs requantizers, joins and small layers in LUTs, and layers as logic."""
+        """`in_luts` also offers requantizers, joins and small layers without DSPs, and `as_logic` layers as logic."""
         self._in_luts = in_luts or not has_dsps
         graph, self._family = model.graph, board.family
         self.layers: list[Layer] = [InputLayer(model, board.bus_bits, axis=axis)]
-        known: KnownLanes = {}
+        shared = SharedWork()
         macs = {
             node: node.weights.size * node.shape.pixels
             for node in graph.nodes
             if isinstance(node, QuantizedConv)
         }
-        tries = max(_TRIES // max(len(macs), 1), _MIN_LAYER_TRIES)
+        all_macs, tries = sum(macs.values()), max(_TRIES // max(len(macs), 1), _MIN_LAYER_TRIES)
+
+        self._conv_ways: list[list[ConvLayer]] = []
 
         def convolution(node: QuantizedConv) -> Layer:
             own = pins.get(node.name, LanePins())
-            ways: list[Layer] = [ConvLayer(node, own, board.family, known, tries, has_dsps=has_dsps)]
-            if in_luts and has_dsps and macs[node] <= _SMALL_SHARE * sum(macs.values()):
-                ways.append(ConvLayer(node, own, board.family, known, tries, has_dsps=False))
-            if self._in_luts and own == LanePins() and LogicLayer.suits(node):
+            folded = [ConvLayer(node, own, board.family, shared, tries, has_dsps=has_dsps)]
+            if in_luts and has_dsps and macs[node] <= _SMALL_SHARE * all_macs:
+                folded.append(ConvLayer(node, own, board.family, shared, tries, has_dsps=False))
+            ways: list[Layer] = [*folded]
+            if (as_logic or not has_dsps) and own == LanePins() and LogicLayer.suits(node):
                 ways.append(LogicLayer(node))
+            else:
+                self._conv_ways.append(folded)
             return EitherLayer(ways) if ways[1:] else ways[0]
 
         self.layers += [
@@ -114,7 +116,7 @@ class StreamSearch:
         for index, port in enumerate(graph.outputs):
             self.layers.append(OutputLayer(port.tensor, f"result{index}", board.bus_bits, axis=axis))
         self.weight_rom_bits = weight_rom_bits(model)
-        self._pareto_fronts: dict[tuple[Layer, bool], list[_ParetoFront]] = {}
+        self._choices: dict[Hashable, Choice | None] = {}
         self._readers = Counter(tensor for layer in self.layers for tensor in layer.inputs)
         self._tensors = {
             tensor: (shape, model.encodings[tensor].bits) for tensor, shape in graph.shapes.items()
@@ -128,6 +130,7 @@ class StreamSearch:
             }
         )
         self.prices: Prices = [w / max(count, 1) for w, count in zip(_WEIGHTS, board.resources, strict=True)]
+        self._shadow: Prices = self.prices
 
     def demand(self, cycles: int) -> Demand | None:
         links = {}
@@ -155,26 +158,19 @@ class StreamSearch:
             bounds.append(bound)
         return bounds
 
+    def _holds_weights(self, budget: Resources, max_cycles: int) -> bool:
+        """Whether they fit beside the least that the stages take. It tries no lanes, so it is quick."""
+        demand = self.demand(max_cycles)
+        if not demand or self.weight_rom_bits > max_rom_bits(self._family, budget):
+            return False
+        floors = [layer.floor(demand) for layer in self.layers]
+        left = budget.minus(total([self.fixed_cost(demand), *filter(None, floors)]))
+        return None not in floors and self.weight_rom_bits <= max_rom_bits(self._family, left)
+
     def _has_options(self, cycles: int) -> bool:
         """Whether every layer can keep the rate, at whatever cost."""
         demand = self.demand(cycles)
         return bool(demand and self._lower_bounds(demand))
-
-    def _offers(self, layer: Layer, demand: Demand, room: Resources) -> list[tuple[Resources, Option]]:
-        """Most layers offer the same from one probe to the next."""
-        links = tuple(demand.links[tensor] for tensor in (*layer.inputs, layer.output) if tensor is not None)
-        fronts = self._pareto_fronts.setdefault((layer, demand.by_pixel), [])
-        for front in fronts:
-            is_in_time = front.min_cycles <= demand.cycles <= front.max_cycles
-            if is_in_time and front.links == links and room.within(front.room):
-                return front.offers
-        offers = [
-            (cost, option) for option in layer.options(demand, room) for cost in option.costs(self._family)
-        ]
-        offers = [offers[index] for index in pareto([cost for cost, _ in offers])]
-        min_cycles = max((option.cycles for _, option in offers), default=demand.cycles)
-        fronts.append(_ParetoFront(links, room, min_cycles, demand.cycles, offers))
-        return offers
 
     def choose(
         self,
@@ -185,8 +181,11 @@ class StreamSearch:
         prices: Prices | None = None,
     ) -> Choice | None:
         """Options that keep the rate within the budget: the cheapest at these `prices`, or without them any."""
-        demand = self.demand(cycles)
-        return demand and self.choose_among(demand, budget, deep_fifos, prices, [demand])
+        key = cycles, budget, tuple(deep_fifos), prices and tuple(prices)
+        if key not in self._choices:
+            demand = self.demand(cycles)
+            self._choices[key] = demand and self.choose_among(demand, budget, deep_fifos, prices, [demand])
+        return self._choices[key]
 
     def choose_among(
         self,
@@ -207,34 +206,28 @@ class StreamSearch:
         slack = left.minus(total(lower_bounds))
         if min(slack) < 0:
             return None
-        fronts = []
-        for layer, bound in zip(self.layers, lower_bounds, strict=True):
-            room = slack.plus(bound)
-            limit = budget._replace(dsp=room.dsp)
-            offers = (offer for variant in variants for offer in self._offers(layer, variant, limit))
-            fronts.append([(cost, option) for cost, option in dict.fromkeys(offers) if cost.within(room)])
-        groups = [[cost for cost, _ in front] for front in fronts]
+        rooms = [(layer, slack.plus(bound)) for layer, bound in zip(self.layers, lower_bounds, strict=True)]
+        fifos = []
         for fifo in deep_fifos:
             paid = shallow_fifo_cost(self._family, Beat(fifo.bits, 1))
-            groups.append([cost.minus(paid) for cost in placements(self._family, fifo).values()])
-        penalties = [[penalty(option) for _, option in front] for front in fronts if penalty]
-        picks = choose(groups, left, prices or self.prices, cheapest=prices is not None, penalties=penalties)
-        return (
-            None
-            if picks is None
-            else Choice(demand, [front[pick][1] for front, pick in zip(fronts, picks, strict=False)])
+            fifos.append([cost.minus(paid) for cost in placements(self._family, fifo).values()])
+        pool = OptionPool(rooms, variants, fifos, left, penalty)
+        options = pool.choose(
+            tuple(prices or self.prices), tuple(prices or self._shadow), cheapest=prices is not None
         )
+        self._shadow = pool.shadow
+        return None if options is None else Choice(demand, options)
 
-    def _dsp_bound(self, budget: Resources, slowest: int) -> int:
-        """Below this many cycles the convolutions alone need more DSPs than there are."""
+    def _array_bound(self, budget: Resources, slowest: int) -> int:
+        """Below this many cycles the convolutions' arrays alone exceed the budget, however DSPs and LUTs share them."""
 
         def enough(cycles: int) -> bool:
-            bounds = [
-                layer.lower_bound(Demand(cycles, {}, self._family, self._in_luts))
-                for layer in self.layers
-                if isinstance(layer, ConvLayer)
-            ]
-            return None not in bounds and sum(bound.dsp for bound in bounds if bound) <= budget.dsp
+            demand, least = Demand(cycles, {}, self._family, self._in_luts), np.zeros(len(_EXCHANGES))
+            for ways in self._conv_ways:
+                if not (bounds := [bound for way in ways if (bound := way.lower_bound(demand))]):
+                    return False
+                least += (_EXCHANGES @ np.array(bounds).T).min(axis=1)
+            return bool((least <= _EXCHANGES @ np.array(budget)).all())
 
         return bisect.bisect_left(range(slowest + 1), True, lo=1, key=enough)
 
@@ -248,7 +241,7 @@ class StreamSearch:
             return None
         ends = {cycles - 1 for cycles in self._breaks if lowest < cycles <= slowest} | {slowest}
         # Most often the DSPs bind, and the answer is close above their bound. A tight probe is quick too.
-        near = {min(lowest + lowest // share, slowest) for share in (50, 8, 1)}
+        near = {min(lowest + lowest // share, slowest) for share in _NEAR_SHARES}
         low = lowest
         for tried, probe in enumerate(sorted(ends | near)):
             if tried >= _EXACT_STRETCHES and probe < min(low * _STRIDE, slowest):
@@ -298,27 +291,37 @@ class StreamSearch:
     def fastest(self, budget: Resources, floor_cycles: int = 1, max_cycles: int = ANY_RATE) -> Outcome | None:
         """`floor_cycles` is what the memory's bandwidth allows: nothing is spent on going faster.
         Nothing slower than `max_cycles` is sought."""
+        if not self._holds_weights(budget, max_cycles):
+            return None
         if max_cycles < ANY_RATE and not self._has_options(max_cycles):
             return None
-        slowest = self.choose(ANY_RATE, budget)
-        if slowest is None:
+        lowest = max(floor_cycles, self._array_bound(budget, max_cycles))
+
+        def limit() -> int:
+            """The most cycles worth a probe, or 0 if no design fits."""
+            slowest = self.choose(max_cycles, budget)
+            return min(max_cycles, max(slowest.cycles, floor_cycles, self._breaks[-1])) if slowest else 0
+
+        near = min(lowest + lowest // _NEAR_SHARES[0], max_cycles)
+        bound = cycles = self.min_cycles(budget, (), lowest, near) or self.min_cycles(
+            budget, (), near + 1, limit()
+        )
+        if bound is None:
             return None
-        limit = min(max_cycles, max(slowest.cycles, floor_cycles, self._breaks[-1]))
-        bound = cycles = self.min_cycles(budget, (), max(floor_cycles, self._dsp_bound(budget, limit)), limit)
         deep: list[Memory] = []
         room = budget
         for attempt in range(_ATTEMPTS):
             choice = cycles and self.choose(cycles, room, deep, prices=self.prices)
-            if not choice or not cycles or not bound:
+            if not choice or not cycles:
                 break
             pipeline, deep = self.built(choice, budget, self.prices)
             if pipeline:
                 return Outcome(pipeline, bound)
             # New lanes bring new depths, so after the first try a growing share of the LUTs is kept back too.
             room = budget.minus(Resources(lut=budget.lut * attempt**2 // 400))
-            cycles = self.min_cycles(room, deep, cycles, limit)
-        pipeline = self.smallest(budget) if slowest.cycles <= max_cycles else None
-        return Outcome(pipeline, bound or pipeline.cycles) if pipeline else None
+            cycles = self.min_cycles(room, deep, cycles, limit())
+        pipeline = self.smallest(budget, max_cycles=max_cycles)
+        return Outcome(pipeline, bound) if pipeline else None
 
     def unbuildable_layer(self) -> str:
         """A layer with no option at any rate, for when `smallest` finds nothing on an unlimited budget."""
@@ -327,7 +330,7 @@ class StreamSearch:
         return next(
             layer.name
             for layer in self.layers
-            if not any(o.costs(self._family) for o in layer.options(demand, UNLIMITED))
+            if not any(o.costs(self._family) for o in layer.options(demand, Bid()))
         )
 
     def limit(self, cycles: int, budget: Resources) -> str:

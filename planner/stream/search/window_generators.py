@@ -15,10 +15,14 @@ from convloom.planner.stream.search.options import (
     keeps_rate,
     min_and_link_width,
     pixel_layout,
+    with_memories,
 )
 from convloom.planner.stream.stages.convolution.tap_ring import TapOrder, TapRing
 from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.stream.stages.window import SlideWindow, WindowBeat
+from convloom.planner.target.families import Family
+from convloom.planner.target.logic import cost
+from convloom.planner.target.resources import Resources
 
 
 class WindowSpec(NamedTuple):
@@ -102,3 +106,9 @@ def _ring_generator(
     converter = from_link(link, pixel_layout(lanes, link.shape))
     ring = TapRing(shape=link.shape, beat=Beat(link.bits, lanes), order=order, fill=fill)
     return None if converter is None or ring.beats_in > ring.cycles else RingGenerator(converter, ring)
+
+
+@functools.lru_cache(maxsize=CACHED_CHAINS)
+def ring_costs(family: Family, ring: TapRing) -> list[Resources]:
+    """One for each worthwhile way to place its memories."""
+    return with_memories(family, cost(family, ring.tally(family)), ring.memories.values())

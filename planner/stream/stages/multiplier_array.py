@@ -137,6 +137,17 @@ class MultiplierArray:
 
         return max(depth(dots.chain) for dots in self._dots)
 
+    @property
+    def _has_spare_bit(self) -> bool:
+        """Whether two packed weights may as well have the bit that the lowest code would need.
+
+        A sum that is cut to fewer bits than the DSP's port has cannot be its pre-adder's. With that bit nothing is cut.
+        """
+        packings, dsp = self.widths.packings, self.family.dsp
+        quads, _, pairs, _ = packings.dsp_rows(self.pixels, self.out_lanes, self.group_lanes)
+        shift = max(2 * packings.quads.shift * bool(quads.rows), packings.outputs.shift * bool(pairs.rows))
+        return dsp.has_pre_adder and 0 < shift < dsp.wide_bits - self.widths.weight_bits
+
     def constants(self) -> dict[str, int]:
         by_pixels, by_outputs, by_both, lone_chain, has_lowest_weight = self.widths.packings
         paired_pixels, paired_outputs, quad_outputs = self.widths.packings.paired(self.pixels, self.out_lanes)
@@ -160,7 +171,7 @@ class MultiplierArray:
             "quad_shift": by_both.shift,
             "quad_chain": _even_chain(by_both, dsp_length),
             "lone_chain": max(min(lone_chain, dsp_length), 1),
-            "has_lowest_weight": int(has_lowest_weight),
+            "has_lowest_weight": int(has_lowest_weight or self._has_spare_bit),
             "dsp_length": dsp_length,
             "lut_product": self.widths.lut_product.value,
         }

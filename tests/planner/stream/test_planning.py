@@ -121,7 +121,24 @@ def test_spare_luts_multiply_narrow_operands_where_dsps_are_short(planned):
     assert roomy.resources.within(roomy.budget)
     assert roomy.fabric_multipliers > 50
     assert roomy.cycles_per_frame < 0.7 * tight.cycles_per_frame
-    assert planned({"budget.dsp": 40}).fabric_multipliers == 2  # only the ports' word counts
+
+
+@pytest.mark.parametrize(("clock_mhz", "spends"), [(250, True), (400, False)])
+def test_spare_luts_free_dsps_where_the_clock_has_time_for_their_multipliers(planned, clock_mhz, spends):
+    plan = planned({"budget.dsp": 12, "clock_mhz": clock_mhz})
+    arrays = sum(one.resources.dsp for one in plan.pipeline.processes if one.stage.role == "conv")
+    assert (arrays > 12 - 4) == spends  # four requantizers and a sum would take six
+    assert (plan.fabric_multipliers > 2) == spends  # the ports' word counts have two
+
+
+def test_no_luts_are_spent_on_a_rate_that_the_dsps_reach(planned):
+    pins = {"layers.conv2.lanes": {"window": 1, "in": 1, "out": 1, "pixels": 1}}
+    slow, fast = (planned(pins | {"clock_mhz": clock_mhz}) for clock_mhz in (250, 400))
+    assert slow.cycles_per_frame == fast.cycles_per_frame
+    assert slow.area <= fast.area
+    assert not any(
+        one.stage.fabric_multipliers for one in slow.pipeline.processes if one.stage.role == "conv"
+    )
 
 
 def test_pins_are_kept_and_the_rest_is_chosen(planned):
@@ -178,7 +195,7 @@ def test_the_optimiser_beats_serial_fallback(planned, budget):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "budget", [{"dsp": 3}, {"lut": 3000}, {"bram18": 1}, {"dsp": 3, "bram18": 1, "lut": 500}]
+    "budget", [{"dsp": 2}, {"lut": 3000}, {"bram18": 1}, {"dsp": 3, "bram18": 1, "lut": 500}]
 )
 @pytest.mark.parametrize("rule", ["optimal", "serial-fallback"])
 def test_the_suggested_budget_fits(planned, budget, rule):
@@ -193,7 +210,7 @@ def test_the_suggested_budget_fits(planned, budget, rule):
 
 
 def test_the_suggested_dsp_count_is_the_least(planned):
-    (count,) = re.findall(r"budget\.dsp to (\d+)", planned({"budget.dsp": 3}).problem.remedy)
+    (count,) = re.findall(r"budget\.dsp to (\d+)", planned({"budget.dsp": 2}).problem.remedy)
     assert not planned({"budget.dsp": int(count) - 1}).fits
 
 

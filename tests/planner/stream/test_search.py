@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convloom.planner.knapsack import choose, pareto
+from convloom.planner.knapsack import choose, pareto, priced, shadow_prices
 from convloom.planner.lanes import Lanes, lane_counts
 from convloom.planner.stream.search import solver
 from convloom.planner.stream.search.conv_layer import ConvLayer
-from convloom.planner.stream.search.options import UNLIMITED
+from convloom.planner.stream.search.options import UNLIMITED, Bid
 from convloom.planner.stream.search.solver import ANY_RATE, StreamSearch
 from convloom.planner.target.boards import find_board
 from convloom.planner.target.memories import max_rom_bits
@@ -33,6 +33,14 @@ def test_the_knapsack_equals_brute_force(groups, spare):
     else:
         chosen = total(group[pick] for group, pick in zip(groups, picks, strict=True))
         assert np.dot(chosen, prices) == min(fitting)
+
+
+def test_shadow_prices_are_those_at_which_the_cheapest_choices_meet_the_budget():
+    groups, prices = [[Resources(dsp=2), Resources(lut=luts)] for luts in (100, 300, 700)], (10, 1, 1, 1)
+    assert shadow_prices(groups, Resources(dsp=7, lut=2000), prices) == pytest.approx(prices)
+    assert shadow_prices(groups, Resources(dsp=3, lut=2000), prices) == pytest.approx((150, 1, 1, 1))
+    short = shadow_prices(groups, budget := Resources(dsp=3, lut=200), prices)
+    assert sum(min(priced(cost, short) for cost in group) for group in groups) > priced(budget, short)
 
 
 @given(st.lists(costs, max_size=12))
@@ -61,7 +69,7 @@ def brute_force(search, budget):
                 every = itertools.product(*(range(1, size + 1) for size in sizes))
                 options = [option for lanes in every for option in layer.with_lanes(Lanes(*lanes), demand)]
             else:
-                options = layer.options(demand, UNLIMITED)
+                options = layer.options(demand, Bid())
             offers = np.array(
                 [cost for option in options for cost in option.costs(demand.family)], np.int64
             ).reshape(-1, 4)
@@ -92,6 +100,33 @@ def test_the_search_equals_brute_force(quantized, seed):
     assert outcome.pipeline.cycles >= outcome.bound_cycles
 
 
+@pytest.mark.parametrize("in_luts", [False, True])
+def test_the_cheapest_choice_equals_that_among_all_options(quantized, monkeypatch, in_luts):
+    monkeypatch.setattr(solver, "_SMALL_SHARE", 1)
+    net = Net((1, 3, 4, 4))
+    net.conv(net.relu(net.conv(net.input, 6, 1)), 4, (1, 3))
+    search = StreamSearch(quantized(net)[0], find_board("kv260"), {}, in_luts=in_luts)
+    demand, outcomes = search.demand(150), set()
+    groups = [
+        [cost for option in layer.options(demand, Bid()) for cost in option.costs(demand.family)]
+        for layer in search.layers
+    ]
+    for dsps, luts in itertools.product((3, 6, 8, 9, 12), (3300, 3600, 4500, 6000)):
+        budget = Resources(dsps, 6, 0, luts)
+        choice = search.choose(150, budget, prices=search.prices)
+        picks = choose(groups, left := budget.minus(search.fixed_cost(demand)), search.prices)
+        assert (choice is None) == (picks is None) == (search.choose(150, budget) is None)
+        outcomes.add(choice is None)
+        if choice:
+            own = [option.costs(demand.family) for option in choice.options]
+            found = total(
+                each[pick] for each, pick in zip(own, choose(own, left, search.prices), strict=True)
+            )
+            best = total(group[pick] for group, pick in zip(groups, picks, strict=True))
+            assert priced(found, search.prices) == pytest.approx(priced(best, search.prices), rel=0.004)
+    assert outcomes == {False, True}
+
+
 def test_nothing_slower_than_a_given_rate_is_sought(quantized):
     search = StreamSearch(quantized(random_network(1))[0], find_board("kv260"), {})
     budget = Resources(dsp=60, bram18=200, uram=0, lut=80_000)
@@ -115,11 +150,15 @@ def test_weights_beyond_the_budget_are_refused_before_any_lanes_are_tried(quanti
     monkeypatch.delattr(ConvLayer, "lower_bound")
     monkeypatch.delattr(ConvLayer, "options")
     assert search.fastest(Resources(dsp=1000, bram18=70, uram=64, lut=10_000)) is None
+    # These would hold the weights alone, but not beside the stages.
+    monkeypatch.delattr(ConvLayer, "grid")
+    assert search.fastest(Resources(dsp=1000, bram18=110, uram=64, lut=1500)) is None
 
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("bits", [8, 11, 16])
-def test_pruning_keeps_every_unbeaten_option(quantized, seed, bits):
+def test_a_bid_gets_every_unbeaten_option_within_its_margin(quantized, monkeypatch, seed, bits):
+    monkeypatch.setattr(solver, "_TRIES", 1 << 30)
     model, _ = quantized(random_network(seed), {"quantization.activation_bits": bits})
     search = StreamSearch(model, find_board(["kv260", "pynq-z2"][seed % 2]), {})
     demand = search.demand([ANY_RATE, 400, 100][seed % 3])
@@ -128,11 +167,15 @@ def test_pruning_keeps_every_unbeaten_option(quantized, seed, bits):
         option for lanes in layer.grid.lanes.tolist() for option in layer.with_lanes(Lanes(*lanes), demand)
     ]
 
-    def front(options):
+    def front(options, prices, margin):
         found = [cost for option in options for cost in option.costs(demand.family)]
-        return {found[index] for index in pareto(found)}
+        ceiling = min(priced(cost, prices) for cost in found) + margin
+        return {found[index] for index in pareto(found) if priced(found[index], prices) < ceiling}
 
-    assert front(layer.options(demand, UNLIMITED)) == front(every) != set()
+    for prices in (90, 130, 600, 1), (5000, 1, 1, 1), (1, 5000, 5000, 1):
+        for margin in (0.5, 300, 3000):
+            offered = layer.options(demand, Bid(UNLIMITED, prices, margin))
+            assert front(offered, prices, margin) == front(every, prices, margin) != set()
 
 
 def dilated_layers():
@@ -142,22 +185,19 @@ def dilated_layers():
     return net
 
 
-def test_a_probe_builds_a_bounded_number_of_lanes_and_stays_near_the_best(quantized, monkeypatch):
+def test_a_bid_builds_a_bounded_number_of_lanes_and_stays_near_the_best(quantized, monkeypatch):
     model, board = quantized(dilated_layers())[0], find_board("kv260")
-    budget = Resources(dsp=1000, bram18=230, uram=51, lut=80_000)
-    search_lanes, tries = ConvLayer._search, []
 
-    def counted(*arguments):
-        tries.append(len(tried := search_lanes(*arguments)))
-        return tried
-
-    def smallest(max_tries):
-        tries.clear()
+    def offered(max_tries):
         monkeypatch.setattr(solver, "_TRIES", max_tries)
         search = StreamSearch(model, board, {})
-        return np.dot(search.smallest(budget).resources, search.prices), sum(tries)
+        demand, layer = search.demand(100_000), search.layers[1]
+        lanes = layer._search(demand, Bid(UNLIMITED, tuple(search.prices), margin=0.1))
+        options = [option for each in lanes for option in layer.with_lanes(each, demand)]
+        return min(priced(cost, search.prices) for one in options for cost in one.costs(board.family)), len(
+            lanes
+        )
 
-    monkeypatch.setattr(ConvLayer, "_search", counted)
-    (best, every), (found, bounded) = smallest(1 << 30), smallest(100)
-    assert 100 <= bounded < 150 and every > 500
+    (best, every), (found, bounded) = offered(1 << 30), offered(100)
+    assert bounded == 50 and every > 200
     assert found <= 1.02 * best

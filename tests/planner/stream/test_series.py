@@ -53,7 +53,7 @@ def test_timing_in_pieces_gives_the_same_depths_and_latency(tmp_path, small_piec
 def test_timing_holds_no_number_for_each_beat(tmp_path):
     net = Net((1, 3, 128, 256))
     net.conv(net.relu(net.conv(net.input, 48, 1)), 1, 1)
-    pipeline = convloom.plan(project_for(net, tmp_path, {"budget.dsp": 4})).pipeline
+    pipeline = convloom.plan(project_for(net, tmp_path, {"budget.dsp": 4, "clock_mhz": 400})).pipeline
     beats = max(len(steps) for one in pipeline.processes for steps in one.stage.events().writes)
     tracemalloc.start()
     timed(pipeline)

@@ -27,6 +27,7 @@ def test_a_new_family_is_planned_built_and_audited(architecture, tmp_path):
     net = Net((1, 2, 4, 4), seed=5)
     net.dense(net.flatten(net.relu(net.conv(net.input, 4))), 4)
     settings = {"board": str(BOARD_FILE), "architecture": architecture, "budget.dsp": 24}
+    settings["clock_mhz"] = 200  # so that the requantizers are in DSPs, which the families cut differently
     design = convloom.build(project_for(net, tmp_path, settings), tmp_path / "built")
     assert disagreements(design.audit(), design.plan) == []
 

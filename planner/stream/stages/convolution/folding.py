@@ -12,6 +12,7 @@ from convloom.planner.stream.stages.multiplier_array import ArrayBits, LutProduc
 from convloom.planner.stream.stages.stage import Beat
 from convloom.planner.target.families import Family
 from convloom.planner.target.memories import Memory
+from convloom.planner.target.multipliers import MAX_CHAIN
 from convloom.planner.target.packing import dsp_packings
 from convloom.planner.target.roms import RomContents, packed_rom
 
@@ -19,7 +20,9 @@ from convloom.planner.target.roms import RomContents, packed_rom
 @lru_cache(maxsize=1024)
 def widths(node: QuantizedConv, family: Family) -> ArrayBits:
     lowest = bool(node.weights.min() == -(1 << (node.weight_bits - 1)))
-    packings = dsp_packings(family.dsp, node.weight_bits, node.input_bits, lowest)
+    packings = dsp_packings(family.dsp, node.weight_bits, node.input_bits, lowest).with_chains_up_to(
+        MAX_CHAIN
+    )
     product = LutProduct.BY_SIGN if is_ternary(node) else LutProduct.BY_MULTIPLIER
     product = LutProduct.BY_XOR if node.weight_bits == 1 else product
     return ArrayBits(node.weight_bits, node.input_bits, node.sum_bits, packings, product)
