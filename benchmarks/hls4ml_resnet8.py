@@ -2,7 +2,8 @@
 
 python hls4ml_resnet8.py MODEL.h5 PICTURES.npz FOLDER
 
-It writes FOLDER/result.json. With its defaults hls4ml scores as chance does on this model, so it gets the three
+For each count on its standard input it simulates that many pictures, and prints a line of JSON.
+With its defaults hls4ml scores as chance does on this model, so it gets the three
 changes that it needs: precision for each layer, inputs within the range of its types, and no Softmax.
 """
 
@@ -10,7 +11,6 @@ import json
 import os
 import sys
 import time
-from pathlib import Path
 
 os.environ["KERAS_BACKEND"] = "torch"
 
@@ -22,6 +22,8 @@ INPUT_SCALE = 256
 
 
 def main(model_file: str, pictures: str, folder: str) -> None:
+    results = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # hls4ml prints as it goes
     model = keras.models.load_model(model_file, compile=False)
     first = next(layer for layer in model.layers if isinstance(layer, keras.layers.Conv2D))
     kernel, bias = first.get_weights()
@@ -39,12 +41,14 @@ def main(model_file: str, pictures: str, folder: str) -> None:
 
     data = np.load(pictures)
     inputs = data["images"].astype(np.float32) / INPUT_SCALE
-    start = time.process_time()
-    scores = design.predict(inputs)
-    rate = len(inputs) / (time.process_time() - start)
-    top1 = float((scores.argmax(axis=1) == data["labels"]).mean())
-    result = {"version": hls4ml.__version__, "frames_per_second": rate, "top1": top1}
-    Path(folder, "result.json").write_text(json.dumps(result))
+    for count in map(int, sys.stdin):
+        start = time.process_time()
+        scores = design.predict(inputs[:count])
+        rate = count / (time.process_time() - start)
+        top1 = float((scores.argmax(axis=1) == data["labels"][:count]).mean())
+        result = {"version": hls4ml.__version__, "frames_per_second": rate, "top1": top1}
+        result["seconds"] = sum(os.times()[:4])  # of all its work so far
+        print(json.dumps(result), file=results, flush=True)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,7 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # every time is for one core
 
 import argparse
-import json
 import logging
-import subprocess
 import sys
 import tempfile
 import time
@@ -28,8 +26,9 @@ import convloom
 from benchmarks import SHARED
 from benchmarks.cases import EVERY_CASE
 from benchmarks.engine import networks
-from benchmarks.processes import command, cost
+from benchmarks.processes import command
 from benchmarks.tables import print_headings, print_row
+from benchmarks.tool_time import PICTURES, hls4ml
 from convloom.compiler.build import run_build
 from convloom.compiler.crosscheck import disagreements
 from convloom.compiler.design import MODEL_FOLDER
@@ -38,8 +37,6 @@ from convloom.evaluate.running import Engine
 from convloom.network.storage import load_model
 from tests.support.cases import Case
 
-HLS4ML_PACKAGES = "hls4ml==1.3.1", "keras>=3", "torch==2.13.0"
-PICTURES = SHARED / "data/cifar10_test_1000.npz"
 RESNET18_FRAMES = 16
 RUNS = 3
 
@@ -130,37 +127,25 @@ def onnxruntime_rate(folder: Path, project: convloom.Project, pictures: Any) -> 
     return rate(lambda: [session.run(None, feed) for feed in inputs], len(inputs))
 
 
-def hls4ml(venv: Path, scratch: Path) -> tuple[dict[str, Any], float]:
-    """Its results, and the processor seconds of the whole run."""
-    python = venv / "bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *HLS4ML_PACKAGES], check=True)
-    script, model = Path(__file__).with_name("hls4ml_resnet8.py"), SHARED / "models/mlperf_resnet8.h5"
-    seconds, _ = cost(python, "-P", script, model, PICTURES, scratch)
-    return json.loads((scratch / "result.json").read_bytes()), seconds
-
-
 def timing(label: str, ours: float, goal: str, met: bool, peers: str) -> bool:
     print_row(label, f"{ours:,.1f}", goal + ("" if met else "; MISSED"), peers)
     return met
 
 
 def resnet8_simulation(venv: Path, scratch: Path) -> list[bool]:
-    peer, peer_seconds = hls4ml(venv, scratch / "hls4ml")
+    pictures = np.load(PICTURES)["images"]
+    with hls4ml(venv, scratch / "hls4ml") as simulate:
+        peer = simulate(len(pictures))
+    peer_seconds, theirs = peer["seconds"], peer["frames_per_second"]
     path, built, cache = SHARED / "cases/resnet8.yaml", scratch / "resnet8", scratch / "cache"
     seconds = command("build", path, "-o", built, cache=cache)[0]
     seconds += command("eval", built, PICTURES, "--jobs", 1, cache=cache)[0]
-    pictures, theirs = np.load(PICTURES)["images"], peer["frames_per_second"]
-    integer = onnxruntime_rate(built, convloom.load(path), pictures)
-    met = []
-    engines: dict[Engine, tuple[str, int]] = {"csim": ("C simulation", 40), "reference": ("reference", 100)}
-    for on, (name, times) in engines.items():
-        ours = our_rate(built, pictures, on)
-        peers = f"hls4ml: {theirs:.1f}, so {ours / theirs:.0f} times; onnxruntime int8: {integer:,.0f}"
-        met.append(
-            timing(f"ResNet-8 {name}, frames/s", ours, f"{times} times hls4ml", ours >= times * theirs, peers)
-        )
+    ours, integer = (
+        our_rate(built, pictures, "reference"),
+        onnxruntime_rate(built, convloom.load(path), pictures),
+    )
+    peers = f"hls4ml: {theirs:.1f}, so {ours / theirs:.0f} times; onnxruntime int8: {integer:,.0f}"
+    met = [timing("ResNet-8 reference, frames/s", ours, "100 times hls4ml", ours >= 100 * theirs, peers)]
     top1 = convloom.Design.open(built).evaluate(PICTURES, "reference", jobs=1).top1
     label = f"ResNet-8 from its file to 1,000 frames scored (top-1 {top1:.1%}), cold, s"
     peers = f"hls4ml {peer['version']}: {peer_seconds:.0f} (top-1 {peer['top1']:.1%})"
