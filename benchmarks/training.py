@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 import convloom
-from convloom.compiler.build import read_inputs
+from convloom.compiler.planning import read_inputs
 from convloom.planner.planning import plan_on
 from convloom.planner.stream.plan import StreamPlan
 from convloom.planner.stream.stages.convolution.convolve import ConvStage

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from convloom.errors import ConvloomError, ConvloomWarning
 
 if TYPE_CHECKING:
-    from convloom.compiler.build import build, plan
+    from convloom.compiler.build import build
     from convloom.compiler.design import Design
+    from convloom.compiler.planning import plan
     from convloom.config.project import Project, load
     from convloom.exploration import Exploration, explore
     from convloom.planner.plan import Plan
@@ -34,7 +35,7 @@ _HOMES = {
     "build": "compiler.build",
     "explore": "exploration",
     "load": "config.project",
-    "plan": "compiler.build",
+    "plan": "compiler.planning",
 }
 
 

@@ -5,32 +5,31 @@ import re
 import signal
 import sys
 import warnings
-from importlib import metadata
+from collections.abc import Sequence
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from convloom.cli import audit, boards, build, eval, explore, init, plan, rtl, run, synth
 from convloom.errors import ConvloomError, ConvloomWarning, ProjectError, ToolError
 
-app = typer.Typer(
-    help="Compile a trained CNN from ONNX to a planned, bit-exact Vitis HLS accelerator.",
-    epilog="Exit codes: 0 done, 1 a check failed, 2 bad input, 3 does not fit.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-app.command("init")(init.command)
-app.command("plan")(plan.command)
-app.command("build")(build.command)
-app.command("run")(run.command)
-app.command("eval")(eval.command)
-app.command("audit")(audit.command)
-app.command("rtl")(rtl.command)
-app.command("synth")(synth.command)
-app.command("explore")(explore.command)
-app.command("boards")(boards.command)
+_COMMANDS = "init", "plan", "build", "run", "eval", "audit", "rtl", "synth", "explore", "boards"
+
+
+def make_app(arguments: Sequence[str] = ()) -> typer.Typer:
+    """If the arguments start with a command, only that one is loaded."""
+    app = typer.Typer(
+        help="Compile a trained CNN from ONNX to a planned, bit-exact Vitis HLS accelerator.",
+        epilog="Exit codes: 0 done, 1 a check failed, 2 bad input, 3 does not fit.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_options)
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        app.command(name)(import_module(f"{__name__}.{name}").command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,7 +38,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -82,6 +80,7 @@ def _check_current_folder() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    app = make_app(sys.argv[1:] if arguments is None else arguments)
     # As an exception, so that scratch folders are removed and a vendor tool is stopped.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings(action="always", category=ConvloomWarning):

@@ -2,7 +2,7 @@
 
 from convloom.cli.options import AsJson, BoardName, Calibration, Fps, ProjectPath, Sets, load_project
 from convloom.cli.tables import make_console, make_table, print_json
-from convloom.compiler.build import plan
+from convloom.compiler.planning import plan
 from convloom.planner.board_limits import clock_note
 from convloom.planner.link import link_note
 from convloom.planner.plan import Plan

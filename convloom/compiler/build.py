@@ -9,32 +9,25 @@ from convloom.compiler.contents import folder_contents
 from convloom.compiler.design import Design
 from convloom.compiler.figures import gather_figures, write_report
 from convloom.compiler.inputs import check_spared, project_inputs
+from convloom.compiler.planning import plan_for, read_inputs
 from convloom.compiler.reuse import BuiltHardware
 from convloom.compiler.staging import check_replaceable, staged_folder
 from convloom.compiler.vectors import make_vectors
 from convloom.compiler.verification import check_audit, check_simulation
 from convloom.config.project import Project
-from convloom.data import Dataset, Samples, open_samples
-from convloom.data.samples import MAX_LOADED_BYTES
+from convloom.data import Samples, open_samples
 from convloom.data.sources import source_files
-from convloom.errors import ProjectError
 from convloom.evaluate.accuracy import check_accuracy, random_samples
 from convloom.evaluate.detection.drawing import report_pictures
 from convloom.evaluate.evaluation import Evaluation
-from convloom.evaluate.input_checks import without_outliers
 from convloom.evaluate.prequantized import FileComparison
 from convloom.host.audit import Audit
 from convloom.host.sim.toolchain import find_compiler
-from convloom.network.importer import import_model
 from convloom.network.model import Model
-from convloom.network.pixels import frame_shape
 from convloom.planner.plan import Plan
-from convloom.planner.planning import make_plan
 from convloom.planner.reuse import plan_on_built
 
-_MAX_CALIBRATION_SAMPLES = 1024
 _MAX_KEPT_BYTES = 16 << 20  # of evaluation data in a built folder
-_MIN_LOADED_FRAMES = 16  # of a camera, however large
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,12 +42,6 @@ class Build:
     file_comparison: FileComparison | None  # for a prequantized model
     test_frames: int
     reused: BuiltHardware | None
-
-
-def plan(project: Project) -> Plan:
-    """Quantize the model and choose its design. Writes only to the cache. See `Plan.fits`."""
-    model, calibration = read_inputs(project)
-    return _make_plan(model, calibration, project)
 
 
 def build(
@@ -90,7 +77,12 @@ def run_build(project: Project, folder: Path, *, force: bool, hardware: Path | N
     kept = evaluation.subset(max_bytes=_MAX_KEPT_BYTES).load() if evaluation else None
 
     # Quantize, and choose the design.
-    planned = _make_plan(model, calibration, project, reused)
+    planned: Plan
+    if reused:
+        samples = calibration.samples if calibration else None
+        planned = plan_on_built(reused.blueprint, reused.build_id, model, samples, project.settings)
+    else:
+        planned = plan_for(model, calibration, project)
     if planned.problem:
         raise planned.problem
     find_compiler()  # without one, fail before the slow steps
@@ -129,38 +121,7 @@ def run_build(project: Project, folder: Path, *, force: bool, hardware: Path | N
     )
 
 
-def read_inputs(project: Project) -> tuple[Model, Dataset | None]:
-    """The model, and the calibration samples that are used."""
-    settings = project.settings
-    model = import_model(
-        settings.model, settings.input, settings.outputs, settings.detect, project.model_content
-    )
-    if project.calibration is None:
-        if model.is_prequantized:
-            return model, None
-        raise ProjectError(
-            f"{project.name} has no calibration data",
-            cause="a float model is quantized from the values that it meets on real inputs",
-            remedy="set `calibration`, or add --calibration, with a few hundred samples",
-        )
-    source = open_samples(project.calibration, model.graph.input, settings.input, model.head, "train")
-    camera_bytes = frame_shape(model.graph.input.shape, settings.input).size if settings.input.camera else 0
-    max_bytes = max(MAX_LOADED_BYTES, _MIN_LOADED_FRAMES * camera_bytes)
-    calibration = source.subset(_MAX_CALIBRATION_SAMPLES, max_bytes).load()
-    # No picture can pass the range of a byte.
-    return model, calibration if settings.input.pixels else without_outliers(model.graph, calibration)
-
-
 def open_evaluation(project: Project, model: Model) -> Samples | None:
     if project.evaluation is None:
         return None
     return open_samples(project.evaluation, model.graph.input, project.settings.input, model.head)
-
-
-def _make_plan(
-    model: Model, calibration: Dataset | None, project: Project, reused: BuiltHardware | None = None
-) -> Plan:
-    samples, labels = (calibration.samples, calibration.labels) if calibration else (None, None)
-    if reused:
-        return plan_on_built(reused.blueprint, reused.build_id, model, samples, project.settings)
-    return make_plan(model, samples, project.settings, labels)

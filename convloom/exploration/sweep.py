@@ -9,8 +9,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TypeVar
 
-from convloom.compiler.build import open_evaluation, read_inputs
+from convloom.compiler.build import open_evaluation
 from convloom.compiler.inputs import check_spared, project_inputs
+from convloom.compiler.planning import read_inputs
 from convloom.config.project import Project
 from convloom.config.settings import Settings
 from convloom.data import Dataset

@@ -10,7 +10,7 @@ import typing
 import typer
 
 import convloom
-from convloom.cli import app, main
+from convloom.cli import main, make_app
 from convloom.errors import ProjectError
 from convloom.host.runtime.driver import Accelerator
 
@@ -68,7 +68,7 @@ def _commands():
     """From the functions' annotations: what typer makes of them differs between its versions."""
     if _output("--version").startswith("convloom "):
         yield "$ convloom --version"
-    for command in app.registered_commands:
+    for command in make_app().registered_commands:
         name = f"$ convloom {command.name or command.callback.__name__}"
         parameters = inspect.signature(command.callback).parameters.values()
         required = sum(each.default is each.empty for each in parameters)

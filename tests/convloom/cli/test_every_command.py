@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from convloom.cli import app
+from convloom.cli import make_app
 from tests.support.onnx_models import Net
 
 # The fields that `synth` needs, with made-up figures. test_synthesis.py reads real reports.
@@ -83,4 +83,4 @@ def test_from_a_model_to_its_results(run, tmp_path):
     assert "Of 2 points, 2 fit" in run("explore", ".", "--sweep", "budget.dsp=10,20", "--jobs", 1)[1]
     assert "pynq-z2" in run("boards")[1]
     # `rtl` needs Verilator, so its quick test is in test_rtl.py, where it can skip alone.
-    assert run.succeeded | {"rtl"} == {command.name for command in app.registered_commands}
+    assert run.succeeded | {"rtl"} == {command.name for command in make_app().registered_commands}

@@ -19,7 +19,7 @@ INTERRUPTED = """
 import pkgutil, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
 entry, library = sys.argv[1:]
-sys.argv[1:] = ["boards"]
+sys.argv[1:] = ["plan"]
 sys.addaudithook(lambda event, what: event == "import" and what[0] == library and signal.raise_signal(2))
 pkgutil.resolve_name(entry)()
 """

@@ -10,8 +10,8 @@ import pytest
 from onnx import numpy_helper
 
 import convloom
-from convloom.compiler.build import read_inputs
 from convloom.compiler.crosscheck import disagreements
+from convloom.compiler.planning import read_inputs
 from convloom.compiler.staging import rewrite
 from convloom.errors import FitError, ProjectError
 from convloom.planner.reuse import plan_on_built

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from convloom import Design
-from convloom.cli import app
+from convloom.cli import make_app
 from convloom.compiler.crosscheck import within_rate
 from tests.support.edits import Folder, found, process
 
@@ -19,7 +19,7 @@ def copy(built, tmp_path):
 def test_a_slower_kernel_fails_the_command_and_is_named(residual_example, tmp_path):
     folder = copy(residual_example, tmp_path)
     folder.edit("kernels/convolve.hpp", "II=1", "II=2")
-    result = CliRunner().invoke(app, ["audit", str(folder.path), "--json"])
+    result = CliRunner().invoke(make_app(), ["audit", str(folder.path), "--json"])
     [finding] = json.loads(result.stdout)["findings"]
     assert (result.exit_code, finding["rule"]) == (1, "slower-than-plan")
     assert (finding["file"], finding["line"]) == folder.place("kernels/convolve.hpp", r"for \(FrameCount")

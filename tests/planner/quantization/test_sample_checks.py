@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convloom
-from convloom.compiler.build import read_inputs
+from convloom.compiler.planning import read_inputs
 from convloom.config.settings import Input
 from convloom.errors import ConvloomWarning
 from convloom.network.importer import import_model
@@ -61,7 +61,7 @@ def test_just_the_large_samples_are_left_out_with_their_labels(tmp_path, count, 
 
 
 def test_a_sample_is_named_by_its_place_in_the_whole_set(tmp_path, monkeypatch):
-    monkeypatch.setattr("convloom.compiler.build._MAX_CALIBRATION_SAMPLES", 32)
+    monkeypatch.setattr("convloom.compiler.planning._MAX_CALIBRATION_SAMPLES", 32)
     samples = samples_for(two_layers(), 96)
     samples[60] *= 100
     with pytest.warns(ConvloomWarning, match="leaves out sample 60 "):
