@@ -30,6 +30,10 @@ from convloom.planner.target.multipliers import lut_multipliers_keep
 from convloom.planner.target.resources import Resources
 from convloom.planner.wish import ANY_RATE
 
+_SPENT_SHARE = (
+    0.95  # of the budget's LUTs, where they only stand in for DSPs. The rest is for the estimate's error
+)
+
 
 class StreamPlanner:
     def __init__(self, request: Request) -> None:
@@ -83,7 +87,7 @@ class StreamPlanner:
             return wholes[0]
         for at_any_cost in (False, True):  # `min_fps` is refused only if no wish reaches it
             searches = self._searches(request.board, request.budget, self._pins, at_any_cost=at_any_cost)
-            folded = self._best_of(searches, rival)
+            folded = self._best_of(searches, rival, sparing=request.wish.goal == "speed" and not at_any_cost)
             cycles = min(plan.cycles_per_frame for plan in (folded, rival) if plan) if folded else 0
             if request.wish.goal != "speed" or cycles <= request.wish.max_cycles:
                 break
@@ -110,8 +114,10 @@ class StreamPlanner:
         if request.wish.goal == "area" and (stages := sequencers(model)):
             yield best_with(stages)
 
-    def _best_of(self, searches: Iterable[StreamSearch], rival: Plan | None) -> StreamPlan | None:
-        """From the first search that finds any."""
+    def _best_of(
+        self, searches: Iterable[StreamSearch], rival: Plan | None, *, sparing: bool = False
+    ) -> StreamPlan | None:
+        """From the first search that finds any. If `sparing`, multipliers do not take the budget's last LUTs."""
         request = self._request
         goal, max_cycles = request.wish
         floor_cycles = 1 if self._axis else self._transfer_cycles()
@@ -121,7 +127,11 @@ class StreamPlanner:
                     return self._plan(pipeline, pipeline.cycles, "area")
                 if rival and rival.cycles_per_frame <= max_cycles:
                     continue
-            plan = self._fastest(search, floor_cycles, rival.cycles_per_frame if rival else ANY_RATE)
+            rates = floor_cycles, rival.cycles_per_frame if rival else ANY_RATE
+            plan = self._fastest(search, request.budget, *rates)
+            spent = request.budget._replace(lut=int(_SPENT_SHARE * request.budget.lut))
+            if sparing and plan and plan.limited_by == "dsp" and _multiplies_beyond(plan.pipeline, spent):
+                plan = self._fastest(search, spent, *rates) or plan
             if plan and goal == "latency" and plan.cycles_per_frame <= max_cycles:
                 pipeline = least_latency(search, request.budget, plan.pipeline, max_cycles)
                 return self._plan(pipeline, min(plan.bound_cycles, pipeline.cycles), "latency")
@@ -129,22 +139,24 @@ class StreamPlanner:
                 return plan
         return None
 
-    def _fastest(self, search: StreamSearch, floor_cycles: int, max_cycles: int) -> StreamPlan | None:
+    def _fastest(
+        self, search: StreamSearch, budget: Resources, floor_cycles: int, max_cycles: int
+    ) -> StreamPlan | None:
         request = self._request
         if any(map(is_narrow, request.model.graph.nodes)):
             max_cycles = ANY_RATE  # a slower design may catch up with multipliers in LUTs
-        outcome = search.fastest(request.budget, floor_cycles, max_cycles)
+        outcome = search.fastest(budget, floor_cycles, max_cycles)
         if outcome is None:
             return None
         if request.settings.unroll != "optimal":
             return self._plan(*outcome, "rule")
-        pipeline, bound_cycles = with_lut_multipliers(search, outcome, request.budget, floor_cycles)
+        pipeline, bound_cycles = with_lut_multipliers(search, outcome, budget, floor_cycles)
         if pipeline.cycles <= floor_cycles:
             limited_by = "bandwidth" if floor_cycles > 1 else "clock"
         elif bound_cycles < pipeline.cycles:
             limited_by = "fifos"
         else:
-            limited_by = search.limit(pipeline.cycles, request.budget)
+            limited_by = search.limit(pipeline.cycles, budget)
         return self._plan(pipeline, bound_cycles, limited_by)
 
     def smallest(self, *, engine_fits: bool) -> StreamPlan:
@@ -179,3 +191,9 @@ class StreamPlanner:
             return bits / 8 <= cycles * request.board.memory_bytes_per_cycle(request.clock_mhz)
 
         return bisect.bisect_left(range(ANY_RATE), True, lo=1, key=keeps_up)
+
+
+def _multiplies_beyond(pipeline: Pipeline, budget: Resources) -> bool:
+    """Whether it has multipliers in LUTs, and more LUTs than these."""
+    stages = (process.stage for process in pipeline.processes if process.stage not in pipeline.ports)
+    return pipeline.resources.lut > budget.lut and any(stage.fabric_multipliers for stage in stages)
