@@ -56,11 +56,9 @@ class Row(NamedTuple):
 def hardware_rows(resnet18: Path) -> Iterator[Row]:
     most = "95% of DSPs, 85% of LUTs"
     for name, label, limit, published in (
-        ("resnet8_790", "`resnet8`, 790 DSPs", 8_250, NN2FPGA_RESNET8),
-        ("resnet8_767", "`resnet8`, 767 DSPs", None, NN2FPGA_RESNET8),
-        ("resnet8_most", f"`resnet8`, {most}", 5_850, NN2FPGA_RESNET8),
-        ("resnet20_665", "`resnet20`, 665 DSPs", 32_850, NN2FPGA_RESNET20),
-        ("resnet20", "`resnet20`, 636 DSPs", None, NN2FPGA_RESNET20),
+        ("resnet8_767", "`resnet8`, 767 DSPs", 8_192, NN2FPGA_RESNET8),
+        ("resnet8_most", f"`resnet8`, {most}", 5_500, NN2FPGA_RESNET8),
+        ("resnet20", "`resnet20`, 636 DSPs", 32_768, NN2FPGA_RESNET20),
         ("resnet20_most", f"`resnet20`, {most}", 18_700, NN2FPGA_RESNET20),
         ("vww", "`vww`, 626 DSPs", 7_500, "fpgaConvNet, ZC706: a latency of 144,061 cycles, 564 DSPs"),
     ):

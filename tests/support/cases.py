@@ -35,7 +35,7 @@ CASES = {
     "resnet8_pynq": Case(
         "resnet8", {"board": "pynq-z2", "budget.dsp": 220}, max_cycles=36000, min_top1=0.872
     ),
-    "resnet20": Case("resnet20", {"budget.dsp": 636}, max_cycles=37500, min_top1=0.910),
+    "resnet20": Case("resnet20", {"budget.dsp": 636, "budget.lut": 65_000}, max_cycles=32768, min_top1=0.912),
     "resnet20_torchscript": Case("resnet20_torchscript", min_top1=0.910),
     "resnet20_nv12": Case("resnet20_nv12", max_top1_loss=0.005),
     "vww": Case("vww", {"budget.dsp": 626}, max_cycles=7500),
@@ -51,10 +51,20 @@ CASES = {
 _MOST_OF_THE_CHIP = {"budget.dsp": "95%", "budget.lut": "85%"}
 # Other budgets for the same models. The tests do not build these; benchmarks/cases.py builds and audits them.
 BUDGET_CASES = {
-    "resnet8_790": Case("resnet8", {"budget.dsp": 790}, max_cycles=8250, min_top1=0.872),
-    "resnet8_767": Case("resnet8", {"budget.dsp": 767}, min_top1=0.872),
-    "resnet8_most": Case("resnet8", _MOST_OF_THE_CHIP, max_cycles=5850, min_top1=0.872),
-    "resnet20_665": Case("resnet20", {"budget.dsp": 665}, max_cycles=32850, min_top1=0.910),
+    "resnet8_767": Case(
+        "resnet8", {"budget.dsp": 767, "budget.lut": 55_400}, max_cycles=8192, min_top1=0.877
+    ),
+    "resnet8_most": Case("resnet8", _MOST_OF_THE_CHIP, max_cycles=5500, min_top1=0.872),
+    "resnet8_auto": Case(
+        "resnet8", _MOST_OF_THE_CHIP | {"quantization.policy": "auto"}, max_cycles=4608, min_sqnr_db=15.0
+    ),
+    "resnet8_4bit_794": Case(
+        "resnet8_4bit_qonnx",
+        {"budget.dsp": 794, "budget.lut": 40_400},
+        max_cycles=4096,
+        min_top1=0.854,
+        min_sqnr_db=100.0,
+    ),
     "resnet20_most": Case("resnet20", _MOST_OF_THE_CHIP, max_cycles=18700, min_top1=0.910),
     "resnet8_4bit": Case(
         "resnet8",
