@@ -170,7 +170,7 @@ def _on_engine(
     channels, pixels, parts, ports = sizes
 
     def fastest(search: EngineSearch, _: object) -> Engine | None:
-        (datapath,) = (each for each in search.datapath if each.program.channels == channels)
+        datapath = next(family for family in search.families if family.channels == channels).datapaths[0]
         hardware = Hardware(
             datapath=datapath,
             array=Array.of(datapath.program, pixels=pixels, parts=parts),

@@ -100,4 +100,9 @@ def _read_blueprint(folder: Path) -> Blueprint:
     document = json.loads((folder / BLUEPRINT_FILE).read_bytes())
     if document["format"] > BLUEPRINT_FORMAT:
         raise ProjectError(f"{folder} was built by a newer Convloom", remedy="upgrade Convloom")
+    if document["format"] < BLUEPRINT_FORMAT:
+        raise ProjectError(
+            f"{folder} was built by an earlier release of Convloom, whose engine has other instructions",
+            remedy=f"use that release, or {NEW_HARDWARE}",
+        )
     return Blueprint.from_json(document)

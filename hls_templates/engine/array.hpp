@@ -4,7 +4,8 @@
 // Dense:      the products of a sum run along the input block's channels.
 // Depthwise:  they run along a kernel row. Each pair of outputs holds kTaps weights of its row and reads the
 //             matching pixels of the image row, which the neighbouring pixel lanes have read anyway.
-// Otherwise:  the multipliers are idle, and each sum takes its own channel's value.
+// Otherwise:  the multipliers are idle, and each sum takes its own channel's value. In a global pool the first pixel's
+//             take those of all pixels.
 #ifndef CONVLOOM_ENGINE_ARRAY_HPP
 #define CONVLOOM_ENGINE_ARRAY_HPP
 
@@ -79,6 +80,21 @@ void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Co
       shares[pixel][output + 1] = high_total;
     }
   }
+}
+
+// The share of a sum whose multipliers are idle.
+template <typename Config, int Lanes>
+Int<Config::kSumBits> own_share(const typename Config::MapWord (&words)[Lanes], int pixel, int channel, bool of_all) {
+#pragma HLS inline
+  using Sum = Int<Config::kSumBits>;
+  if (!Config::kGlobalPools || pixel != 0 || !of_all) return Sum(words[pixel].lane[channel]);
+  constexpr int kTotalBits = Config::kBits + bits_for(Config::kPixels - 1);
+  Int<kTotalBits> total = words[0].lane[channel];
+  for (int other = 1; other < Config::kPixels; ++other) {
+#pragma HLS unroll
+    total = total + words[other].lane[channel];
+  }
+  return Sum(total);
 }
 
 // The share of a wide map's high plane.

@@ -1,5 +1,5 @@
-// The map memory. A word is one block of one pixel, and column x of a map lies in bank x % kBanks, so that
-// neighbouring pixels are read or written together. kBanks is odd, so pixels at even strides are too.
+// The map memory. A word is one block of one pixel. A block's rows follow one another without a gap, and its pixel x
+// lies in bank x % kBanks, so that neighbours are read or written together. kBanks is odd, so those at even strides are too.
 // Each bank has one read and one write in an iteration, at a fixed index; the values are what is rotated.
 #ifndef CONVLOOM_ENGINE_BANKS_HPP
 #define CONVLOOM_ENGINE_BANKS_HPP
@@ -8,7 +8,7 @@
 
 namespace convloom {
 
-// Column `offset` * kBanks + `bank`. Kept apart like this, it needs no divider.
+// So many columns or pixels: `offset` * kBanks + `bank`. Kept apart like this, it needs no divider.
 struct Column {
   int offset;
   int bank;
@@ -21,6 +21,17 @@ Column add_columns(Column left, Column right) {
   const int bank = left.bank + right.bank;
   const bool carries = bank >= Banks;
   return Column{left.offset + right.offset + carries, (carries ? bank - Banks : bank) & kBankMask};
+}
+
+// Member by member: a choice between two structs would be one between their addresses.
+inline Column either(bool first, Column one, Column other) {
+#pragma HLS inline
+  return Column{first ? one.offset : other.offset, first ? one.bank : other.bank};
+}
+
+inline bool is_before(Column column, Column end) {
+#pragma HLS inline
+  return column.offset < end.offset + (column.bank < end.bank);
 }
 
 // A column's bank is the field after its offset.
@@ -80,9 +91,9 @@ class ColumnCounter {
   Index<bits_for(Config::kBanks - 1)> bank_;
 };
 
-// One word for each lane, from the line that starts at `line`. Lanes that are not `inside` get the fill.
+// One word for each lane, from the block that starts at `block`. Lanes that are not `inside` get the fill.
 template <typename Config, typename Maps, int Lanes>
-void read_lanes(const Maps& maps, int line, const Column (&columns)[Lanes], const bool (&inside)[Lanes], int fill,
+void read_lanes(const Maps& maps, int block, const Column (&columns)[Lanes], const bool (&inside)[Lanes], int fill,
                 typename Config::MapWord (&words)[Lanes]) {
 #pragma HLS inline
   const typename Config::MapWord padding = filled<Config::kBits, Config::kChannels>(fill);
@@ -98,7 +109,7 @@ void read_lanes(const Maps& maps, int line, const Column (&columns)[Lanes], cons
       wanted |= here;
       offset |= here ? columns[lane].offset : 0;  // lanes that want one bank want one word
     }
-    if (wanted) found[bank] = maps[bank][line + offset];
+    if (wanted) found[bank] = maps[bank][block + offset];
   }
   for (int lane = 0; lane < Lanes; ++lane) {
 #pragma HLS unroll

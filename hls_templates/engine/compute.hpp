@@ -1,8 +1,8 @@
 // The compute process. It alone owns the map memory, the weight ring and the Eltwise buffer.
 //
-// An iteration does up to four things at once: a step of the array; a part of the last position's way from sums
-// to codes; a word into the map memory; and a word into the weight ring. What arrives serves later passes, and no
-// pass reads an address that it writes, but for each word of the Eltwise buffer, once.
+// An iteration does up to five things at once: a step of the array; a part of the last position's way from sums
+// to codes; a load into the map memory; a word into the weight ring; and an instruction of the next pass. What arrives
+// serves later passes, and no pass reads an address that it writes, but for each word of the Eltwise buffer, once.
 // Cycles: kIterations for each pass, and the pipeline drains between two passes.
 #ifndef CONVLOOM_ENGINE_COMPUTE_HPP
 #define CONVLOOM_ENGINE_COMPUTE_HPP
@@ -11,6 +11,7 @@
 #include "drain.hpp"
 #include "load_store.hpp"
 #include "ring.hpp"
+#include "step_input.hpp"
 
 namespace convloom {
 
@@ -25,6 +26,8 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   static_assert((Config::kRingDepth & kRingMask) == 0, "the ring's depth must be a power of two");
   static_assert(Config::kBanks >= kLanes && Config::kBanks % 2 == 1, "each lane needs a bank, and their number is odd");
   static_assert(kChannels % kParts == 0 && kChannels % Config::kChain == 0, "kParts and kChain must divide kChannels");
+  static_assert(kPartChannels % Config::kTurns == 0, "kTurns requantizers share a shortcut's adder");
+  static_assert(Config::kLoadPixels <= kPixels, "a load takes the pixel lanes' way into the banks");
   using Sum = Int<Config::kSumBits>;
   using MapWord = typename Config::MapWord;
 
@@ -32,7 +35,7 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   static Array<MapWord, Config::kBanks, Config::kMapDepth> maps;
 #pragma HLS array_partition variable=maps type=complete dim=1
   place(maps, typename Config::MapPlace());
-  static Array<typename Config::WeightSlice, Config::kWeightPorts, Config::kRingDepth> ring;
+  static Array<typename Config::WeightSlice, Config::kRingSlices, Config::kRingDepth> ring;
 #pragma HLS array_partition variable=ring type=complete dim=1
   place(ring, typename Config::RingPlace());
   static Array<Int<Config::kLookupBits>, Config::kLookupCopies, Config::kLookupSlots * Config::kLookupDepth> lookups;
@@ -41,8 +44,8 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   Array<typename Config::BufferWord, Config::kBufferDepth> buffer;
   place(buffer, typename Config::BufferPlace());
 
-  Array<typename Config::WeightSlice, Config::kWeightPorts> arriving;
-  place(arriving, InWideRegisters());
+  Array<Int<8>, kChannels * kChannels> arriving;
+  place(arriving, InRegisters());
   Array<Sum, kPixels, kChannels> sums;
   place(sums, InRegisters());
   Array<Sum, kPixels, kParts, kPartChannels> shadow_sums;  // the last position's, while the next one's grow
@@ -57,6 +60,7 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   place(codes, InRegisters());
   Array<Int<Config::kTotalBits>, kPixels> totals;  // of a reduction
   place(totals, InRegisters());
+  NextPass<Config> next;
 
 passes:
   for (bool more = true; more;) {
@@ -64,7 +68,7 @@ passes:
 #pragma HLS loop_tripcount min=1 max=Config::kMaxPasses
     Pass<Config> pass;
 #pragma HLS array_partition variable=pass type=complete dim=1
-    read_pass<Config>(queue, pass);
+    next.copy_to(pass);
     more = pass[kIterations] != 0;
     if (Config::kLookups) read_lookup<Config>(queue, pass, lookups);
 
@@ -80,7 +84,7 @@ passes:
     RateLimiter weight_rate(pass[kWeightCount], pass[kWeightIdle]);
     Counter<Config::kSliceBeats> weight_beat;
     Index<Config::kCountBits> blocks_left = pass[kOutBlocks];
-    Index<bits_for(kParts)> drain_wait = 0;
+    Index<bits_for(kParts * Config::kTurns)> drain_wait = 0;
     bool shortcut_due = Config::kShortcuts && pass[kHasShortcut];
     bool opens_sums = true, high = false;  // whether the next step reads a high plane
     Index<bits_for(kRingMask)> ring_address = pass[kRingWriteAddress];
@@ -88,6 +92,8 @@ passes:
     // The position whose sums are in the shadow registers.
     bool draining = false, shadow_ends_position = true, opens_totals = true;
     Counter<kParts> part;
+    Counter<Config::kTurns> turn;
+    const bool takes_turns = Config::kTurns > 1 && pass[kHasShortcut];
     Index<Config::kCountBits> shadow_address = 0;
     Index<bits_for(Config::kBanks)> shadow_bank = 0, shadow_pixels = 0;
     // The position whose codes were finished an iteration ago, if they are wide.
@@ -100,8 +106,9 @@ passes:
     const bool drains_blocks = extra_field<Config>(pass, Config::kReductions, kDrainsBlocks);
     const bool makes_codes = pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch;
     // An empty input stalls every DSP within the cycle, so whether an iteration reads comes straight from registers:
-    // this one, the rate limiters and the countdown.
+    // this one, the rate limiters and the countdowns.
     bool codes_use_ports = false;
+    Countdown<Config::kFieldBits - 1> until_next(pass[kIterations] - Config::kPassInstructions);
 
   iterations:
     for (Countdown<Config::kFieldBits - 1> left(pass[kIterations]); left.pending(); left.step()) {
@@ -112,7 +119,13 @@ passes:
 #pragma HLS dependence variable=ring type=inter false
 #pragma HLS dependence variable=ring type=intra false
 #pragma HLS dependence variable=buffer type=inter false
-      // The banks' write ports take a position's codes, or else a word from external memory.
+      if (until_next.pending()) {
+        until_next.step();
+      } else {
+        next.shift_in(pop(queue));
+      }
+
+      // The banks' write ports take a position's codes, or else words from external memory.
       MapWord written[kPixels];
 #pragma HLS array_partition variable=written type=complete dim=1
       int write_address = shadow_address, write_bank = shadow_bank, write_count = 0;
@@ -125,10 +138,11 @@ passes:
 
       bool finished = false;
       if (draining) {
-        drain_part<Config>(pass, shadow_sums, shadow_shortcuts, shadow_table, part.value(), buffer, buffer_address,
-                           totals, opens_totals, lookups, codes);
-        if (pass[kTag] != kOnlyBranch) ++buffer_address;
-        draining = !part.step();
+        drain_part<Config>(pass, shadow_sums, shadow_shortcuts, shadow_table, part.value(), turn.value(), buffer,
+                           buffer_address, totals, opens_totals, lookups, codes);
+        const bool part_ends = turn.step_unless(!takes_turns || turn.last());
+        if (part_ends && pass[kTag] != kOnlyBranch) ++buffer_address;
+        draining = !(part_ends && part.step());
         opens_totals = !draining && shadow_ends_position;
         finished = opens_totals && makes_codes;
       }
@@ -143,23 +157,22 @@ passes:
       high_pixels = shadow_pixels;
       if (!codes_use_ports && load_rate.tick()) {
         const Load<Config> load = pop(loads);
-        for (int channel = 0; channel < kChannels; ++channel) {
+        for (int lane = 0; lane < Config::kLoadPixels * kChannels; ++lane) {
 #pragma HLS unroll
-          written[0].lane[channel] = load.lane[channel];
+          written[lane / kChannels].lane[lane % kChannels] = load.lane[lane];
         }
         write_address = load.address;
         write_bank = load.bank;
-        write_count = 1;
+        write_count = load.from_frame ? Config::kLoadPixels : 1;
       }
       if (write_count != 0) write_lanes<Config>(maps, write_address, write_bank, write_count, written);
 
       // No weights arrive from memory during a pass that stages them.
-      typename Config::WeightSlice slices[Config::kWeightPorts];
-#pragma HLS array_partition variable=slices type=complete dim=1
-#pragma HLS aggregate variable=slices compact=bit
-      bool has_slices = weight_rate.tick(), completes_word = false;
-      if (has_slices) {
-        receive_weights<Config, 0>(arriving, slices, weight_ports...);
+      Int<8> gathered[kChannels * kChannels];
+#pragma HLS array_partition variable=gathered type=complete dim=1
+      bool gathers = weight_rate.tick(), completes_word = false;
+      if (gathers) {
+        receive_weights<Config, 0>(arriving, gathered, weight_ports...);
         completes_word = weight_beat.step();
       }
 
@@ -192,8 +205,8 @@ passes:
             multiply_block<Config>(words, weights, Config::kDepthwiseLayers && pass[kMode] == kDepthwise, shares);
           }
           if (stages) {
-            stage_weights<Config>(arriving, words, extra_field<Config>(pass, Config::kStagedWeights, kClampsStaged), slices);
-            has_slices = true;
+            stage_weights<Config>(arriving, words, extra_field<Config>(pass, Config::kStagedWeights, kClampsStaged), gathered);
+            gathers = true;
             completes_word = step.ends_kernel_row(pass);
           }
           const bool high_follows = !high && (shortcut_due ? wide_shortcut : wide_input);
@@ -206,7 +219,8 @@ passes:
 #pragma HLS unroll
             for (int channel = 0; channel < kChannels; ++channel) {
 #pragma HLS unroll
-              const Sum share = multiplies ? shares[pixel][channel] : Sum(words[pixel].lane[channel]);
+              const Sum share =
+                  multiplies ? shares[pixel][channel] : own_share<Config>(words, pixel, channel, pass[kMode] == kSumOfPixels);
               const Sum before = sums[pixel][channel];
               const Sum sum = accumulate<Config>(before, raised_share<Config>(share, high), opens_sums && !high,
                                                  pass[kMode] == kMaxOfTaps);
@@ -237,9 +251,10 @@ passes:
         }
       }
 
-      if (has_slices) keep_weights<Config>(slices, arriving, completes_word, ring, ring_address);
+      if (gathers) keep_weights<Config>(gathered, arriving, completes_word, ring, ring_address);
       if (completes_word) ring_address = (static_cast<int>(ring_address) + 1) & kRingMask;
-      codes_use_ports = high_write_due || (draining && part.last() && shadow_ends_position && makes_codes && !pass[kStores]);
+      const bool drain_ends = draining && part.last() && (!takes_turns || turn.last());
+      codes_use_ports = high_write_due || (drain_ends && shadow_ends_position && makes_codes && !pass[kStores]);
     }
   }
 }

@@ -1,5 +1,6 @@
 // The way out of the array. A finished position's sums, table entries and shortcuts move to shadow registers, and
-// become codes in kParts iterations while the next position's grow.
+// become codes in kParts iterations while the next position's grow. Where kTurns requantizers share a shortcut's adder, a
+// pass with a shortcut goes through each part so many times, and keeps one code of each adder in each turn.
 #ifndef CONVLOOM_ENGINE_DRAIN_HPP
 #define CONVLOOM_ENGINE_DRAIN_HPP
 
@@ -70,26 +71,46 @@ Int<Config::kCodeBits> in_planes(Int<Config::kCodeBits> code) {
   return code + ((static_cast<int>(code) & (1 << (kPlaneBits - 1))) << 1);
 }
 
-// From a requantizer's code to the pass's: the shortcut and the table, in either order.
-template <typename Config, typename Lookups>
-Int<Config::kCodeBits> finish_code(const Pass<Config>& pass, Int<Config::kCodeBits> code,
-                                   Int<Config::kShortcutInBits> shortcut, const Lookups& lookups, int copy,
-                                   int ramp_shift) {
+// All get the sum, and only the one whose turn it is will be kept.
+template <typename Config>
+void add_in_turn(const Pass<Config>& pass, Int<Config::kCodeBits> (&codes)[Config::kTurns], int turn,
+                 Int<Config::kShortcutInBits> shortcut) {
+#pragma HLS inline
+  const Int<Config::kCodeBits> sum = add_shortcut<Config>(pass, codes[turn], shortcut);
+  for (int i = 0; i < Config::kTurns; ++i) {
+#pragma HLS unroll
+    codes[i] = sum;
+  }
+}
+
+// From the codes of the requantizers that share an adder to the pass's: the shortcut and the table, in either order.
+template <typename Config, typename Lookups, int Lanes>
+void finish_codes(const Pass<Config>& pass, Int<Config::kCodeBits> (&codes)[Config::kTurns], int turn,
+                  Int<Config::kShortcutInBits> shortcut, const Lookups& lookups, int first_copy,
+                  const TableEntry<Config> (&entries)[Lanes]) {
 #pragma HLS inline
   const bool adds = Config::kShortcuts && pass[kHasShortcut];
-  if (!Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcut);
-  if (Config::kLookups && (pass[kLookupSlot] & 1)) code = look_up<Config>(pass, lookups, copy, code, ramp_shift);
-  if (Config::kLooksUpFirst && adds) code = add_shortcut<Config>(pass, code, shortcut);
-  return extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut) != 0 ? in_planes<Config>(code) : code;
+  if (!Config::kLooksUpFirst && adds) add_in_turn<Config>(pass, codes, turn, shortcut);
+  for (int i = 0; i < Config::kTurns; ++i) {
+#pragma HLS unroll
+    const int copy = first_copy + i, ramp_shift = static_cast<int>(entries[copy % Lanes].ramp_shift);
+    if (Config::kLookups && (pass[kLookupSlot] & 1)) codes[i] = look_up<Config>(pass, lookups, copy, codes[i], ramp_shift);
+  }
+  if (Config::kLooksUpFirst && adds) add_in_turn<Config>(pass, codes, turn, shortcut);
+  for (int i = 0; i < Config::kTurns; ++i) {
+#pragma HLS unroll
+    if (extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut) != 0) codes[i] = in_planes<Config>(codes[i]);
+  }
 }
 
 // One of kParts parts of the shadow sums becomes codes, or goes into the Eltwise buffer or a reduction's totals.
 template <typename Config, typename Sums, typename Shortcuts, typename Table, typename Buffer, typename Totals,
           typename Lookups, typename Codes>
 void drain_part(const Pass<Config>& pass, const Sums& sums, const Shortcuts& shortcuts, const Table& table, int part,
-                Buffer& buffer, int address, Totals& totals, bool opens_totals, const Lookups& lookups, Codes& codes) {
+                int turn, Buffer& buffer, int address, Totals& totals, bool opens_totals, const Lookups& lookups,
+                Codes& codes) {
 #pragma HLS inline
-  constexpr int kPartChannels = Config::kChannels / Config::kParts;
+  constexpr int kPartChannels = Config::kChannels / Config::kParts, kTurns = Config::kTurns;
   typename Config::BufferWord buffered = filled<Config::kBufferBits, Config::kPixels * kPartChannels>(0);
   if (Config::kBuffered && (pass[kTag] == kMiddleBranch || pass[kTag] == kLastBranch)) buffered = buffer[address];
   TableEntry<Config> entries[kPartChannels];
@@ -111,23 +132,32 @@ void drain_part(const Pass<Config>& pass, const Sums& sums, const Shortcuts& sho
     if (extra_field<Config>(pass, Config::kReductions, kReduction) != kNoReduction) {
       scaled[kPartChannels - 1] = reduce<Config>(pass, scaled, opens_totals, totals, pixel);
     }
-    for (int lane = 0; lane < kPartChannels; ++lane) {
+    for (int first = 0; first < kPartChannels; first += kTurns) {
 #pragma HLS unroll
-      // The codes shift in, so that after the last part each stands in its place.
-      for (int earlier = 0; earlier + 1 < Config::kParts; ++earlier) {
-#pragma HLS unroll
-        const Int<Config::kCodeBits> later = codes[pixel][(earlier + 1) * kPartChannels + lane];
-        codes[pixel][earlier * kPartChannels + lane] = later;
-      }
-      const int copy = pixel * kPartChannels + lane;
+      const int first_copy = pixel * kPartChannels + first;
+      Int<Config::kCodeBits> fresh[kTurns];
+#pragma HLS array_partition variable=fresh type=complete dim=1
       Int<Config::kShortcutInBits> shortcut = 0;
-      if (Config::kShortcuts) shortcut = shortcuts[pixel][part][lane];
+      for (int i = 0; i < kTurns; ++i) {
+#pragma HLS unroll
+        fresh[i] = round_scaled<Config>(pass, scaled[first + i], entries[first + i], buffered.lane[first_copy + i]);
+        if (Config::kShortcuts && (i == 0 || i == turn)) shortcut = shortcuts[pixel][part][first + i];
+      }
       if (extra_field<Config>(pass, Config::kSpreads, kShortcutSpreads)) {
         shortcut = shortcuts[pixel][Config::kParts - 1][kPartChannels - 1];
       }
-      const Int<Config::kCodeBits> code = round_scaled<Config>(pass, scaled[lane], entries[lane], buffered.lane[copy]);
-      codes[pixel][Config::kChannels - kPartChannels + lane] =
-          finish_code<Config>(pass, code, shortcut, lookups, copy, static_cast<int>(entries[lane].ramp_shift));
+      finish_codes<Config>(pass, fresh, turn, shortcut, lookups, first_copy, entries);
+      for (int i = 0; i < kTurns; ++i) {
+#pragma HLS unroll
+        if (kTurns > 1 && pass[kHasShortcut] && i != turn) continue;
+        // The codes shift in, so that after the last part each stands in its place.
+        for (int earlier = 0; earlier + 1 < Config::kParts; ++earlier) {
+#pragma HLS unroll
+          const Int<Config::kCodeBits> later = codes[pixel][(earlier + 1) * kPartChannels + first + i];
+          codes[pixel][earlier * kPartChannels + first + i] = later;
+        }
+        codes[pixel][Config::kChannels - kPartChannels + first + i] = fresh[i];
+      }
     }
   }
   if (Config::kBuffered && (pass[kTag] == kFirstBranch || pass[kTag] == kMiddleBranch)) buffer[address] = buffered;

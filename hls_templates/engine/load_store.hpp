@@ -1,5 +1,5 @@
 // Map words on their way into and out of the compute process.
-// Cycles: one for each word.
+// Cycles: one for each load, and for each word that is stored.
 #ifndef CONVLOOM_ENGINE_LOAD_STORE_HPP
 #define CONVLOOM_ENGINE_LOAD_STORE_HPP
 
@@ -7,53 +7,69 @@
 
 namespace convloom {
 
-// A word, and where it belongs in the map memory. A stream's struct may not hold another.
+// A map's word, or those of kLoadPixels neighbours in the frame, and their place in the map memory.
+// A stream's struct may not hold another.
 template <typename Config>
 struct Load {
-  Int<Config::kBits> lane[Config::kChannels];
+  Int<Config::kBits> lane[Config::kLoadPixels * Config::kChannels];
   Index<bits_for(Config::kBanks - 1)> bank;
   Index<bits_for(Config::kMapDepth - 1)> address;
+  Index<1> from_frame;
 };
 
-// Words come line by line, then column by column, then vector by vector. The frame has several vectors, and so
-// has a wide map: its two planes, of which each has a line of its own.
 template <typename Config>
-void address_words(Stream<Instruction<Config>>& queue, Stream<typename Config::MapWord>& frame,
+using PixelCounter = RuntimeCounter<Config::kCountBits + bits_for(Config::kBanks - 1)>;
+
+// Loads come block by block, then pixel by pixel, then vector by vector. The frame has several vectors, and so
+// has a wide map: its two planes, which follow one another in the map memory.
+template <typename Config>
+void address_words(Stream<Instruction<Config>>& queue, Stream<typename Config::FrameWords>& frame,
                    Stream<typename Config::MapWord>& maps, Stream<Load<Config>>& out) {
 #pragma HLS inline off
-  constexpr int kAddressBits = bits_for(Config::kMapDepth);
+  constexpr int kAddressBits = bits_for(Config::kMapDepth), kLanes = Config::kLoadPixels * Config::kChannels;
 address_instructions:
   for (bool more = true; more;) {
 #pragma HLS pipeline off
 #pragma HLS loop_tripcount min=1 max=Config::kMaxPasses
     const Instruction<Config> instruction = pop(queue);
-    more = field(instruction, kLoadWords) != 0;
-    RuntimeCounter<Config::kCountBits> vector, column;
+    more = field(instruction, kLoads) != 0;
+    const bool from_frame = field(instruction, kFromFrame);
+    RuntimeCounter<Config::kCountBits> vector;
+    PixelCounter<Config> pixel;
     Counter<Config::kBanks> bank;
     Index<kAddressBits> address = field(instruction, kLoadAddress), vector_offset = 0;
-    const int line_step = 1 + (Config::kPlanes && !field(instruction, kFromFrame) ? field(instruction, kVectorStep) : 0);
+    const int block_step = 1 + (Config::kPlanes && !from_frame ? field(instruction, kVectorStep) : 0);
   address_steps:
-    for (Count<Config> i = 0; i < field(instruction, kLoadWords); ++i) {
+    for (Count<Config> i = 0; i < field(instruction, kLoads); ++i) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=1 max=Config::kMapDepth*Config::kBanks
-      typename Config::MapWord word;
-      if (field(instruction, kFromFrame)) {
-        word = pop(frame);
+      typename Config::FrameWords words = filled<Config::kBits, kLanes>(0);
+      if (from_frame) {
+        words = pop(frame);
       } else {
-        word = pop(maps);
+        const typename Config::MapWord word = pop(maps);
+        for (int lane = 0; lane < Config::kChannels; ++lane) {
+#pragma HLS unroll
+          words.lane[lane] = word.lane[lane];
+        }
       }
       Load<Config> load;
-      for (int lane = 0; lane < Config::kChannels; ++lane) {
+      for (int lane = 0; lane < kLanes; ++lane) {
 #pragma HLS unroll
-        load.lane[lane] = word.lane[lane];
+        load.lane[lane] = words.lane[lane];
       }
       load.bank = bank.value();
       load.address = static_cast<int>(address) + static_cast<int>(vector_offset);
+      load.from_frame = from_frame;
       push(out, load);
-      const bool next_column = vector.step(field(instruction, kLastVector));
-      vector_offset = next_column ? 0 : static_cast<int>(vector_offset) + field(instruction, kVectorStep);
-      const bool line_ends = next_column && column.step(field(instruction, kLastLoadColumn));
-      if (next_column && bank.step_unless(line_ends || bank.last())) address += line_ends ? line_step : 1;
+      const bool moves_on = vector.step(field(instruction, kLastVector));
+      vector_offset = moves_on ? 0 : static_cast<int>(vector_offset) + field(instruction, kVectorStep);
+      if (moves_on && pixel.step(field(instruction, kLastLoad))) {
+        bank.step_unless(true);
+        address += block_step;
+      } else if (moves_on && bank.turn(from_frame ? Config::kLoadPixels : 1)) {
+        ++address;
+      }
     }
   }
 }
@@ -72,7 +88,7 @@ serialize_instructions:
 #pragma HLS loop_tripcount min=1 max=Config::kMaxPasses
     const Instruction<Config, kStoreFields> instruction = pop(queue);
     more = field(instruction, kStoreWords) != 0;
-    RuntimeCounter<Config::kCountBits> column;
+    PixelCounter<Config> column;
     Counter<Config::kPixels> pixel;
   serialize_steps:
     for (Count<Config> i = 0; i < field(instruction, kStoreWords); ++i) {

@@ -39,7 +39,7 @@ class StepCounters {
     return address + block_offset_.value();
   }
 
-  int row() const {
+  Column row() const {
 #pragma HLS inline
     return row_offset_.value();
   }
@@ -63,7 +63,7 @@ class StepCounters {
     const bool row_ends = column_.step(pass[kLastKernelColumn]);
     column_offset_.step_unless(row_ends, column_field<Config>(pass, kKernelStepOffset));
     const bool block_ends = row_ends && row_.step_unless(last_row);
-    if (row_ends) row_offset_.step_unless(block_ends, pass[kKernelRowStep]);
+    if (row_ends) row_offset_.step_unless(block_ends, column_field<Config>(pass, kKernelRowStepOffset));
     const bool run_ends = block_ends && block_.step(last_block_);
     if (block_ends) block_offset_.step_unless(run_ends, pass[kBlockSize]);
     if (run_ends) last_block_ = next_last_block;
@@ -84,8 +84,8 @@ class StepCounters {
   Index<Config::kCountBits> last_block_;  // a register, so that the choice of run is not in the carry chain
   RuntimeCounter<Config::kCountBits> column_, row_, block_;
   RuntimeCounter<bits_for(Config::kRuns - 1)> run_;
-  ColumnCounter<Config> column_offset_;
-  RuntimeCounter<Config::kCountBits> row_offset_, block_offset_;
+  ColumnCounter<Config> column_offset_, row_offset_;
+  RuntimeCounter<Config::kCountBits> block_offset_;
 };
 
 // One axis of a pixel shuffle. An engine without shuffles has no such counter.
@@ -115,12 +115,13 @@ class Phase {
   RuntimeCounter<Config::kCountBits> phase_, offset_;
 };
 
-// The positions of a pass: output block, row, position in the row.
+// The positions of a pass: output block, row, position in the row. If the pass wraps, the lanes that a row's last
+// position has to spare start the next row.
 template <typename Config>
 class PositionCounters {
  public:
   explicit PositionCounters(const Pass<Config>& pass)
-      : top_(pass[kSkipsTop]), bottom_(pass[kSkipsBottom] && pass[kLastRow] == 0) {
+      : top_(pass[kSkipsTop]), bottom_(pass[kSkipsBottom] && pass[kLastRow] == 0), ahead_(whole_row(pass)) {
 #pragma HLS inline
   }
 
@@ -139,7 +140,7 @@ class PositionCounters {
     return in_block_.value() + row_phase_.offset() + column_phase_.offset();
   }
 
-  int row() const {
+  Column row() const {
 #pragma HLS inline
     return in_row_.value();
   }
@@ -158,45 +159,60 @@ class PositionCounters {
   // The address and bank of the position's first result.
   Column destination(const Pass<Config>& pass) const {
 #pragma HLS inline
-    const Column line = {pass[kOutAddress] + out_block_.value() + out_row_.value(), pass[kOutBank]};
-    return add_columns<Config::kBanks>(line, out_column_.value());
+    const Column block = {pass[kOutAddress] + out_block_.value(), pass[kOutBank]};
+    return add_columns<Config::kBanks>(block, add_columns<Config::kBanks>(out_row_.value(), out_column_.value()));
   }
 
-  int shortcut_line(const Pass<Config>& pass) const {
+  int shortcut_block(const Pass<Config>& pass) const {
 #pragma HLS inline
-    return pass[kShortcutAddress] + shortcut_block_.value() + shortcut_row_.value();
+    return pass[kShortcutAddress] + shortcut_block_.value();
   }
 
-  Column shortcut_column(const Pass<Config>& pass) const {
+  Column shortcut_row(const Pass<Config>& pass) const {
 #pragma HLS inline
-    return add_columns<Config::kBanks>(Column{0, pass[kShortcutBank]}, out_column_.value());
+    return add_columns<Config::kBanks>(Column{0, pass[kShortcutBank]}, shortcut_row_.value());
+  }
+
+  Column out_column() const {
+#pragma HLS inline
+    return out_column_.value();
+  }
+
+  bool is_in_next_row(const Pass<Config>& pass, int lane) const {
+#pragma HLS inline
+    return wraps(pass) && ends_row() && lane >= last_pixels(pass);
   }
 
   int pixels(const Pass<Config>& pass) const {
 #pragma HLS inline
-    return position_.value() == pass[kLastPosition] ? pass[kLastPixelLanes] : pass[kPixelLanes];
+    return ends_row() && !goes_on(pass) ? last_pixels(pass) : pass[kPixelLanes];
   }
 
   // Returns whether that was the output block's last position.
   bool step(const Pass<Config>& pass) {
 #pragma HLS inline
-    constexpr int kBankMask = (1 << bits_for(Config::kBanks)) - 1;
     const bool nears_bottom = pass[kLastRow] == 0 || row_.value() == pass[kLastRow] - 1;
-    const bool row_ends = position_.step(pass[kLastPosition]);
+    const bool row_ends = ends_row(), steps_back = Config::kWraps && row_ends, restarts = row_ends && !goes_on(pass);
+    const int ahead = ahead_, lanes = pass[kPixelLanes];
+    ahead_ = restarts ? whole_row(pass) : steps_back ? ahead + (pass[kColumns] - lanes) : ahead - lanes;
     if (column_phase_.step_unless(row_ends, pass[kLastColumnPhase], pass[kColumnPhaseStep])) {
-      in_column_.step_unless(row_ends, column_field<Config>(pass, kPositionStepOffset));
+      const Column step = column_field<Config>(pass, kPositionStepOffset);
+      in_column_.step_unless(restarts, either(steps_back, column_field<Config>(pass, kWrapStepOffset), step));
     }
-    out_column_.step_unless(row_ends, Column{0, pass[kPixelLanes] & kBankMask});
-    if (Config::kTransposes) first_pixel_.step_unless(row_ends, pass[kPixelLanes]);
+    out_column_.step_unless(restarts,
+                            either(steps_back, column_field<Config>(pass, kOutWrapStepOffset), Column{0, lanes & kBankMask}));
+    if (Config::kTransposes) first_pixel_.step_unless(row_ends, lanes);
     const bool block_ends = row_ends && row_.step(pass[kLastRow]);
     if (row_ends) {
       if (row_phase_.step_unless(block_ends, pass[kLastRowPhase], pass[kRowPhaseStep])) {
-        in_row_.step_unless(block_ends, pass[kRowStep]);
+        in_row_.step_unless(block_ends, column_field<Config>(pass, kRowStepOffset));
       }
-      out_row_.step_unless(block_ends, pass[kOutRowStep]);
-      shortcut_row_.step_unless(block_ends, pass[kShortcutRowStep]);
+      out_row_.step_unless(block_ends, column_field<Config>(pass, kOutRowStepOffset));
+      shortcut_row_.step_unless(block_ends, column_field<Config>(pass, kShortcutRowStepOffset));
       top_ = pass[kSkipsTop] && block_ends;
       bottom_ = pass[kSkipsBottom] && nears_bottom;
+    } else if (wraps(pass) && ahead < kMore + lanes - 1) {
+      top_ = false;  // the next position reaches into the second row
     }
     if (block_ends) {
       in_block_.step_unless(false, pass[kBlockAdvance]);
@@ -207,81 +223,42 @@ class PositionCounters {
   }
 
  private:
+  static constexpr int kBankMask = (1 << bits_for(Config::kBanks)) - 1, kMore = 1 << Config::kCountBits;
+
+  static int whole_row(const Pass<Config>& pass) {
+#pragma HLS inline
+    return kMore - 1 + pass[kColumns] - pass[kPixelLanes];
+  }
+
+  static bool wraps(const Pass<Config>& pass) {
+#pragma HLS inline
+    return Config::kWraps && pass[kWrapsRows];
+  }
+
+  bool ends_row() const {
+#pragma HLS inline
+    return (static_cast<int>(ahead_) & kMore) == 0;
+  }
+
+  bool goes_on(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return wraps(pass) && row_.value() != pass[kLastRow];
+  }
+
+  // Those in this row, of a position that ends it.
+  int last_pixels(const Pass<Config>& pass) const {
+#pragma HLS inline
+    return (static_cast<int>(ahead_) + 1 + pass[kPixelLanes] - kMore) & kBankMask;
+  }
+
   bool top_, bottom_;
-  RuntimeCounter<Config::kCountBits> position_, row_, first_pixel_;
+  // The row's pixels beyond this position, plus kMore - 1. So one bit tells whether there are any.
+  Index<Config::kCountBits + 1> ahead_;
+  RuntimeCounter<Config::kCountBits> row_, first_pixel_;
   Phase<Config> row_phase_, column_phase_;
-  ColumnCounter<Config> in_column_, out_column_;
-  RuntimeCounter<Config::kCountBits> in_row_, out_row_, in_block_, out_block_, shortcut_row_, shortcut_block_;
+  ColumnCounter<Config> in_column_, out_column_, in_row_, out_row_, shortcut_row_;
+  RuntimeCounter<Config::kCountBits> in_block_, out_block_, shortcut_block_;
 };
-
-// Addresses from a wide map's low plane to its high one, or 0. Each plane takes a step.
-template <typename Config>
-int plane_step(const Pass<Config>& pass, bool shortcut) {
-#pragma HLS inline
-  return shortcut ? extra_field<Config>(pass, Config::kPlanes, kShortcutPlaneStep)
-                  : extra_field<Config>(pass, Config::kPlanes, kPlaneStepIn);
-}
-
-// The last block of a reduction or of staged weights may end in lanes that hold no channel. They count as padding.
-template <typename Config, int Lanes>
-void fill_idle_lanes(int idle, int fill, typename Config::MapWord (&words)[Lanes]) {
-#pragma HLS inline
-  for (int channel = 1; channel < Config::kChannels; ++channel) {
-#pragma HLS unroll
-    for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
-#pragma HLS unroll
-      if (idle >= Config::kChannels - channel) words[pixel].lane[channel] = fill;
-    }
-  }
-}
-
-// A transpose multiplies the identity matrix by its staged input. It reads no map, so all words hold the fill, 0.
-template <typename Config, int Lanes>
-void add_diagonal(int first_channel, typename Config::MapWord (&words)[Lanes]) {
-#pragma HLS inline
-  for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
-#pragma HLS unroll
-    for (int channel = 0; channel < Config::kChannels; ++channel) {
-#pragma HLS unroll
-      words[pixel].lane[channel] = words[pixel].lane[channel] | Int<2>(first_channel == channel - pixel);
-    }
-  }
-}
-
-// One step's input: the pixels that one kernel tap meets, and for a depthwise kernel row those beyond them.
-// Or else the position's own pixels in the `shortcut`.
-template <typename Config, typename Maps, int Lanes>
-void read_step(const Maps& maps, const Pass<Config>& pass, const Column (&origins)[Lanes],
-               const PositionCounters<Config>& position, const StepCounters<Config>& step, bool shortcut, bool high,
-               typename Config::MapWord (&words)[Lanes]) {
-#pragma HLS inline
-  const int row = pass[kRowOrigin] + position.row() + step.row() + (position.skips_top() ? pass[kKernelRowStep] : 0);
-  const bool row_inside = row >= 0 && row < pass[kBlockSize];
-  const int line = shortcut ? position.shortcut_line(pass) : step.block_address(pass) + position.block_advance() + row;
-  const Column start =
-      shortcut ? position.shortcut_column(pass) : add_columns<Config::kBanks>(position.column(), step.column());
-  Column columns[Lanes];
-#pragma HLS array_partition variable=columns type=complete dim=1
-  bool inside[Lanes];
-#pragma HLS array_partition variable=inside type=complete dim=1
-  for (int lane = 0; lane < Lanes; ++lane) {
-#pragma HLS unroll
-    const Column column = add_columns<Config::kBanks>(start, shortcut ? Column{0, lane} : origins[lane]);
-    columns[lane] = column;
-    inside[lane] = shortcut ? lane < position.pixels(pass)
-                            : row_inside && lane < pass[kReadLanes] && column.offset >= 0 &&
-                                  column.offset < pass[kWidthOffset] + (column.bank < pass[kWidthBank]);
-  }
-  const int fill = high ? extra_field<Config>(pass, Config::kPlanes, kHighFill) : pass[kFill];
-  read_lanes<Config>(maps, high ? line + plane_step<Config>(pass, shortcut) : line, columns, inside, fill, words);
-  if (Config::kIdleLanes && step.in_last_block()) {
-    fill_idle_lanes<Config>(extra_field<Config>(pass, Config::kIdleLanes, kLanesIdle), fill, words);
-  }
-  if (extra_field<Config>(pass, Config::kTransposes, kReadsIdentity)) {
-    const int origin = extra_field<Config>(pass, Config::kTransposes, kDiagonalOrigin);
-    add_diagonal<Config>(origin + position.first_pixel() - step.block() * Config::kChannels, words);
-  }
-}
 
 // Spreads `count` events evenly over `count` + `idle` ticks. The memory keeps up with that, so the blocking reads
 // and writes seldom stall the array. Whether one is due is a register's sign, and needs no comparison.

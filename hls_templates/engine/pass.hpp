@@ -26,35 +26,50 @@ int extra_field(const Pass<Config>& pass, bool part, ExtraField name) {
   return part ? pass[part ? kPassFields + Config::kRuns * kRunFields + name : 0] : 0;
 }
 
-// A pass comes as several instructions.
-template <typename Config, int Fields>
-void read_pass(Stream<Instruction<Config>>& queue, int (&pass)[Fields]) {
+// A pass comes as several instructions, in the last iterations of the one before. They shift into these registers.
+template <typename Config>
+class NextPass {
+ public:
+  // A group opens with a pass that does nothing but take in the first one.
+  NextPass() {
 #pragma HLS inline
-  Array<Int<Config::kFieldBits>, Fields> fields;
-  place(fields, InRegisters());
-read_fields:
-  for (int row = 0; row < Fields / kInstructionFields; ++row) {
-#pragma HLS pipeline II=1 style=flp
-    const Instruction<Config> instruction = pop(queue);
-    for (int i = 0; i < Fields - kInstructionFields; ++i) {
+    place(fields_, InRegisters());
+    for (int i = 0; i < kFields; ++i) {
 #pragma HLS unroll
-      const Int<Config::kFieldBits> later = fields[i + kInstructionFields];
-      fields[i] = later;
+      const bool idles = i == kIterations || i == kStepIdle || i == kLoadIdle || i == kWeightIdle;
+      fields_[i] = Int<Config::kFieldBits>(idles ? Config::kPassInstructions : 0);
+    }
+  }
+
+  void shift_in(const Instruction<Config>& instruction) {
+#pragma HLS inline
+    for (int i = 0; i < kFields - kInstructionFields; ++i) {
+#pragma HLS unroll
+      const Int<Config::kFieldBits> later = fields_[i + kInstructionFields];
+      fields_[i] = later;
     }
     for (int i = 0; i < kInstructionFields; ++i) {
 #pragma HLS unroll
-      fields[Fields - kInstructionFields + i] = instruction.lane[i];
+      fields_[kFields - kInstructionFields + i] = instruction.lane[i];
     }
   }
-  for (int i = 0; i < Fields; ++i) {
+
+  void copy_to(Pass<Config>& pass) const {
+#pragma HLS inline
+    for (int i = 0; i < kFields; ++i) {
 #pragma HLS unroll
-    const Int<Config::kFieldBits> value = fields[i];
-    // Counts and addresses are narrow, and so are the adders and comparators that they meet.
-    const bool narrow = (i >= kFirstNarrowField && i <= kLastNarrowField) || i >= kPassFields;
-    pass[i] = narrow ? static_cast<int>(low_bits<Config::kCountBits + 1, Config::kFieldBits>(value))
-                     : static_cast<int>(value);
+      const Int<Config::kFieldBits> value = fields_[i];
+      // Counts and addresses are narrow, and so are the adders and comparators that they meet.
+      const bool narrow = (i >= kFirstNarrowField && i <= kLastNarrowField) || i >= kPassFields;
+      pass[i] = narrow ? static_cast<int>(low_bits<Config::kCountBits + 1, Config::kFieldBits>(value))
+                       : static_cast<int>(value);
+    }
   }
-}
+
+ private:
+  static constexpr int kFields = Config::kPassInstructions * kInstructionFields;
+  Array<Int<Config::kFieldBits>, kFields> fields_;
+};
 
 }  // namespace convloom
 

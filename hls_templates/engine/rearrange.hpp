@@ -1,11 +1,11 @@
-// The first layer's input, rearranged so that few channels still fill the array's lanes. For each output column,
-// the kernel row's pixels are laid out channel first, then column, in kVectors map words with zeros in the tail.
-// Pixels beyond either end of the row are the pad value. With a kernel of one column this only makes map words.
+// The first layer's input, rearranged so that few channels still fill the array's lanes. For each output pixel, kRows
+// rows of its kernel are laid out channel first, then column, then row, in kVectors map words with zeros in the tail.
+// Pixels beyond the picture are the pad value. With a kernel of one pixel this only makes map words.
 //
 // In:      chunks of kChunkPixels pixels. Each row starts on a new chunk.
-// Out:     row, output column, vector.
-// Cycles:  for each row, kSteps + kColumns * (kVectors - 1). A step takes in kStride pixels.
-// Storage: registers for a chunk and a window.
+// Out:     row, kLoadPixels output columns, vector.
+// Cycles:  kSteps for each input row, and kColumns * (kVectors - 1) more for each output row. A step takes in kStride pixels.
+// Storage: registers for a chunk and a window, and a line buffer for all of the kRows but the last.
 #ifndef CONVLOOM_ENGINE_REARRANGE_HPP
 #define CONVLOOM_ENGINE_REARRANGE_HPP
 
@@ -15,22 +15,23 @@
 namespace convloom {
 
 template <typename Config, typename Frame, typename Window>
-typename Config::MapWord pick_vector(const Window& window, int wanted) {
+typename Config::FrameWords pick_vector(const Window& window, int wanted) {
 #pragma HLS inline
-  typename Config::MapWord word = filled<Config::kBits, Config::kChannels>(0);
+  constexpr int kLanes = Config::kLoadPixels * Config::kChannels, kColumnStride = Frame::kStride / Config::kLoadPixels;
+  typename Config::FrameWords words = filled<Config::kBits, kLanes>(0);
   for (int vector = 0; vector < Frame::kVectors; ++vector) {
 #pragma HLS unroll
     if (vector != wanted) continue;
-    for (int lane = 0; lane < Config::kChannels; ++lane) {
+    for (int lane = 0; lane < kLanes; ++lane) {
 #pragma HLS unroll
-      const int tap = (vector * Config::kChannels + lane) / Frame::kPixelValues;
-      const int channel = (vector * Config::kChannels + lane) % Frame::kPixelValues;
-      if (tap >= Frame::kKernel) continue;
-      const Int<Frame::kBits> value = window[tap * Frame::kDilation * Frame::kPixelValues + channel];
-      word.lane[lane] = value;
+      const int index = vector * Config::kChannels + lane % Config::kChannels, tap = index / Frame::kPixelValues;
+      if (tap >= Frame::kRows * Frame::kKernel) continue;
+      const int column = lane / Config::kChannels * kColumnStride + tap % Frame::kKernel * Frame::kDilation;
+      const Int<Frame::kBits> value = window[tap / Frame::kKernel][column * Frame::kPixelValues + index % Frame::kPixelValues];
+      words.lane[lane] = value;
     }
   }
-  return word;
+  return words;
 }
 
 template <typename Frame>
@@ -41,38 +42,86 @@ Int<Frame::kBits> pad_value(int lane) {
   return channel == 0 ? fill0 : channel == 1 ? fill1 : channel == 2 ? fill2 : fill3;
 }
 
+// The input rows of one strip of output rows. Those above and below the picture are not read, nor those
+// that the line buffer still holds if the strip `continues` the one before.
+template <typename Frame>
+class StripRows {
+ public:
+  StripRows(int above, int inside, bool continues)
+      : above_(above), inside_(inside), to_output_((continues ? Frame::kRowStride : Frame::kRows) - 1), is_first_(!continues) {
+#pragma HLS inline
+  }
+
+  bool is_inside() const {
+#pragma HLS inline
+    return Frame::kRows == 1 || (above_ == 0 && inside_ != 0);
+  }
+
+  bool completes_kernel() const {
+#pragma HLS inline
+    return Frame::kRows == 1 || to_output_ == 0;
+  }
+
+  bool is_first() const {
+#pragma HLS inline
+    return is_first_;
+  }
+
+  void step() {
+#pragma HLS inline
+    if (Frame::kRows == 1) return;
+    if (is_inside()) --inside_;
+    if (above_ != 0) --above_;
+    to_output_ = completes_kernel() ? Frame::kRowStride - 1 : static_cast<int>(to_output_) - 1;
+    is_first_ = false;
+  }
+
+ private:
+  Index<bits_for(Frame::kRows)> above_;
+  Index<bits_for(Frame::kHeight)> inside_;
+  Index<bits_for(larger(Frame::kRows, Frame::kRowStride))> to_output_;
+  bool is_first_;
+};
+
 template <typename Frame, typename Config, typename... Planes>
-void rearrange(Stream<Instruction<Config, kRearrangeFields>>& queue, Stream<typename Config::MapWord>& out,
+void rearrange(Stream<Instruction<Config, kRearrangeFields>>& queue, Stream<typename Config::FrameWords>& out,
                Planes&... planes) {
 #pragma HLS inline off
-  constexpr int kStepLanes = Frame::kStride * Frame::kPixelValues;
+  constexpr int kRows = Frame::kRows, kSteps = Frame::kSteps, kStepLanes = Frame::kStride * Frame::kPixelValues;
   constexpr int kChunkLanes = Frame::kChunkPixels * Frame::kPixelValues;
-  constexpr int kWindowLanes = Frame::kWindowPixels * Frame::kPixelValues;
+  constexpr int kWindowLanes = Frame::kWindowPixels * Frame::kPixelValues, kLineLanes = larger(kRows - 1, 1) * kStepLanes;
   constexpr int kWholeSteps = Frame::kWidth / Frame::kStride;
   static_assert(kChunkLanes % kStepLanes == 0 && kWindowLanes >= kStepLanes, "a step must divide a chunk and fit the window");
   using Value = Int<Frame::kBits>;
+  using LineWord = Beat<Frame::kBits, kLineLanes>;
 
   Array<Value, kChunkLanes> chunk;
   place(chunk, InRegisters());
-  Array<Value, kWindowLanes> window;
+  Array<Value, kRows, kWindowLanes> window;
   place(window, InRegisters());
+  Array<LineWord, (kRows > 1 ? kSteps : 1)> lines;
+  place(lines, typename Frame::LinesPlace());
   Counter<Frame::kVectors> vector;
   Counter<kChunkLanes / kStepLanes> chunk_step;
-  Counter<Frame::kSteps> step;
+  Counter<kSteps> step;
 
 rearrange_instructions:
   for (bool more = true; more;) {
 #pragma HLS pipeline off
 #pragma HLS loop_tripcount min=1 max=Config::kMaxPasses
-    const int cycles = field(pop(queue), kRearrangeCycles);
+    const Instruction<Config, kRearrangeFields> strip = pop(queue);
+    const int cycles = field(strip, kRearrangeCycles);
     more = cycles != 0;
+    StripRows<Frame> rows(kRows > 1 ? field(strip, kRowsAbove) : 0, kRows > 1 ? field(strip, kRowsInside) : 0,
+                          field(strip, kContinuesStrip) & 1);
   rearrange_steps:
     for (Count<Config> i = 0; i < cycles; ++i) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=1 max=Frame::kCycles
+#pragma HLS dependence variable=lines type=inter direction=RAW true distance=kSteps
       if (vector.first()) {
         typename Frame::Chunk pixels;
-        if (chunk_step.first() && step.value() < Frame::kInputSteps) {
+        if (chunk_step.first() && step.value() < Frame::kInputSteps && rows.is_inside()) {
           pixels = next_chunk<typename Frame::Chunk, Frame::kChunkPixels>(planes...);
         } else {
           for (int lane = 0; lane < kChunkLanes; ++lane) {
@@ -84,20 +133,34 @@ rearrange_instructions:
 #pragma HLS unroll
           chunk[lane] = pixels.lane[lane];
         }
-        for (int lane = 0; lane < kWindowLanes - kStepLanes; ++lane) {
+        LineWord above = filled<Frame::kBits, kLineLanes>(0), kept;
+        if (kRows > 1 && !rows.is_first()) above = lines[step.value()];
+        for (int row = 0; row < kRows; ++row) {
 #pragma HLS unroll
-          const Value later = window[lane + kStepLanes];
-          window[lane] = step.first() ? pad_value<Frame>(lane) : later;
-        }
-        for (int lane = 0; lane < kStepLanes; ++lane) {
+          for (int lane = 0; lane < kWindowLanes - kStepLanes; ++lane) {
 #pragma HLS unroll
-          const bool inside = step.value() < kWholeSteps + (lane / Frame::kPixelValues < Frame::kWidth % Frame::kStride);
-          window[kWindowLanes - kStepLanes + lane] = inside ? pixels.lane[lane] : pad_value<Frame>(lane);
+            const Value later = window[row][lane + kStepLanes];
+            window[row][lane] = step.first() ? pad_value<Frame>(lane) : later;
+          }
+          for (int lane = 0; lane < kStepLanes; ++lane) {
+#pragma HLS unroll
+            const bool inside = step.value() < kWholeSteps + (lane / Frame::kPixelValues < Frame::kWidth % Frame::kStride);
+            Value value = inside && rows.is_inside() ? pixels.lane[lane] : pad_value<Frame>(lane);
+            if (row + 1 < kRows) value = above.lane[row * kStepLanes + lane];
+            if (row > 0) kept.lane[(row - 1) * kStepLanes + lane] = value;
+            window[row][kWindowLanes - kStepLanes + lane] = value;
+          }
         }
+        if (kRows > 1) lines[step.value()] = kept;
       }
-      const bool emits = step.value() >= Frame::kLead && step.value() < Frame::kLead + Frame::kColumns;
+      const bool emits =
+          rows.completes_kernel() && step.value() >= Frame::kLead && step.value() < Frame::kLead + Frame::kColumns;
       if (emits) push(out, pick_vector<Config, Frame>(window, vector.value()));
-      if (vector.step_unless(!emits || vector.last())) chunk_step.step_unless(step.step() || chunk_step.last());
+      if (vector.step_unless(!emits || vector.last())) {
+        const bool row_ends = step.step();
+        chunk_step.step_unless(row_ends || chunk_step.last());
+        if (row_ends) rows.step();
+      }
     }
   }
 }

@@ -7,74 +7,79 @@
 
 namespace convloom {
 
+template <typename Config>
+using WeightBytes = Int<8>[Config::kChannels * Config::kChannels];
+
 // A word gathers in the `arriving` registers. These two give it as it is after one more part has shifted in.
-// From memory, each port brings its own slice, in several beats.
+// From memory, each port brings its own share of the bytes, in several beats.
 template <typename Config, int Port, typename Arriving>
-void receive_weights(const Arriving&, typename Config::WeightSlice (&)[Config::kWeightPorts]) {
+void receive_weights(const Arriving&, WeightBytes<Config>&) {
 #pragma HLS inline
 }
 
 template <typename Config, int Port, typename Arriving, typename... Ports>
-void receive_weights(const Arriving& arriving, typename Config::WeightSlice (&slices)[Config::kWeightPorts],
-                     Stream<typename Config::WeightBeat>& port, Ports&... later) {
+void receive_weights(const Arriving& arriving, WeightBytes<Config>& word, Stream<typename Config::WeightBeat>& port,
+                     Ports&... later) {
 #pragma HLS inline
-  constexpr int kSliceLanes = Config::kChannels * Config::kChannels / Config::kWeightPorts;
-  constexpr int kBeatLanes = kSliceLanes / Config::kSliceBeats;
+  constexpr int kShare = Config::kChannels * Config::kChannels / Config::kWeightPorts;
+  constexpr int kBeatLanes = kShare / Config::kSliceBeats, kKept = kShare - kBeatLanes;
   const typename Config::WeightBeat beat = pop(port);
-  const typename Config::WeightSlice earlier = arriving[Port];
-  for (int lane = 0; lane < kSliceLanes; ++lane) {
+  for (int lane = 0; lane < kKept; ++lane) {
 #pragma HLS unroll
-    slices[Port].lane[lane] = lane + kBeatLanes < kSliceLanes ? earlier.lane[(lane + kBeatLanes) % kSliceLanes]
-                                                              : beat.lane[lane % kBeatLanes];
+    word[Port * kShare + lane] = arriving[Port * kShare + kBeatLanes + lane];
   }
-  receive_weights<Config, Port + 1>(arriving, slices, later...);
+  for (int lane = 0; lane < kBeatLanes; ++lane) {
+#pragma HLS unroll
+    word[Port * kShare + kKept + lane] = beat.lane[lane];
+  }
+  receive_weights<Config, Port + 1>(arriving, word, later...);
 }
 
 // From a map, each of kStagedPixels pixels brings one output's weights.
 // Without -128 a packed pair is one bit narrower, and its chain twice as long.
 template <typename Config, typename Arriving, int Lanes>
 void stage_weights(const Arriving& arriving, const typename Config::MapWord (&words)[Lanes], bool clamps,
-                   typename Config::WeightSlice (&slices)[Config::kWeightPorts]) {
+                   WeightBytes<Config>& word) {
 #pragma HLS inline
-  constexpr int kChannels = Config::kChannels, kSliceLanes = kChannels * kChannels / Config::kWeightPorts;
-  constexpr int kNew = Config::kStagedPixels * kChannels, kKept = kChannels * kChannels - kNew;
-  for (int port = 0; port < Config::kWeightPorts; ++port) {
+  constexpr int kChannels = Config::kChannels, kNew = Config::kStagedPixels * kChannels, kKept = kChannels * kChannels - kNew;
+  for (int i = 0; i < kKept; ++i) {
 #pragma HLS unroll
-    const typename Config::WeightSlice earlier = arriving[port];
-    for (int lane = 0; lane < kSliceLanes; ++lane) {
-#pragma HLS unroll
-      const int place = port * kSliceLanes + lane - kNew;
-      if (place >= 0) slices[place / kSliceLanes].lane[place % kSliceLanes] = earlier.lane[lane];
-    }
+    word[i] = arriving[i + kNew];
   }
   for (int i = 0; i < kNew; ++i) {
 #pragma HLS unroll
     const Int<8> code = low_bits<8, Config::kBits>(words[i / kChannels].lane[i % kChannels]);
-    slices[(kKept + i) / kSliceLanes].lane[(kKept + i) % kSliceLanes] = code | Int<8>(clamps && code == -128);
+    word[kKept + i] = code | Int<8>(clamps && code == -128);
   }
 }
 
+// The ring is kRingSlices memories side by side, so that none is wider than the tool allows.
 template <typename Config, typename Arriving, typename Ring>
-void keep_weights(const typename Config::WeightSlice (&slices)[Config::kWeightPorts], Arriving& arriving,
-                  bool completes, Ring& ring, int address) {
+void keep_weights(const WeightBytes<Config>& word, Arriving& arriving, bool completes, Ring& ring, int address) {
 #pragma HLS inline
-  for (int port = 0; port < Config::kWeightPorts; ++port) {
+  constexpr int kSliceLanes = Config::kChannels * Config::kChannels / Config::kRingSlices;
+  for (int index = 0; index < Config::kRingSlices; ++index) {
 #pragma HLS unroll
-    arriving[port] = slices[port];
-    if (completes) ring[port][address] = slices[port];
-  }
-}
-
-template <typename Config, typename Ring, int Bytes>
-void read_ring(const Ring& ring, int address, Int<8> (&bytes)[Bytes]) {
-#pragma HLS inline
-  constexpr int kSliceLanes = Bytes / Config::kWeightPorts;
-  for (int port = 0; port < Config::kWeightPorts; ++port) {
-#pragma HLS unroll
-    const typename Config::WeightSlice slice = ring[port][address];
+    typename Config::WeightSlice slice;
     for (int lane = 0; lane < kSliceLanes; ++lane) {
 #pragma HLS unroll
-      bytes[port * kSliceLanes + lane] = slice.lane[lane];
+      slice.lane[lane] = word[index * kSliceLanes + lane];
+      arriving[index * kSliceLanes + lane] = word[index * kSliceLanes + lane];
+    }
+    if (completes) ring[index][address] = slice;
+  }
+}
+
+template <typename Config, typename Ring>
+void read_ring(const Ring& ring, int address, WeightBytes<Config>& word) {
+#pragma HLS inline
+  constexpr int kSliceLanes = Config::kChannels * Config::kChannels / Config::kRingSlices;
+  for (int index = 0; index < Config::kRingSlices; ++index) {
+#pragma HLS unroll
+    const typename Config::WeightSlice slice = ring[index][address];
+    for (int lane = 0; lane < kSliceLanes; ++lane) {
+#pragma HLS unroll
+      word[index * kSliceLanes + lane] = slice.lane[lane];
     }
   }
 }

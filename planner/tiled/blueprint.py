@@ -16,7 +16,7 @@ from convloom.planner.tiled.hardware.sizes import Hardware, Ram
 from convloom.planner.tiled.ir.program import Program
 from convloom.planner.tiled.plan import TiledPlan
 
-BLUEPRINT_FORMAT = 1
+BLUEPRINT_FORMAT = 2
 _RAMS = "maps", "ring", "buffer"
 
 
@@ -42,6 +42,7 @@ class Blueprint:
     budget: Resources
     frame: Mapping[str, str]  # see frame_facts
     frame_constants: Mapping[str, int]
+    load_pixels: int
     fills: tuple[int, ...]  # beside the frame's rows
     map_bits: int
     parts: frozenset[str]
@@ -64,6 +65,7 @@ class Blueprint:
             budget=plan.budget,
             frame=frame_facts(plan.model),
             frame_constants=program.frame.constants(),
+            load_pixels=program.frame.load_pixels,
             fills=program.frame.fills,
             map_bits=program.map_bits,
             parts=datapath.parts,

@@ -24,7 +24,9 @@ def _misfit(layer: str, cause: str) -> FitError:
 
 
 def fit(model: QuantizedModel, built: Blueprint, board: Board, pins: Pins) -> Engine:
-    program = lower(model, built.array.channels, board.bus_bits, pins, built.fills)
+    stacks_rows = built.frame_constants["rows"] > 1
+    program = lower(model, built.array.channels, board.bus_bits, pins, built.fills, stacks_rows=stacks_rows)
+    program = replace(program, frame=replace(program.frame, load_pixels=built.load_pixels))
     _check_words(program, built, model)
     for operation in program.operations:
         _check_operation(operation, program, built, board)

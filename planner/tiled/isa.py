@@ -20,12 +20,13 @@ MAX_RUNS = 12  # maps that one pass can read; a wider Concat is copied into one
 
 
 class Mode(enum.IntEnum):
-    """What the array does in a step. The last two leave the multipliers idle, for pooling and copies."""
+    """What the array does in a step. The last three leave the multipliers idle, for pooling and copies."""
 
     DENSE = 0
     DEPTHWISE = 1
     SUM_OF_TAPS = 2
     MAX_OF_TAPS = 3
+    SUM_OF_PIXELS = 4
 
 
 class Tag(enum.IntEnum):
@@ -121,7 +122,7 @@ class MapAddress(Fields):
     address: Annotated[int, "the first pixel's address"]
     bank: Annotated[int, "its bank"]
     block_step: Annotated[int, "addresses from block to block"]
-    row_step: Annotated[int, "addresses from row to row"]
+    row_step: Annotated[Column, "pixels from row to row"]
 
 
 class RoundingFields(Fields):
@@ -143,23 +144,28 @@ class Addressing(Fields):
     mode: Annotated[int, "a Mode"]
     out_blocks: Annotated[int, "the number of output blocks"]
     last_row: Annotated[int, "output rows, less one"]
-    last_position: Annotated[int, "positions in a row, less one"]
+    columns: Annotated[int, "output columns"]
     last_run: Annotated[int, "runs, less one"]
     last_kernel_row: Annotated[int, "kernel rows, less one"]
     last_kernel_column: Annotated[int, "steps in a kernel row, less one"]
     drain_wait: Annotated[int, "steps to wait after a position that is shorter than its sums take to drain"]
 
-    block_size: Annotated[int, "addresses of an input block; a row outside them is padding"]
+    block_size: Annotated[int, "addresses of an input block"]
     block_advance: Annotated[int, "addresses by which the input moves on with each output block"]
-    row_origin: Annotated[int, "the first input row's address within its block"]
-    row_step: Annotated[int, "input addresses from one output row to the next"]
-    kernel_row_step: Annotated[int, "input addresses from one kernel row to the next"]
+    pixels: Annotated[Column, "the pixels of an input block, outside which is padding"]
+    row_origin: Annotated[Column, "the first pixel of the first input row"]
+    row_step: Annotated[Column, "input pixels from one output row to the next"]
+    kernel_row_step: Annotated[Column, "input pixels from one kernel row to the next"]
     origin: Annotated[Column, "the first input column"]
     lane_step: Annotated[Column, "input columns from one pixel lane to the next"]
     lane_repeats: Annotated[
         int, "neighbouring lanes that share such a step, and read one pixel; a power of two"
     ]
     position_step: Annotated[Column, "input columns from one position to the next"]
+    wraps_rows: Annotated[int, "whether a row's last position goes on into the next row"]
+    wrap_step: Annotated[Column, "input columns from that position to the next, which are not above 0"]
+    out_wrap_step: Annotated[Column, "the same in output columns"]
+    wrap_gap: Annotated[Column, "the input pixels that it leaves out between the two rows"]
     kernel_step: Annotated[Column, "input columns from one step of a kernel row to the next"]
     width: Annotated[Column, "the input's columns, outside which is padding"]
     read_lanes: Annotated[int, "the pixels that a step reads"]
@@ -178,7 +184,6 @@ class Addressing(Fields):
     stores: Annotated[int, "whether the codes go to external memory, and not to the map memory"]
     out: Annotated[MapAddress, "the output, if on chip"]
     pixel_lanes: Annotated[int, "the pixels of a position"]
-    last_pixel_lanes: Annotated[int, "those of a row's last position"]
 
     weight_address: Annotated[int, "the pass's first word in the weight ring"]
     nibbles: Annotated[int, "whether a word holds two steps' weights, and not one's"]
@@ -216,9 +221,9 @@ class WorkFields(Fields):
 class PassFields(Fields):
     """For compute: one pass, in several instructions. Addresses count words of a bank of the map memory."""
 
-    iterations: Annotated[int, "of the pipelined loop"]
+    iterations: Annotated[int, "of the pipelined loop; at least kPassInstructions"]
     work: WorkFields
-    load: Annotated[RateFields, "the map words that arrive for later passes"]
+    load: Annotated[RateFields, "the loads of the map memory that arrive for later passes"]
     weight: Annotated[RateFields, "the beats of weights that arrive for later passes"]
     ring_write_address: Annotated[int, "where in the weight ring those go"]
 
@@ -231,13 +236,14 @@ class RunFields(Fields):
 
 
 class ExtraFields(Fields):
-    """After the runs, and only in an engine with wide maps, reductions or products of activations."""
+    """After the runs, and only in an engine with wide maps, reductions, broadcasts or products of activations."""
 
     plane_step_in: Annotated[int, "addresses from a wide input's low plane to its high one, or 0"]
     high_fill: Annotated[int, "the padding of that high plane"]
     plane_step_out: Annotated[int, "the same step for the output; if that is stored, whether it is wide"]
     shortcut_plane_step: Annotated[int, "the same step for the shortcut"]
     shortcut_spreads: Annotated[int, "whether the shortcut's last channel stands for all of them"]
+    shortcut_stays: Annotated[int, "whether its one pixel stands for all of them"]
     shortcut_gates: Annotated[int, "whether it multiplies the pass's code"]
     lanes_idle: Annotated[int, "the last input block's lanes that count as padding"]
     reduction: Annotated[int, "a Reduction"]
@@ -271,11 +277,11 @@ class TransferFields(BurstFields):
 class LoadFields(Fields):
     """For address_words: a tile on its way into the map memory."""
 
-    load_words: Annotated[int, "its map words"]
+    loads: Annotated[int, "its map words, or as many of the frame's as come in one beat"]
     from_frame: Annotated[int, "whether they come from rearrange, and not from the maps port"]
     load_address: Annotated[int, "where the first goes"]
-    last_load_column: Annotated[int, "its columns, less one"]
-    last_vector: Annotated[int, "the words that come for each column, less one"]
+    last_load: Annotated[int, "the loads of one vector of a block, less one"]
+    last_vector: Annotated[int, "the words that come for each pixel, less one"]
     vector_step: Annotated[int, "addresses from one of them to the next"]
 
 
@@ -283,7 +289,7 @@ class StoreFields(Fields):
     """For serialize: a pass's codes on their way to external memory."""
 
     store_words: Annotated[int, "its map words"]
-    last_store_column: Annotated[int, "its columns, less one"]
+    last_store_column: Annotated[int, "its columns, or if the pass wraps a block's pixels, less one"]
     last_store_lane: Annotated[int, "the pixels of a position, less one"]
 
 
@@ -291,6 +297,9 @@ class RearrangeFields(Fields):
     """For rearrange: some rows of the frame."""
 
     rearrange_cycles: Annotated[int, "the iterations that they take"]
+    rows_above: Annotated[int, "the rows of padding that their kernels start with"]
+    rows_inside: Annotated[int, "the picture's rows that follow"]
+    continues_strip: Annotated[int, "whether the line buffer already holds the rows before those"]
 
 
 class ResizeFields(Fields):

@@ -10,6 +10,7 @@ from convloom.planner.ports import Port
 from convloom.planner.target.resources import Resources
 from convloom.planner.target.terms import Tally
 from convloom.planner.tiled.engine import Engine
+from convloom.planner.tiled.schedule.tiles import Home
 
 
 class Roofline(NamedTuple):
@@ -82,7 +83,9 @@ class TiledPlan(Plan):
                         rows=int(tile.rows),
                         cols=int(tile.columns),
                         order="weights" if tile.weights_stay else "input",
-                        home=str(residency.homes[op.output]),
+                        home=str(
+                            Home.CHIP if residency.homes[op.output].is_on_chip else residency.homes[op.output]
+                        ),
                     )
         return tiles
 
@@ -111,9 +114,9 @@ class TiledPlan(Plan):
                 "weight_ports": hardware.weight_ports,
                 "groups": self.engine.groups,
                 "passes": len(schedule.passes),
-                # Of the compute process: its passes, and one for each instruction that it reads.
+                # Of the compute process: its passes, their tables, and the pass that opens each group.
                 "iterations": sum(pass_.iterations + pass_.lookup_entries for pass_ in schedule.passes)
-                + (len(schedule.passes) + self.engine.groups) * hardware.datapath.pass_instructions,
+                + self.engine.groups * hardware.datapath.pass_instructions,
                 "memories": {
                     name: ram._asdict() | hardware.memories[name]._asdict() for name, ram in rams.items()
                 },

@@ -45,7 +45,7 @@ class TiledPlanner:
         return TiledPlan(
             **self._request.common(),
             engine=replace(engine, hardware=with_headroom(engine.hardware, budget)),
-            smaller_engines=lambda: self._search.curve(budget),
+            smaller_engines=lambda: self._search.curve(budget, engine),
             bound_cycles=self._search.bound_cycles(budget),
             limited_by=self._limit(engine),
         )

@@ -77,7 +77,10 @@ def random_engine_project(seed, folder):
 
 def cramped_engine(datapath, random, bytes_per_cycle=16.0):
     program = datapath.program
-    array = Array.of(program, pixels=int(random.integers(1, 7)), parts=pick(random, 1, 2, 4))
+    pixels, parts = int(random.integers(program.frame.load_pixels, 7)), pick(random, 1, 2, 4)
+    array = Array.of(
+        program, pixels=pixels, parts=parts, turns=min(pick(random, 1, 2, 4), program.channels // parts)
+    )
     array = replace(array, fabric_pixels=int(datapath.weight_bits <= 4 and array.pixels % 2))
     max_words = max(array.block_words(op, 1) for op in program.operations)
     hardware = Hardware(
@@ -102,8 +105,43 @@ def on_cramped_engine(seed):
 
     def fastest(search, budget):
         random = np.random.default_rng([seed, 3])
-        return cramped_engine(pick(random, *search.datapath[:2]), random, search.bytes_per_cycle)
+        families = [family for family in search.families[:2] if family.datapaths]
+        while True:
+            datapath = pick(random, *pick(random, *families).datapaths)
+            engine = cramped_engine(datapath, random, search.bytes_per_cycle)
+            if engine.hardware.resources.dsp <= budget.dsp:
+                return engine
 
+    return _in_place_of_search(fastest)
+
+
+def on_engine(*, channels=4, pixels=1, parts=1, turns=1, stacks_rows=False, load_pixels=1, map_depth=1024):
+    """The same, with an engine of these sizes."""
+
+    def fastest(search, _):
+        family = next(family for family in search.families if family.channels == channels)
+        (datapath,) = (
+            each
+            for each in family.datapaths
+            if (each.program.frame.rows.kernel > 1, each.program.frame.load_pixels)
+            == (stacks_rows, load_pixels)
+        )
+        hardware = Hardware(
+            datapath=datapath,
+            array=Array.of(datapath.program, pixels=pixels, parts=parts, turns=turns),
+            weight_ports=1,
+            maps=Ram(map_depth, Place.BRAM),
+            ring=Ram(512, Place.BRAM),
+            buffer=Ram(64, Place.LUTS),
+            partials=False,
+            bytes_per_cycle=search.bytes_per_cycle,
+        )
+        return Engine.plan(hardware, search.pins)
+
+    return _in_place_of_search(fastest)
+
+
+def _in_place_of_search(fastest):
     return mock.patch.multiple(EngineSearch, fastest=fastest, curve=lambda *_: [], bound_cycles=lambda *_: 1)
 
 
@@ -111,7 +149,11 @@ def check_engine(seed, folder, project=None):
     """Build a project, by default a random one, on a cramped engine, and list all that is wrong with it."""
     project = project or random_engine_project(seed, folder)
     with on_cramped_engine(seed):
-        design = convloom.build(project, folder / "built")
+        return check_build(project, folder)
+
+
+def check_build(project, folder):
+    design = convloom.build(project, folder / "built")
     recording = record_design(design.folder)
     stalled = replay_recording(recording, Conditions(depth_factor=2, stall_share=0.3, seed=1))
     samples = extreme_samples(project.calibration)

@@ -34,6 +34,7 @@ from convloom.planner.target.terms import (
     LOOP,
     REGISTER_BIT,
     RUNTIME_COUNTER_BIT,
+    TREE_BIT,
     Tally,
     tally_of,
 )
@@ -54,7 +55,7 @@ def dsp_count(datapath: Datapath, array: Array) -> int:
     scaler: int = scaling(datapath.family, REQUANTIZER_INPUT_BITS).counts["dsp"]
     camera = datapath.program.frame.camera
     in_array += camera.resizing.dsps if camera else 0
-    return in_array + array.requantizers * (scaler + (2 if datapath.shortcuts else 0))
+    return in_array + array.requantizers * scaler + (2 * array.shortcut_adders if datapath.shortcuts else 0)
 
 
 def _array_stages(datapath: Datapath, array: Array) -> int:
@@ -84,6 +85,11 @@ def _array(datapath: Datapath, array: Array) -> Tally:
         each_sum += COMPARATOR_BIT * bits + multiplexer(family, 2, sum_bits)
     if datapath.has_planes:
         each_sum += multiplexer(family, 2, sum_bits)
+    if Mode.SUM_OF_PIXELS in datapath.modes and array.pixels > 1:
+        total_bits = bits + (array.pixels - 1).bit_length()
+        multipliers += (
+            TREE_BIT * ((array.pixels - 1) * (bits + 2)) + multiplexer(family, 2, total_bits)
+        ) * channels
     return multipliers + each_sum * (array.pixels * channels)
 
 
@@ -97,20 +103,19 @@ def _rounding(datapath: Datapath, scaled_bits: int, shifts: range) -> Tally:
     )
 
 
-def _shortcut(datapath: Datapath, array: Array) -> Tally:
-    """For each requantizer."""
+def _shortcuts(datapath: Datapath, array: Array) -> Tally:
     family, bits, code_bits = datapath.family, datapath.shortcut_in_bits, datapath.code_bits
     adders = ADDER_BIT * (0 if family.dsp.accumulator_bits else 2 * datapath.shortcut_bits)
     adders += (GATE_BIT + ADDER_BIT) * (bits * datapath.extra_parts["gates"])
-    kept = REGISTER_BIT * (2 * array.parts * bits)
-    kept += multiplexer(family, array.parts + datapath.extra_parts["spreads"], bits)
-    waiting = delay_line(family, bits + code_bits, 2 * _DSP_STAGES) + multiplexer(family, 2, code_bits)
+    operands = multiplexer(family, array.parts * array.turns + datapath.extra_parts["spreads"], bits)
+    operands += multiplexer(family, array.turns, code_bits) + delay_line(family, bits, 2 * _DSP_STAGES)
+    adder = (
+        DSP * 2 + adders + operands + _rounding(datapath, datapath.shortcut_bits, datapath.shortcut_shifts)
+    )
+    # A requantizer's own code waits beside the adder.
+    lane = delay_line(family, code_bits, 2 * _DSP_STAGES) + multiplexer(family, 2, code_bits)
     return (
-        DSP * 2
-        + adders
-        + kept
-        + waiting
-        + _rounding(datapath, datapath.shortcut_bits, datapath.shortcut_shifts)
+        adder * array.shortcut_adders + (lane + REGISTER_BIT * (2 * array.parts * bits)) * array.requantizers
     )
 
 
@@ -139,7 +144,6 @@ def _requantizer(datapath: Datapath, array: Array, partials: bool) -> Tally:
             ramp(family, datapath.ramp_in_bits, datapath.ramp_out_bits, len(ramp_shifts) - 1)
             + choice(datapath.code_bits),
         ),
-        (datapath.shortcuts, _shortcut(datapath, array)),
     )
     return (
         multiplexer(family, array.parts, sum_bits)
@@ -199,9 +203,9 @@ def _tables(datapath: Datapath, array: Array) -> Tally:
 def _banks(datapath: Datapath, array: Array) -> Tally:
     family, word_bits = datapath.family, array.channels * datapath.program.map_bits
     bank_bits = (array.banks - 1).bit_length()
-    # A lane's column is two sums, each with a carry from its bank, and then meets the picture's edges.
+    # A lane's pixel is three sums, each with a carry from its bank, and its column meets the picture's edges.
     lane = (
-        ADDER_BIT * (2 * _COUNTER_BITS + 4 * bank_bits + 2 * datapath.field_bits)
+        ADDER_BIT * (3 * _COUNTER_BITS + 6 * bank_bits + 2 * datapath.field_bits)
         + COMPARATOR_BIT * datapath.field_bits
     )
     lane += multiplexer(family, array.banks + 1, word_bits) + REGISTER_BIT * (
@@ -213,7 +217,8 @@ def _banks(datapath: Datapath, array: Array) -> Tally:
     bank += multiplexer(family, array.read_lanes + 1, _COUNTER_BITS) + COMPARATOR_BIT * (
         array.read_lanes * bank_bits
     )
-    loads = multiplexer(family, 2, word_bits + _COUNTER_BITS) + delay_line(family, word_bits, _ADDRESS_STAGES)
+    load_bits = datapath.program.frame.load_pixels * word_bits
+    loads = multiplexer(family, 2, load_bits + _COUNTER_BITS) + delay_line(family, load_bits, _ADDRESS_STAGES)
     # Whatever a step decides must wait for its words, and where its codes go for the whole array.
     decisions = delay_line(
         family, (2 * array.banks + 3 * array.read_lanes + 8) * _COUNTER_BITS, _ADDRESS_STAGES
@@ -226,16 +231,16 @@ def _banks(datapath: Datapath, array: Array) -> Tally:
 
 def _loop_nest(datapath: Datapath, array: Array, ports: int) -> Tally:
     """With the pass's fields, the rate limiters and the weight ring's ports."""
-    narrow = 18 + (4 if datapath.shuffles else 0) + (2 if datapath.shortcuts else 0)
+    narrow = 20 + (4 if datapath.shuffles else 0) + (2 if datapath.shortcuts else 0) + 3 * array.wraps
     sums = 10 + (4 if datapath.shortcuts else 0) + (2 if array.skips else 0) + (2 if datapath.shuffles else 0)
     fields = datapath.pass_instructions * INSTRUCTION_FIELDS
     slices = 8 * array.channels**2 if datapath.slice_beats(ports) > 1 else 0
     return (
-        LOOP * 4
-        + RUNTIME_COUNTER_BIT * (narrow * _COUNTER_BITS + 4 * datapath.field_bits)
+        LOOP * 3
+        + RUNTIME_COUNTER_BIT * (narrow * _COUNTER_BITS + 5 * datapath.field_bits)
         + ADDER_BIT * (sums * _COUNTER_BITS + 6 * datapath.field_bits)
         + multiplexer(datapath.family, datapath.runs, 2 * _COUNTER_BITS)
-        + REGISTER_BIT * (fields * (_COUNTER_BITS + datapath.field_bits) // 2 + slices)
+        + REGISTER_BIT * (fields * (_COUNTER_BITS + datapath.field_bits) + slices)
     )
 
 
@@ -243,6 +248,8 @@ def compute_tally(datapath: Datapath, array: Array, ports: int, partials: bool) 
     """Without its three memories."""
     requantizers = _requantizer(datapath, array, partials) * array.requantizers
     arithmetic = _array(datapath, array) + requantizers + _tables(datapath, array)
+    if datapath.shortcuts:
+        arithmetic += _shortcuts(datapath, array)
     if datapath.reducers:
         arithmetic += _reductions(datapath, array)
     if datapath.extra_parts["staged_weights"]:

@@ -1,17 +1,19 @@
 """What a program asks of any engine: its word widths, its optional parts and its FIFOs."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from convloom.network.geometry import ceil_div
 from convloom.network.quantized import MULTIPLIER_BITS, PRODUCT_BITS, WIDE_BITS, Rounding, signed_bits
 from convloom.planner.target.boards import Board
 from convloom.planner.target.families import Family
-from convloom.planner.target.memories import Memory, Place, scalar_bits
+from convloom.planner.target.memories import MAX_WORD_BITS, Memory, Place, scalar_bits
 from convloom.planner.target.packing import dsp_packings
 from convloom.planner.tiled import isa
 from convloom.planner.tiled.hardware.array import Array
+from convloom.planner.tiled.ir.frame import CHUNK_BEATS, Frame
 from convloom.planner.tiled.ir.program import NIBBLE_BITS, NO_SHUFFLE, Program, Reducer, Shortcut
 from convloom.planner.tiled.isa import Combine, Mode, Reduction
 
@@ -23,11 +25,16 @@ LOAD_WORDS, WEIGHT_BEATS, STORE_POSITIONS = 64, 32, 32
 _RESIZED_CHUNKS = 16
 MAP_ADDRESS_BITS = 16  # of the deepest map memory
 
-_MODE_PARTS = {Mode.DEPTHWISE: "depthwise_layers", Mode.MAX_OF_TAPS: "max_pools"}
+_MODE_PARTS = {
+    Mode.DEPTHWISE: "depthwise_layers",
+    Mode.MAX_OF_TAPS: "max_pools",
+    Mode.SUM_OF_PIXELS: "global_pools",
+}
 _COMBINE_PARTS = {Combine.SUM: "sums", Combine.PRODUCT: "products", Combine.MAXIMUM: "maxima"}
 _EXTRA_PARTS = {
     "planes": "maps of more than 8 bits",
     "spreads": "a shortcut that serves all channels",
+    "fixed_shortcuts": "a shortcut that serves all pixels",
     "gates": "a product with a shortcut",
     "idle_lanes": "a reduction or a product over part of a block",
     "reductions": "a reduction over channels",
@@ -41,6 +48,7 @@ _EXTRA_PARTS = {
 PARTS = {
     "depthwise_layers": "a depthwise convolution",
     "max_pools": "a max pool",
+    "global_pools": "a global average pool",
     "nibble_layers": "weights of 4 bits or fewer",
     "shuffles": "a pixel shuffle or a repeat",
     "slopes": "a slope for negative sums",
@@ -105,6 +113,11 @@ class Datapath:
     def __post_init__(self) -> None:
         vars(self).update(self.given)  # where a cached property looks first
 
+    def with_frame(self, frame: Frame) -> "Datapath":
+        """For the same operations."""
+        sizes = {name: getattr(self, name) for name in (*SIZES, "parts")}
+        return replace(self, program=replace(self.program, frame=frame), given=sizes)
+
     @property
     def family(self) -> Family:
         return self.board.family
@@ -155,6 +168,7 @@ class Datapath:
             "shortcuts": bool(shortcuts),
             "planes": any(map.planes > 1 for map in self.program.makers),
             "spreads": any(shortcut.spread for shortcut in shortcuts),
+            "fixed_shortcuts": any(shortcut.stays for shortcut in shortcuts),
             "gates": any(shortcut.gates for shortcut in shortcuts),
             "idle_lanes": any(op.idle_lanes for op in operations),
             "reductions": bool(kinds),
@@ -374,8 +388,13 @@ class Datapath:
     def map_memory(self, array: Array, depth: int) -> Memory:
         return Memory("ram", depth, array.channels * self.program.map_bits, array.banks)
 
-    def ring_memory(self, ports: int, depth: int) -> Memory:
-        return Memory("ram", depth, 8 * self.program.channels**2 // ports, ports)
+    @property
+    def ring_slices(self) -> int:
+        """The memories that hold a word of weights between them. A wide one wastes the least of its last block."""
+        return ceil_div(8 * self.program.channels**2, MAX_WORD_BITS)
+
+    def ring_memory(self, depth: int) -> Memory:
+        return Memory("ram", depth, 8 * self.program.channels**2 // self.ring_slices, self.ring_slices)
 
     def buffer_memory(self, array: Array, partials: bool, depth: int) -> Memory:
         return Memory("ram", depth, array.requantizers * self.buffer_bits(partials))
@@ -402,15 +421,16 @@ class Datapath:
         weights = [f"weights{port}" for port in range(ports)]
         word_bits = channels * self.program.map_bits
         chunk_bits = frame.chunk_pixels * frame.pixel_values * frame.bits
-        load_bits = word_bits + max(1, (array.banks - 1).bit_length()) + MAP_ADDRESS_BITS
+        frame_bits = frame.load_pixels * word_bits
+        load_bits = frame_bits + max(1, (array.banks - 1).bit_length()) + MAP_ADDRESS_BITS + 1
         return [
             *(self._queue(name, fields) for name, fields in self.queues(ports).items()),
             *(
-                EngineFifo(f"{plane}_chunks", "FramePort::Out", frame.plane_lanes * frame.bits, 32)
+                EngineFifo(f"{plane}_chunks", "FramePort::Out", frame.plane_lanes * frame.bits, CHUNK_BEATS)
                 for plane in planes
             ),
             *[EngineFifo("resized", "Frame::Chunk", chunk_bits, _RESIZED_CHUNKS)] * bool(frame.camera),
-            EngineFifo("frame_words", "Engine::MapWord", word_bits, 2),
+            EngineFifo("frame_words", "Engine::FrameWords", frame_bits, 2),
             EngineFifo("map_words", "Engine::MapWord", word_bits, 2),
             EngineFifo("loads", "Load<Engine>", load_bits, LOAD_WORDS),
             *(
@@ -424,10 +444,9 @@ class Datapath:
         ]
 
     def pass_overhead(self, array: Array) -> int:
-        """Cycles between two passes: the next one's instructions are read, and the pipeline drains."""
+        """Cycles between two passes, in which the pipeline drains."""
         return (
-            self.pass_instructions
-            + 19
+            17
             + max(self.packing[1], 1)
             + (3 if self.lookup_depth else 0)
             + (3 if self.ramp_shifts else 0)

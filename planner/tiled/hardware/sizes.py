@@ -48,7 +48,7 @@ class Hardware:
         datapath, array = self.datapath, self.array
         memories = {
             "maps": (datapath.map_memory(array, self.maps.depth), self.maps.place),
-            "ring": (datapath.ring_memory(self.weight_ports, self.ring.depth), self.ring.place),
+            "ring": (datapath.ring_memory(self.ring.depth), self.ring.place),
             "buffer": (datapath.buffer_memory(array, self.partials, self.buffer.depth), self.buffer.place),
         }
         return {name: memory_tally(datapath.family, *placed) for name, placed in memories.items()}
@@ -115,7 +115,9 @@ class Hardware:
 
     def frame_cycles(self, rows: Any, strips: Any) -> Any:
         frame = self.program.frame
-        return rows * max(frame.row_cycles, frame.row_bytes / self.bytes_per_cycle) + strips * BURST_OVERHEAD
+        row_cycles = max(frame.row_cycles, frame.row_bytes / self.bytes_per_cycle)
+        restarts = np.where(rows > frame.rows.outputs, strips, 1)  # strips that overlap
+        return rows * row_cycles + restarts * frame.restart_cycles + strips * BURST_OVERHEAD
 
     def store_cycles(self, map: Map, words: Any, bursts: Any) -> Any:
         """An adapter sends no piece of a burst before it has all of it."""

@@ -104,13 +104,17 @@ def _staged(
 def broadcast(
     builder: ProgramBuilder, node: Eltwise, views: list[SlotView], bits: int, *, follows_lookup: bool
 ) -> SlotView | None:
-    """A sum or a product in one pass, if its second branch repeats a reduction's results: as that pass's shortcut."""
-    if len(views) != 2 or views[0].repeats or not views[1].repeats or isinstance(node, QuantizedMaximum):
+    """A sum or a product in one pass, with its second branch as that pass's shortcut.
+
+    That branch must repeat a reduction's results, or be one pixel, as a squeeze-and-excite gate is.
+    """
+    if len(views) != 2 or views[0].repeats or isinstance(node, QuantizedMaximum):
         return None
-    channels = builder.channels
+    channels, stays = builder.channels, views[1].shape.pixels < node.shape.pixels
     (source, slots), (other, places) = (view.source(channels) for view in views)
-    spread = ceil_div(source.blocks, other.blocks)
-    if len(other.runs) > 1 or (places != slots // channels // spread * channels + channels - 1).any():
+    spread = ceil_div(source.blocks, other.blocks) if views[1].repeats else 0
+    wanted = slots // channels // spread * channels + channels - 1 if spread else slots
+    if not (spread or stays) or len(other.runs) > 1 or (places != wanted).any():
         return None
     if isinstance(node, QuantizedEltwise):
         epilogue = copy_epilogue(bits)
@@ -136,6 +140,6 @@ def broadcast(
         window=Window.pointwise(node.shape),
         mode=Mode.SUM_OF_TAPS,
         sum_bits=bits,
-        shortcut=shortcut,
+        shortcut=shortcut._replace(stays=stays),
     )
     return builder.add(operation, bits, slots)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from convloom.network.fitting import Resizer
 from convloom.network.geometry import Shape, Sweep, ceil_div
@@ -11,11 +12,21 @@ from convloom.planner.resizing import MAX_CHUNK_PIXELS, Resizing
 from convloom.planner.target.bursts import BURST_OVERHEAD
 from convloom.planner.target.families import Family
 from convloom.planner.target.logic import counters, multiplexer
-from convloom.planner.target.memories import MAX_WORD_BITS, scalar_bits
+from convloom.planner.target.memories import MAX_WORD_BITS, Memory, Place, memory_tally, scalar_bits
 from convloom.planner.target.terms import REGISTER_BIT, Tally
 from convloom.planner.tiled.ir.camera import CameraFeed
 
 MAX_RAW_CHANNELS = 4  # the host pads a wider pixel to whole blocks
+CHUNK_BEATS = 32  # in the FIFO behind each plane's reader
+_MIN_LINE_STEPS = 8  # so that a word of the line buffer is long written when it is read
+_MAX_LUT_STEPS = 128
+
+
+class Strip(NamedTuple):
+    """Output rows that are loaded together."""
+
+    rows: range
+    continues: bool = False  # whether they follow the last strip's, whose line buffer then serves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +36,9 @@ class Frame:
     nv12: bool
     channels: int  # in a block
     max_bus_bits: int
+    rows: Sweep  # the first layer's if its kernel rows are stacked, or one row at a time
     columns: Sweep  # the first layer's, or one column at a time
+    load_pixels: int = 1  # output columns that go into the map memory together
     fills: tuple[int, ...] = (0,)
     resizer: Resizer | None = None  # from the frame in memory to `shape`
 
@@ -52,9 +65,24 @@ class Frame:
         return self.shape.channels <= MAX_RAW_CHANNELS
 
     @property
+    def values(self) -> int:
+        """For each output pixel."""
+        return self.rows.kernel * self.columns.kernel * self.shape.channels
+
+    @property
     def vectors(self) -> int:
-        """Map words for each output column."""
-        return ceil_div(self.columns.kernel * self.shape.channels, self.channels)
+        """Map words for each output pixel."""
+        return ceil_div(self.values, self.channels)
+
+    @property
+    def _stride(self) -> int:
+        """The pixels that a step takes in."""
+        return self.load_pixels * self.columns.stride
+
+    @property
+    def _loads(self) -> int:
+        """Of each vector, in an output row."""
+        return self.columns.outputs // self.load_pixels
 
     # To the kernel, each block of a wide pixel is a pixel of its own.
     @property
@@ -76,7 +104,7 @@ class Frame:
     @cached_property
     def bus_bits(self) -> int:
         """The narrowest that keeps up. Where each row is a burst, it needs time to spare."""
-        pixels = ceil_div(self._stored.width, self.shape.width) if self.resizer else self.columns.stride
+        pixels = ceil_div(self._stored.width, self.shape.width) if self.resizer else self._stride
         step_bits = pixels * self._plane_values * self.value_bits * (2 if self.nv12 or self.resizer else 1)
         max_bits = min(self.max_bus_bits, 8 * MAX_CHUNK_PIXELS) if self.resizer else self.max_bus_bits
         return min(max_bits, max(MIN_BUS_BITS, scalar_bits(step_bits)))
@@ -84,7 +112,7 @@ class Frame:
     @cached_property
     def _bus_pixels(self) -> int:
         """The fewest that are both whole bus words and, unless they are resized first, whole steps."""
-        step = 1 if self.resizer else self.columns.stride
+        step = 1 if self.resizer else self._stride
         return math.lcm(self.bus_bits // self.value_bits, step * self._plane_values) // self._plane_values
 
     @property
@@ -109,56 +137,127 @@ class Frame:
         """On the bus, in each plane."""
         return self._row_chunks * self.chunk_words
 
-    def bytes_of(self, rows: range) -> int:
-        """That are read for these rows of `shape`."""
-        stored = self.camera.reading_steps(rows) if self.camera else rows
+    def padded_rows(self, strip: Strip) -> range:
+        """Those of `shape`, and beyond it, that go through `rearrange`."""
+        first = strip.rows.start * self.rows.stride - self.rows.pad
+        stop = first + (len(strip.rows) - 1) * self.rows.stride + self.rows.kernel
+        return range(first + strip.continues * (self.rows.kernel - self.rows.stride), stop)
+
+    def picture_rows(self, strip: Strip) -> range:
+        padded = self.padded_rows(strip)
+        return range(max(padded.start, 0), min(padded.stop, self.shape.height))
+
+    def bytes_of(self, strip: Strip) -> int:
+        """That are read for it."""
+        stored = self.camera.reading_steps(strip.rows) if self.camera else self.picture_rows(strip)
         return len(stored) * self.row_words * self.bus_bits // 8 * len(self._planes)
+
+    @property
+    def _whole(self) -> Strip:
+        return Strip(range(self.rows.outputs))
 
     @cached_property
     def row_bytes(self) -> int:
         """On average."""
-        return self.bytes_of(range(self.shape.height)) // self.shape.height
+        return self.bytes_of(self._whole) // self.rows.outputs
 
     @property
     def _lead(self) -> int:
-        """Steps before the first output column's pixels have all come in."""
-        return max(0, (self.columns.extent - 1 - self.columns.pad) // self.columns.stride)
+        """Steps before the first load's pixels have all come in."""
+        last = self._stride - self.columns.stride + self.columns.extent - 1 - self.columns.pad
+        return max(0, last // self._stride)
 
     @property
     def _window_pixels(self) -> int:
-        return (self._lead + 1) * self.columns.stride + self.columns.pad
+        return (self._lead + 1) * self._stride + self.columns.pad
 
     @property
     def _steps(self) -> int:
-        inputs = ceil_div(self.shape.width * self._blocks, self.columns.stride)
-        return max(inputs, self._lead + self.columns.outputs * self._blocks)
+        inputs = ceil_div(self.shape.width * self._blocks, self._stride)
+        return max(inputs, self._lead + self._loads * self._blocks)
+
+    def iterations(self, strip: Strip) -> int:
+        """Of `rearrange`."""
+        return len(self.padded_rows(strip)) * self._steps + len(strip.rows) * self._loads * (
+            self.vectors - self._blocks
+        )
 
     @property
-    def row_iterations(self) -> int:
-        return self._steps + self.columns.outputs * (self.vectors - self._blocks)
+    def _row_iterations(self) -> int:
+        return self.iterations(Strip(range(1), continues=True))
 
-    def cycles_of(self, rows: range) -> int:
+    def cycles_of(self, strip: Strip) -> int:
         if self.camera:
-            return self.camera.cycles(rows, self.row_iterations)
-        return len(rows) * max(self.row_iterations, self.row_words + (BURST_OVERHEAD if self.nv12 else 0))
+            return self.camera.cycles(strip.rows, self._row_iterations)
+        padding = len(self.padded_rows(strip)) - len(self.picture_rows(strip))
+        cycles = len(strip.rows) * self.row_cycles + self.restart_cycles * (not strip.continues)
+        return max(cycles - padding * max(self._reading_cycles - self._steps, 0), self.iterations(strip))
+
+    @property
+    def lead_cycles(self) -> int:
+        """By which a reader that is slower than `rearrange` can be ahead, with its FIFO full."""
+        return (
+            max(self._reading_cycles - self._steps, 0) * CHUNK_BEATS // self._row_chunks * (not self.camera)
+        )
+
+    @property
+    def _reading_cycles(self) -> int:
+        """For a row of the picture."""
+        return self.row_words + (BURST_OVERHEAD if self.nv12 else 0)
 
     @cached_property
     def row_cycles(self) -> int:
-        """On average."""
-        return self.cycles_of(range(self.shape.height)) // self.shape.height
+        """For each output row, on average."""
+        if self.camera:
+            return self.cycles_of(self._whole) // self.shape.height
+        return max(self._row_iterations, self.rows.stride * self._reading_cycles)
 
     @property
-    def fits_words(self) -> bool:
-        pixels = max(self.chunk_pixels, self._window_pixels)
-        return pixels * self.pixel_values * self.bits <= MAX_WORD_BITS
+    def restart_cycles(self) -> int:
+        """To fill the line buffer, unless a strip continues the one before."""
+        return (self.rows.kernel - self.rows.stride) * max(self._steps, self._reading_cycles)
+
+    @property
+    def _lines(self) -> Memory:
+        return Memory(
+            "ram", self._steps, (self.rows.kernel - 1) * self._stride * self.pixel_values * self.bits
+        )
+
+    @property
+    def lines_place(self) -> Place:
+        if self.rows.kernel == 1:
+            return Place.REGISTERS
+        return Place.LUTS if self._steps <= _MAX_LUT_STEPS else Place.BRAM
+
+    @property
+    def is_buildable(self) -> bool:
+        rows, pixels = self.rows, max(self.chunk_pixels, self._window_pixels)
+        can_stack = (
+            rows.dilation == 1
+            and rows.stride <= rows.kernel
+            and 0 <= rows.pad < rows.kernel > rows.pad_after(self.shape.height)
+            and self._steps >= _MIN_LINE_STEPS
+        )
+        is_plain = rows == Sweep(outputs=self.shape.height)
+        return (
+            rows.kernel * pixels * self.pixel_values * self.bits <= MAX_WORD_BITS
+            and self.columns.pad >= 0
+            and self.columns.outputs % self.load_pixels == 0
+            and (is_plain or can_stack)
+            and ((is_plain and self.load_pixels == 1) or (self.is_raw and not self.resizer))
+        )
 
     def tally(self, family: Family) -> Tally:
-        held_bits = (self.chunk_pixels + self._window_pixels) * self.pixel_values * self.bits
-        shifts = multiplexer(family, 2, held_bits) + REGISTER_BIT * held_bits
-        counting = counters(self._steps, self._steps, self.vectors, self.chunk_pixels)
-        return (
-            shifts + counting + multiplexer(family, self.vectors // self._blocks, self.channels * self.bits)
+        held_bits = (
+            (self.chunk_pixels + self.rows.kernel * self._window_pixels) * self.pixel_values * self.bits
         )
+        tally = multiplexer(family, 2, held_bits) + REGISTER_BIT * held_bits
+        tally += counters(self._steps, self._steps, self.vectors, self.chunk_pixels)
+        if self.rows.kernel > 1:
+            tally += memory_tally(family, self._lines, self.lines_place)
+            tally += counters(self.shape.height, self.rows.kernel, self.rows.kernel)
+        load_bits = self.load_pixels * self.channels * self.bits
+        return tally + multiplexer(family, self.vectors // self._blocks, load_bits)
 
     def constants(self) -> dict[str, int]:
         width = self.shape.width * self._blocks
@@ -166,18 +265,21 @@ class Frame:
         return {
             "bits": self.bits,
             "pixel_values": self.pixel_values,
+            "height": self.shape.height,
             "width": width,
+            "rows": self.rows.kernel,
+            "row_stride": self.rows.stride,
             "kernel": self.columns.kernel,
-            "stride": self.columns.stride,
+            "stride": self._stride,
             "dilation": self.columns.dilation,
-            "columns": self.columns.outputs * self._blocks,
+            "columns": self._loads * self._blocks,
             "vectors": self.vectors // self._blocks,
             "chunk_pixels": self.chunk_pixels,
             "window_pixels": self._window_pixels,
             "lead": self._lead,
-            "input_steps": ceil_div(width, self.columns.stride),
+            "input_steps": ceil_div(width, self._stride),
             "steps": self._steps,
-            "cycles": self.row_iterations * self.shape.height,
+            "cycles": self.iterations(self._whole),
         } | {f"fill{channel}": fills[channel] for channel in range(MAX_RAW_CHANNELS)}
 
     @property

@@ -34,19 +34,25 @@ def _only_reader(graph: Graph) -> QuantizedConv | None:
     return None
 
 
-def _with_column_fills(node: QuantizedConv, missing: Integers) -> QuantizedConv:
-    """For hardware whose padding beside a row lies `missing` below the layer's own. The bias makes up for it."""
+def _with_other_fills(node: QuantizedConv, missing: Integers, *, is_stacked: bool) -> QuantizedConv:
+    """For hardware whose padding lies `missing` below the layer's own. The bias makes up for it.
+
+    The hardware pads beside each row, and with stacked rows above and below the picture too.
+    """
     by_tap = np.einsum("myxc,c->yxm", node.weights.astype(np.int64), missing)
-    rows = node.window.rows.inside(node.input_shape.height).astype(np.int64)
-    columns = 1 - node.window.columns.inside(node.input_shape.width).astype(np.int64)
-    bias = node.requantizer.bias + np.einsum("ry,cx,yxm->rcm", rows, columns, by_tap, optimize=True)
+    rows, columns = (
+        sweep.inside(size).astype(np.int64)
+        for sweep, size in zip(node.window, node.input_shape, strict=False)
+    )
+    padded = np.einsum("ry,yxm->rm", rows | is_stacked, by_tap)[:, None]
+    bias = node.requantizer.bias + padded - np.einsum("ry,cx,yxm->rcm", rows, columns, by_tap, optimize=True)
     return replace(node, requantizer=replace(node.requantizer, bias=bias))
 
 
 def rearranged(
-    graph: Graph, plain: Frame, given_fills: tuple[int, ...] | None
+    graph: Graph, plain: Frame, given_fills: tuple[int, ...] | None, stacks_rows: bool
 ) -> tuple[Frame, QuantizedConv | None]:
-    """If one convolution alone reads the frame: that layer, with each kernel row as one wide pixel."""
+    """If one convolution alone reads the frame: that layer, with each kernel row, or all of them, as one wide pixel."""
     shape, node = graph.input.shape, _only_reader(graph)
     if not node or node.groups > 1 or shape.channels > MAX_RAW_CHANNELS:
         return plain, None
@@ -55,11 +61,23 @@ def rearranged(
         return plain, None
     fills = np.broadcast_to(node.fill, shape.channels)
     frame = replace(plain, columns=node.window.columns, fills=tuple(fills.tolist()))
-    if not frame.fits_words or frame.columns.pad < 0:
+    if not frame.is_buildable:
         return plain, None
+    stacked = replace(frame, rows=node.window.rows)
+    is_stacked = (
+        stacks_rows and stacked.is_buildable and stacked.vectors < stacked.rows.kernel * frame.vectors
+    )
+    frame = stacked if is_stacked else frame
     if given_fills and len(given_fills) == len(fills) and given_fills != frame.fills:
-        frame, node = replace(frame, fills=given_fills), _with_column_fills(node, fills - given_fills)
+        frame = replace(frame, fills=given_fills)
+        node = _with_other_fills(node, fills - given_fills, is_stacked=is_stacked)
     count, rows, columns, _ = node.weights.shape
+    if is_stacked:
+        wide = node.window.output(frame.values)
+        weights, fill = node.weights.reshape(count, 1, 1, -1), np.zeros(frame.values, np.int64)
+        return frame, replace(
+            node, input_shape=wide, window=Window.pointwise(wide), weights=weights, fill=fill
+        )
     sweep, weights = Sweep(outputs=frame.columns.outputs), node.weights
     # Where a kernel row takes several words, the later ones may be the first words of later columns.
     stride = frame.columns.stride

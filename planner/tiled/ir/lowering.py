@@ -38,7 +38,7 @@ from convloom.planner.tiled.ir.frame import Frame
 from convloom.planner.tiled.ir.layouts import on_shape, rearranged
 from convloom.planner.tiled.ir.moves import ProgramBuilder, shuffle_slots
 from convloom.planner.tiled.ir.planes import settle_planes
-from convloom.planner.tiled.ir.pools import after_smaller, separated
+from convloom.planner.tiled.ir.pools import across_lanes, after_smaller, separated
 from convloom.planner.tiled.ir.program import (
     Filter,
     Map,
@@ -59,9 +59,14 @@ def lower(
     bus_bits: int,
     pinned: Container[str],
     fills: tuple[int, ...] | None = None,
+    *,
+    stacks_rows: bool = False,
 ) -> Program:
-    """A `pinned` layer keeps an operation of its own. `fills` are the frame's, in hardware that is already built."""
-    return _Lowering(model, channels, bus_bits, pinned, fills).program()
+    """A `pinned` layer keeps an operation of its own. `fills` are the frame's, in hardware that is already built.
+
+    `stacks_rows` asks for a frame with the first layer's whole kernel in each pixel, where that can be had.
+    """
+    return _Lowering(model, channels, bus_bits, pinned, fills, stacks_rows).program()
 
 
 def _looks_up_first(graph: Graph) -> bool:
@@ -81,6 +86,7 @@ class _Lowering:
         bus_bits: int,
         pinned: Container[str],
         fills: tuple[int, ...] | None,
+        stacks_rows: bool,
     ) -> None:
         self._graph = graph = model.graph
         self._bits = {tensor: encoding.bits for tensor, encoding in model.encodings.items()}
@@ -94,16 +100,20 @@ class _Lowering:
             nv12=model.input.pixels == "nv12",
             channels=channels,
             max_bus_bits=bus_bits,
+            rows=Sweep(outputs=shape.height),
             columns=Sweep(outputs=shape.width),
             resizer=model.resizer,
         )
-        self._frame, self._first_layer = rearranged(graph, plain, fills)
-        self._frame_map = Map("frame", shape.height, self._frame.columns.outputs, self._frame.vectors)
+        self._frame, self._first_layer = rearranged(graph, plain, fills, stacks_rows)
+        self._frame_map = Map(
+            "frame", self._frame.rows.outputs, self._frame.columns.outputs, self._frame.vectors
+        )
         widths = (node.weight_bits for node in graph.nodes if isinstance(node, QuantizedConv))
         self._builder = ProgramBuilder(channels, self._frame_map, bits, max(widths, default=8))
-        slots = np.arange(self._frame.columns.kernel * shape.channels)
+        slots = np.arange(self._frame.values)
         self._tables: dict[bytes, NDArray[np.int32]] = {}
         self._pools: list[MaxPool] = []
+        self._repeated_pixels: dict[str, SlotView] = {}  # for each tensor that is only that one
         # For each map, the last layer that the operation which makes it has taken on.
         self._last_layers: dict[Map, str] = {}
         self._looks_up_first = _looks_up_first(graph)
@@ -156,13 +166,17 @@ class _Lowering:
         return self._builder.concat(node.name, self._inputs(node), self._bits[node.name])
 
     def depth_to_space(self, node: DepthToSpace) -> SlotView:
-        shuffle = Shuffle(node.rows, node.columns, node.repeats)
-        return self._builder.shuffle(node.name, self._inputs(node)[0], self._bits[node.name], shuffle)
+        view, shuffle = self._inputs(node)[0], Shuffle(node.rows, node.columns, node.repeats)
+        if node.repeats and node.input_shape.pixels == 1 and self._frame_map not in view.maps:
+            self._repeated_pixels[node.name] = view
+        return self._builder.shuffle(node.name, view, self._bits[node.name], shuffle)
 
     def join(self, node: Eltwise) -> SlotView:
         views, bits = self._inputs(node), [self._bits[tensor] for tensor in node.inputs]
+        # A repeat that nothing else reads is then left out, as not needed.
+        last = self._repeated_pixels.get(node.inputs[-1], views[-1])
         if view := attention.broadcast(
-            self._builder, node, views, bits[0], follows_lookup=self._looks_up_first
+            self._builder, node, [*views[:-1], last], bits[0], follows_lookup=self._looks_up_first
         ):
             return view
         views = [
@@ -352,6 +366,7 @@ class _Lowering:
             operation = replace(
                 operation, epilogues=(epilogue,), sum_bits=node.sum_bits, zone_rows=rows, zone_columns=columns
             )
+            operation = across_lanes(operation)
         return self._builder.add(operation, bits, slots)
 
     def _eltwise(self, node: Eltwise, views: list[SlotView]) -> SlotView:

@@ -1,9 +1,11 @@
-"""A max pool takes a step for each tap. These are equal pools with fewer taps."""
+"""A pool takes a step for each tap. These are equal pools with fewer steps."""
 
 from dataclasses import replace
 
 from convloom.network.geometry import Sweep, Window
 from convloom.network.nodes import MaxPool
+from convloom.planner.tiled.ir.program import Operation
+from convloom.planner.tiled.isa import Mode
 
 _MIN_SAVED_TAPS = 8  # which pay for another pass and its map
 
@@ -24,6 +26,20 @@ def after_smaller(node: MaxPool, smaller: MaxPool) -> MaxPool | None:
         return None
     sweeps = (Sweep(outputs=size, kernel=2 * pad + 1, pad=pad) for size, pad in zip(sizes, pads, strict=True))
     return replace(node, inputs=(smaller.name,), window=Window(*sweeps))
+
+
+def across_lanes(pool: Operation) -> Operation:
+    """An average of whole rows has one output column. The pixel lanes then take taps, and beyond the row add 0."""
+    (rows, columns), first = pool.window, pool.sources[0].first
+    whole = Sweep(outputs=1, kernel=first.width)
+    if (
+        replace(columns, stride=1) != whole
+        or first.width == 1
+        or rows.pad > 0
+        or rows.pad_after(first.height) > 0
+    ):
+        return pool
+    return replace(pool, window=Window(rows, whole), mode=Mode.SUM_OF_PIXELS, fill=0)
 
 
 def separated(node: MaxPool) -> list[Window]:

@@ -1,18 +1,20 @@
 """A network as the engine sees it: maps in blocks of channels, and the operations that make them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.network.geometry import Shape, Window, ceil_div
+from convloom.network.geometry import Sweep, Window, ceil_div
 from convloom.network.quantized import Integers, Ramp, Rounding, no_extra, signed_bits
 from convloom.planner.tiled.ir.frame import Frame
 from convloom.planner.tiled.isa import Combine, Mode, Reduction
 
 NIBBLE_BITS = 4
+_LEADS = 16  # in a map
 
 
 @dataclass(eq=False)
@@ -102,6 +104,7 @@ class Shortcut(NamedTuple):
     follows_lookup: bool
     gates: bool = False  # the shortcut's code is added to `own_factor`: the layer is a product
     spread: int = 0  # if set, so many output blocks share the last channel of one block of the shortcut
+    stays: bool = False  # the shortcut is one pixel, which serves all
 
 
 class Reducer(NamedTuple):
@@ -165,6 +168,7 @@ class Operation:
     # Where each zone starts. Zones differ in their tables, so no pass spans two.
     zone_rows: tuple[int, ...] = (0,)
     zone_columns: tuple[int, ...] = (0,)
+    mappings: dict[Hashable, Any] = field(default_factory=dict, init=False)  # kept here by Array.mapping
 
     @property
     def bundles(self) -> int:
@@ -194,6 +198,11 @@ class Operation:
         return self.sources[-1].first.planes if self.shortcut else 0
 
     @property
+    def lead_blocks(self) -> int:
+        """By which the output starts before its shortcut, if it is written over that. No pass makes more."""
+        return ceil_div(self.output.blocks, _LEADS)
+
+    @property
     def transposes(self) -> bool:
         return bool(self.staging and self.staging.transposes)
 
@@ -209,12 +218,25 @@ class Operation:
         return Window(*sweeps)
 
     def window_of(self, source: int) -> Window:
-        shape = Shape(self.output.height, self.output.width, 1)
-        return self.reach if source < self.branches else Window.pointwise(shape)
+        if source < self.branches:
+            return self.reach
+        stride = 0 if self.shortcut and self.shortcut.stays else 1
+        return Window(
+            *(Sweep(outputs=size, stride=stride) for size in (self.output.height, self.output.width))
+        )
 
-    def shortcut_blocks(self, outputs: range) -> range:
-        spread = (self.shortcut and self.shortcut.spread) or 1
-        return range(outputs.start // spread, ceil_div(outputs.stop, spread))
+    @cached_property
+    def has_even_rows(self) -> bool:
+        """Whether each row's taps span a row of the input, and so end where the next row's would start."""
+        columns, width = self.window.columns, self.sources[0].first.width
+        return (
+            columns.outputs * columns.stride == width
+            and columns.pad >= 0
+            and self.output.height > 1
+            and self.shuffle == NO_SHUFFLE
+            and len(self.zone_columns) == 1
+            and not (self.picks or self.staging)
+        )
 
     @cached_property
     def padded_edges(self) -> tuple[bool, bool]:
@@ -257,6 +279,14 @@ class Program:
     operations: tuple[Operation, ...]
     results: tuple[ResultChannels, ...]
     map_bits: int  # of a word's lane: the widest code that an operation reads, or one plane of it
+
+    @property
+    def may_stack_rows(self) -> bool:
+        """Whether the first layer takes more steps for its kernel rows than their values would fill together."""
+        (reader, _), *others = self.readers[self.frame_map]
+        rows = reader.window.rows
+        stacked = replace(self.frame, rows=rows)
+        return not others and self.frame.rows.kernel == 1 < rows.kernel and stacked.is_buildable
 
     @cached_property
     def bias_bits(self) -> int:

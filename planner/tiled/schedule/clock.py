@@ -15,7 +15,7 @@ from convloom.planner.tiled.hardware.datapath import (
 )
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.isa import INSTRUCTION_FIELDS
-from convloom.planner.tiled.schedule.records import Pass, Transfer
+from convloom.planner.tiled.schedule.records import Pass, TileLoad, Transfer
 
 _INSTRUCTION_WORDS = INSTRUCTION_FIELDS + 1
 _BEATS_AHEAD = (
@@ -27,7 +27,7 @@ _HOP_CYCLES = 8  # through the processes between a port and the compute process
 class Traffic(NamedTuple):
     """Of one pass."""
 
-    loads_begun: int
+    loads_begun: list[TileLoad]
     load_cycles: float
     store_cycles: float
     size_bytes: float
@@ -45,6 +45,7 @@ class GroupClock:
         self._first_weights = self._dispatch(hardware.weight_ports) + BURST_OVERHEAD
         self._loader = self._writer = 0.0
         self._compute = 0
+        self._lead = self._idle = 0  # by which the reader can be ahead, and since a pass last took a load
         # The queue holds whole passes and part of another, whose remainder follows once the oldest is being read.
         whole, part = divmod(COMPUTE_QUEUE_DEPTH, self._instructions)
         self._refill_cycles = (self._instructions - part) * _INSTRUCTION_WORDS - self._instructions
@@ -62,13 +63,16 @@ class GroupClock:
     def run(self, pass_: Pass, traffic: Traffic) -> int:
         """The cycles from the end of the last pass to the end of this one."""
         hardware, before = self._hardware, self._compute
-        start = max(before + self._instructions, self._dispatch(self._instructions, self._passes))
+        drain = (
+            hardware.pass_overhead
+        )  # of the last pass, whose final iterations read this one's instructions
+        start = max(before, self._dispatch(self._instructions, self._passes) + drain)
+        read = start - drain
         if pass_.lookup_entries:
             self._dispatcher = max(self._dispatcher, start - COMPUTE_QUEUE_DEPTH * _INSTRUCTION_WORDS)
             self._dispatch(math.ceil(pass_.lookup_entries / INSTRUCTION_FIELDS))
-            start = max(start + pass_.lookup_entries, self._dispatcher)
-        self._passes.append(start + self._refill_cycles)
-        drain = hardware.pass_overhead - self._instructions
+            read = start = max(start + pass_.lookup_entries, self._dispatcher)
+        self._passes.append(read + self._refill_cycles)
         ends = [start + pass_.iterations + drain]
         if beats := len(pass_.prefetched) * hardware.slice_beats:
             ends.append(self._first_weights + beats + drain)
@@ -76,6 +80,8 @@ class GroupClock:
             self._dispatch(2, self._stores)
         if pass_.loads:
             ends.append(self._load(pass_, traffic, start) + drain)
+        else:
+            self._idle += pass_.iterations
         if traffic.size_bytes:
             ahead = _BEATS_AHEAD * hardware.weight_word_bytes / hardware.slice_beats
             self._memory = max(self._memory, start - ahead / hardware.bytes_per_cycle)
@@ -92,23 +98,32 @@ class GroupClock:
         # A burst's latency comes before its first word, so the loader is further ahead than its FIFO holds.
         latency = BURST_OVERHEAD if traffic.loads_begun else 0
         ahead = LOAD_WORDS * traffic.load_cycles / pass_.loads + latency
+        frame, begun = self._hardware.program.frame, len(traffic.loads_begun)
+        if begun:
+            self._lead = frame.lead_cycles if traffic.loads_begun[0].strip else 0
+        ahead += self._lead
         begin = max(self._loader, start - ahead)
-        for load in range(traffic.loads_begun):
+        for load in range(begun):
             dispatched = self._dispatch(2, self._loads)
             begin = max(begin, dispatched) if load == 0 else begin
-            self._loads.append(begin + load * traffic.load_cycles / traffic.loads_begun)
+            self._loads.append(begin + load * traffic.load_cycles / begun)
         self._loader = begin + traffic.load_cycles
         # The words are taken at an even rate, so a late first word holds up the rest of the pass.
         first_word = begin + latency
-        return max(self._loader, first_word + pass_.iterations * (1 - 1 / pass_.loads)) + _HOP_CYCLES
+        end = max(self._loader, first_word + pass_.iterations * (1 - 1 / pass_.loads))
+        # So does a line buffer that fills anew, once the words before it have run out.
+        restarts = sum(bool(load.strip and not load.strip.continues) for load in traffic.loads_begun)
+        covered = LOAD_WORDS * pass_.iterations / pass_.loads + self._lead + self._idle
+        self._idle = 0
+        return max(end, start + pass_.iterations + restarts * (frame.restart_cycles - covered)) + _HOP_CYCLES
 
     def _store(self, pass_: Pass, traffic: Traffic, store: Transfer, start: float, end: float) -> float:
         """When the pass ends, if it must wait for the writer."""
         assert pass_.work
         words = store.region.words
         # A position's mean: a stride or a shuffle leaves pixel lanes idle, and so does the end of a row.
-        columns = len(pass_.work.region.columns)
-        pixels = columns / math.ceil(columns / self._hardware.array.mapping(pass_.work.operation).pixels)
+        _, rows, columns = map(len, pass_.work.region)
+        pixels: float = rows * columns / self._hardware.array.positions(pass_.work.operation, rows, columns)
         first_result = start + (end - start) * min(1, pixels / words)
         begin = max(self._writer, self._dispatcher, first_result)
         self._stores.append(begin)
@@ -125,6 +140,6 @@ class GroupClock:
     def drain(self) -> int:
         """The cycles from the end of the last pass until every process has ended."""
         others = len(self._hardware.datapath.queues(self._hardware.weight_ports)) - 1
-        dispatched = self._dispatch(self._instructions + others, self._passes)
-        end = max(dispatched, self._compute + self._instructions, self._writer, self._memory) + _HOP_CYCLES
+        drained = self._dispatch(self._instructions, self._passes) + self._hardware.pass_overhead
+        end = max(drained, self._dispatch(others), self._compute, self._writer, self._memory) + _HOP_CYCLES
         return math.ceil(end) - self._compute

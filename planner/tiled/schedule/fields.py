@@ -38,14 +38,16 @@ def pass_fields(
 def max_count(nest: isa.Addressing, runs: list[isa.RunFields], extras: isa.ExtraFields) -> int:
     """No counter of the pass goes beyond this, nor any of the fields that the engine narrows."""
     blocks = max((run.run_last_block + 1 for run in runs), default=0)
+    positions = ceil_div(nest.columns, max(nest.pixel_lanes, 1))
+    row_steps = nest.row_step, nest.out.row_step, nest.shortcut.row_step
     return max(
         *map(abs, nest.values() + extras.values()),
-        extras.reads_identity * (nest.last_position + 1) * nest.pixel_lanes,
+        extras.reads_identity * (nest.columns + nest.pixel_lanes),
         nest.out_blocks * max(1, nest.block_advance, nest.out.block_step, nest.shortcut.block_step),
         blocks * max(1, nest.block_size),
-        (nest.last_row + 1) * max(1, nest.row_step, nest.out.row_step, nest.shortcut.row_step),
-        (nest.last_kernel_row + 1) * max(1, nest.kernel_row_step),
-        (nest.last_position + 1) * (nest.position_step.offset + 1),
+        (nest.last_row + 1) * max(step.offset + 1 for step in row_steps),
+        (nest.last_kernel_row + 1) * (nest.kernel_row_step.offset + 1),
+        positions * (nest.position_step.offset + 1),
         (nest.last_kernel_column + 1) * (nest.kernel_step.offset + 1),
     )
 
@@ -98,7 +100,8 @@ def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFie
 
 def _step_rate(array: Array, pass_: Pass) -> isa.RateFields:
     """The last position's sums drain after the last step, and then a high plane is written."""
-    tail = array.parts + (pass_.work.operation.output.planes - 1 if pass_.work else 0)
+    op = pass_.work and pass_.work.operation
+    tail = array.drain_parts(op) + op.output.planes - 1 if op else array.parts
     return isa.RateFields(count=pass_.busy - tail, idle=pass_.iterations - pass_.busy)
 
 
@@ -118,6 +121,7 @@ def _extras(work: Work, channels: int) -> isa.ExtraFields:
         plane_step_out=work.target.plane_step if work.target else op.output.planes - 1,
         shortcut_plane_step=work.shortcut.plane_step if work.shortcut else 0,
         shortcut_spreads=bool(shortcut and shortcut.spread),
+        shortcut_stays=bool(shortcut and shortcut.stays),
         shortcut_gates=bool(shortcut and shortcut.gates),
         lanes_idle=op.idle_lanes if reducer else 0,
         reduction=reducer.kind if reducer else isa.Reduction.NO_REDUCTION,
@@ -148,10 +152,12 @@ def _staging(array: Array, staged: StagedWeights) -> isa.Addressing:
         isa.Addressing.unused(),
         mode=isa.Mode.SUM_OF_TAPS,
         out_blocks=1,
-        last_position=len(chunk.outputs) - 1,
+        columns=len(chunk.outputs),
+        pixel_lanes=1,
         last_kernel_column=array.staging_steps - 1,
         block_size=source.block_size,
-        row_origin=(region.rows.start - source.rows.start) * source.pitch,
+        pixels=_column(len(source.rows) * len(source.columns), array),
+        row_origin=_column((region.rows.start - source.rows.start) * len(source.columns), array),
         origin=_column(region.columns.start - source.columns.start, array),
         lane_step=_column(1, array),
         position_step=_column(array.channels, array),
@@ -164,14 +170,16 @@ def _staging(array: Array, staged: StagedWeights) -> isa.Addressing:
 def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.Addressing:
     op, array, source, region = work.operation, hardware.array, work.source, work.region
     (rows, columns), mapping = op.window, array.mapping(op)
-    positions = ceil_div(len(region.columns), mapping.pixels)
+    width, wraps = len(source.columns), array.wraps_in(op, len(region.rows), len(region.columns))
     first_row = region.rows.start // op.shuffle.rows * rows.stride - rows.pad
     first_column = region.columns.start // op.shuffle.columns * columns.stride - columns.pad
     if op.picks:
         first_row, first_column = int(op.picks[0][region.rows.start]), int(op.picks[1][region.columns.start])
-    shortcut = _map_address(
-        work.shortcut, region._replace(blocks=op.shortcut_blocks(region.blocks)), array.banks
-    )
+    shortcut = _map_address(work.shortcut, region.of_shortcut(op) if op.shortcut else region, array)
+    if op.shortcut and op.shortcut.spread:
+        shortcut = replace(shortcut, block_step=0)
+    if op.shortcut and op.shortcut.stays:
+        shortcut = replace(shortcut, row_step=isa.Column.unused())
     top, bottom = work.skipped_edges(array)
     phase_step = 0 if op.shuffle.repeats else source.block_size
     column = partial(_column, array=array)
@@ -179,22 +187,27 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
         mode=op.mode,
         out_blocks=len(region.blocks),
         last_row=len(region.rows) - 1,
-        last_position=positions - 1,
+        columns=len(region.columns),
         last_run=runs - 1,
         last_kernel_row=rows.kernel - 1,
         last_kernel_column=mapping.column_steps - 1,
         drain_wait=work.position(array).wait,
         block_size=source.block_size,
         block_advance=op.bundle_span * source.block_size if op.bundle_outputs == 1 else 0,
-        row_origin=(first_row - source.rows.start) * source.pitch,
-        row_step=rows.stride * source.pitch,
-        kernel_row_step=rows.dilation * source.pitch,
+        pixels=column(len(source.rows) * width),
+        row_origin=column((first_row - source.rows.start) * width),
+        row_step=column(rows.stride * width),
+        kernel_row_step=column(rows.dilation * width),
         origin=column(first_column - source.columns.start),
         lane_step=column(columns.stride),
         lane_repeats=mapping.repeats,
         position_step=column(mapping.pixels // mapping.repeats * columns.stride),
+        wraps_rows=wraps,
+        wrap_step=column(wraps * (mapping.pixels * columns.stride - width)),
+        out_wrap_step=column(wraps * (mapping.pixels - len(region.columns))),
+        wrap_gap=column(wraps * (rows.stride - 1) * width),
         kernel_step=column(mapping.column_stride),
-        width=column(len(source.columns)),
+        width=column(width),
         read_lanes=mapping.pixels + mapping.taps - 1,
         last_row_phase=op.shuffle.rows - 1,
         row_phase_step=op.shuffle.columns * phase_step,
@@ -204,25 +217,26 @@ def _addressing(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.A
         skips_bottom=bottom,
         skipped_words=mapping.column_steps,
         has_shortcut=work.shortcut is not None,
-        shortcut=replace(shortcut, block_step=0) if op.shortcut and op.shortcut.spread else shortcut,
+        shortcut=shortcut,
         stores=work.target is None,
-        out=_map_address(work.target, region, array.banks),
+        out=_map_address(work.target, region, array),
         pixel_lanes=mapping.pixels,
-        last_pixel_lanes=len(region.columns) - (positions - 1) * mapping.pixels,
         weight_address=pass_.weights.start % hardware.ring.depth,
         nibbles=op.filter.steps_per_word - 1 if op.filter else 0,
         table_words=array.table_words if op.filter and work.makes_codes else 0,
     )
 
 
-def _map_address(resident: ResidentRegion | None, region: Region, banks: int) -> isa.MapAddress:
+def _map_address(resident: ResidentRegion | None, region: Region, array: Array) -> isa.MapAddress:
     """Where the pass's own pixels lie in a map."""
     if not resident:
         return isa.MapAddress.unused()
-    offset, bank = divmod(region.columns.start - resident.columns.start, banks)
-    ((address, _),) = resident.addresses(region.blocks)
-    address += (region.rows.start - resident.rows.start) * resident.pitch + offset
-    return isa.MapAddress(address=address, bank=bank, block_step=resident.block_size, row_step=resident.pitch)
+    width, ((address, _),) = len(resident.columns), resident.addresses(region.blocks)
+    pixel = (region.rows.start - resident.rows.start) * width + region.columns.start - resident.columns.start
+    offset, bank = divmod(pixel, array.banks)
+    return isa.MapAddress(
+        address=address + offset, bank=bank, block_step=resident.block_size, row_step=_column(width, array)
+    )
 
 
 def _rounding(rounding: Rounding, shifts: range, tie_bits: int) -> isa.RoundingFields:

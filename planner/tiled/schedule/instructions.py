@@ -9,6 +9,7 @@ from convloom.errors import ModelError
 from convloom.network.geometry import ceil_div
 from convloom.planner.tiled import isa
 from convloom.planner.tiled.hardware.sizes import Hardware
+from convloom.planner.tiled.ir.frame import Strip
 from convloom.planner.tiled.ir.program import Map
 from convloom.planner.tiled.schedule.fields import max_count, pass_fields
 from convloom.planner.tiled.schedule.records import Pass, PassSchedule, TileLoad, Transfer
@@ -42,7 +43,7 @@ class InstructionStream:
                 while requested < arrived:
                     load = next(loads)
                     self._load(load)
-                    requested += load.transfer.plane_words
+                    requested += load.beats
             for queue in self.queues:  # zeros end each process
                 self._append(queue, [], hardware.datapath.pass_instructions if queue == "compute" else 1)
             words = isa.INSTRUCTION_FIELDS + 1
@@ -84,11 +85,12 @@ class InstructionStream:
         if pass_.lookup_entries and pass_.work and (table := pass_.work.operation.lookup) is not None:
             self._append("compute", table.tolist(), ceil_div(len(table), isa.INSTRUCTION_FIELDS))
         if pass_.work and (store := pass_.work.store):
-            self._count(pass_.layer, len(store.region.columns), len(store.region.blocks))
+            (blocks, rows, columns), nest = map(len, store.region), fields.work.addressing
+            self._count(pass_.layer, blocks, rows * columns // self._hardware.array.banks + 1)
             serialize = isa.StoreFields(
                 store_words=store.region.words,
-                last_store_column=len(store.region.columns) - 1,
-                last_store_lane=fields.work.addressing.pixel_lanes - 1,
+                last_store_column=(rows if nest.wraps_rows else 1) * columns - 1,
+                last_store_lane=nest.pixel_lanes - 1,
             )
             self._append("serialize", serialize.values())
             self._transfer("write", store)
@@ -117,27 +119,33 @@ class InstructionStream:
 
     def _load(self, load: TileLoad) -> None:
         program, (map, region) = self._hardware.program, load.transfer
-        from_frame, pitch = map is program.frame_map, self._hardware.array.pitch(map, len(region.columns))
-        self._count(load.layer, len(region.columns), len(region.blocks))
+        from_frame, pixels = map is program.frame_map, len(region.rows) * len(region.columns)
+        block_size = self._hardware.array.block_addresses(map, pixels)
+        self._count(load.layer, len(region.blocks))
         fields = isa.LoadFields(
-            load_words=load.transfer.plane_words,
+            loads=load.beats,
             from_frame=from_frame,
             load_address=load.address,
-            last_load_column=len(region.columns) - 1,
+            last_load=load.beats // (len(region.blocks) * map.planes) - 1,
             last_vector=(program.frame.vectors if from_frame else map.planes) - 1,
-            vector_step=len(region.rows) * pitch if from_frame else pitch - pitch // map.planes,
+            vector_step=block_size if from_frame else block_size - block_size // map.planes,
         )
         self._append("address", fields.values())
-        if from_frame:
-            self._frame_rows(region.rows)
+        if load.strip:
+            self._strip(load.strip)
         else:
             self._transfer("maps", load.transfer)
 
-    def _frame_rows(self, rows: range) -> None:
-        frame = self._hardware.program.frame
-        self._append(
-            "rearrange", isa.RearrangeFields(rearrange_cycles=len(rows) * frame.row_iterations).values()
+    def _strip(self, strip: Strip) -> None:
+        frame, rows = self._hardware.program.frame, strip.rows
+        inside = frame.picture_rows(strip)
+        fields = isa.RearrangeFields(
+            rearrange_cycles=frame.iterations(strip),
+            rows_above=inside.start - frame.padded_rows(strip).start,
+            rows_inside=len(inside),
+            continues_strip=strip.continues,
         )
+        self._append("rearrange", fields.values())
         if camera := frame.camera:
             parts = {"resize": camera.steps(rows)} | dict.fromkeys(camera.planes, camera.reading_steps(rows))
             for queue, steps in parts.items():
@@ -145,8 +153,8 @@ class InstructionStream:
                     self._append(
                         queue, isa.ResizeFields(row_steps=len(steps), first_row_step=steps.start).values()
                     )
-        else:
-            self._stored_rows(rows)
+        elif inside:
+            self._stored_rows(inside)
 
     def _stored_rows(self, rows: range) -> None:
         frame = self._hardware.program.frame

@@ -8,6 +8,7 @@ import numpy as np
 from convloom.network.geometry import Sweep, ceil_div
 from convloom.planner.target.bursts import BURST_OVERHEAD
 from convloom.planner.tiled.hardware.sizes import Hardware
+from convloom.planner.tiled.ir.frame import Strip
 from convloom.planner.tiled.ir.program import Map, MapSource, Operation
 from convloom.planner.tiled.isa import Mode, Tag
 from convloom.planner.tiled.schedule.lookups import assign_slots
@@ -24,8 +25,9 @@ from convloom.planner.tiled.schedule.records import (
     overlap,
 )
 from convloom.planner.tiled.schedule.residency import BufferKey, Residency, Segment
-from convloom.planner.tiled.schedule.tiles import Home
+from convloom.planner.tiled.schedule.tiles import OPENING_STRIPS, Home
 
+_SHORT_PASS_WORDS = 256
 _IDENTITY = ResidentRegion((), range(0), range(0), 0, 1)  # what a transpose reads: all of it is padding
 
 
@@ -53,6 +55,25 @@ def _numbered(source: MapSource) -> Iterator[tuple[range, Map, int]]:
         first += len(blocks)
 
 
+def _pass_words(hardware: Hardware) -> dict[Operation, int]:
+    """The most weights for a pass of each operation.
+
+    A pass frees its words only when it ends. So before a layer that uses weights faster than they come, passes are
+    short enough to leave that layer's the rest of the ring.
+    """
+    array, depth, limits = hardware.array, hardware.ring.depth, {}
+    word_cycles = max(hardware.slice_beats, hardware.weight_word_bytes / hardware.bytes_per_cycle)
+    wanted = between = 0  # words of that layer, and of those on the way to it
+    for op in reversed(hardware.program.operations):
+        words = op.output.blocks * array.block_words(op, op.bundle_inputs) if op.filter else 0
+        if array.positions(op, op.output.height, op.output.width) < word_cycles and words > _SHORT_PASS_WORDS:
+            wanted, between, words = words + wanted * (between < depth), 0, 0
+        free = depth - wanted if between < min(depth, wanted) else depth
+        limits[op] = min(max(free, _SHORT_PASS_WORDS), hardware.chunk_words)
+        between += words
+    return limits
+
+
 def list_passes(hardware: Hardware, residency: Residency) -> PassSchedule:
     lister = _Lister(hardware, residency)
     for segment in residency.segments:
@@ -72,6 +93,8 @@ class _Lister:
         self._fetched: dict[BufferKey, tuple[Region, ResidentRegion, int]] = {}
         self._streamed: dict[Chunk, range] = {}
         self._stream_words = 0
+        self._strip_end: int | None = None  # the row after the frame's last strip, within a group
+        self._pass_words = _pass_words(hardware)
 
     def add(self, segment: Segment) -> None:
         self._segment, schedule = segment, self.schedule
@@ -81,7 +104,7 @@ class _Lister:
         group = len(schedule.group_starts) - 1
         # A read could overtake the write that it needs, so the region must drain between the two.
         if group < 0 or any(schedule.groups_of[map].start == group for map in stored):
-            group += 1
+            group, self._strip_end = group + 1, None
             schedule.group_starts.append(len(schedule.passes))
             schedule.passes.append(Pass(layer=segment.operations[-1].name))
         for map in stored:
@@ -92,11 +115,13 @@ class _Lister:
         whole = Region(range(output.blocks), range(output.height), range(output.width))
         target = (
             self._resident_at(output, whole, self._addresses[output])
-            if self._homes[output] == Home.CHIP
+            if self._homes[output].is_on_chip
             else None
         )
         blocks = _tiles(whole.blocks, tile.outputs)
-        places = list(itertools.product(_tiles(whole.rows, tile.rows), _tiles(whole.columns, tile.columns)))
+        heights = [tile.rows >> halvings for halvings in range(OPENING_STRIPS * segment.opens_small, 0, -1)]
+        strips = _cut(whole.rows, [*itertools.accumulate(heights), *whole.rows[sum(heights) :: tile.rows]])
+        places = list(itertools.product(strips, _tiles(whole.columns, tile.columns)))
         if tile.weights_stay:
             regions = [Region(part, *place) for part in blocks for place in places]
         else:
@@ -105,8 +130,8 @@ class _Lister:
             self._make(root, region, target, tile.inputs)
 
     def _resident_at(self, map: Map, region: Region, address: int) -> ResidentRegion:
-        pitch = self._array.pitch(map, len(region.columns))
-        return ResidentRegion(((region.blocks, address),), region.rows, region.columns, pitch, map.planes)
+        size = self._array.block_addresses(map, len(region.rows) * len(region.columns))
+        return ResidentRegion(((region.blocks, address),), region.rows, region.columns, size, map.planes)
 
     def _make(self, op: Operation, region: Region, target: ResidentRegion | None, inputs: int) -> None:
         if op.branches > 1:
@@ -129,6 +154,8 @@ class _Lister:
         first = op.sources[0].first
         rows = under(region.rows, op.reach.rows, op.shuffle.rows, first.height)
         columns = under(region.columns, op.reach.columns, op.shuffle.columns, first.width)
+        if self._array.wraps_in(op, len(region.rows), len(region.columns)):
+            columns = range(first.width)  # with any that a stride leaves unread
         bundles = range(
             region.blocks.start // op.bundle_outputs, ceil_div(region.blocks.stop, op.bundle_outputs)
         )
@@ -140,7 +167,7 @@ class _Lister:
                 source = self._fetch(op, 0, Region(part if op.reads_all else bundled, rows, columns))
             shortcut = None
             if op.shortcut and part is parts[-1]:
-                shortcut = self._fetch(op, 1, region._replace(blocks=op.shortcut_blocks(region.blocks)))
+                shortcut = self._fetch(op, 1, region.of_shortcut(op))
             address = 0
             for piece in self._pieces(op, region, source, inputs):
                 tag = Tag.of(index, len(parts))
@@ -160,11 +187,7 @@ class _Lister:
                     address += self._positions(op, piece) * self._array.parts
 
     def _positions(self, op: Operation, region: Region) -> int:
-        return (
-            len(region.blocks)
-            * len(region.rows)
-            * ceil_div(len(region.columns), self._array.mapping(op).pixels)
-        )
+        return len(region.blocks) * int(self._array.positions(op, len(region.rows), len(region.columns)))
 
     def _pieces(self, op: Operation, region: Region, source: ResidentRegion, inputs: int) -> Iterator[Region]:
         """As much of a tile as has one zone, regular input addresses, and weights that fit half the ring."""
@@ -175,11 +198,11 @@ class _Lister:
             starts = (blocks.start for blocks, _ in source.runs)
         if op.shortcut and op.shortcut.spread:
             starts = *starts, *range(0, op.output.blocks, op.shortcut.spread)
-        max_blocks = (
-            self._hardware.chunk_words // max(self._array.block_words(op, inputs), 1)
-            if op.filter or op.staging
-            else op.output.blocks
-        )
+        max_blocks = op.output.blocks
+        if op.filter or op.staging:
+            max_blocks = max(self._pass_words[op] // max(self._array.block_words(op, inputs), 1), 1)
+        if self._homes[op.output] == Home.OVER_SHORTCUT:
+            max_blocks = min(max_blocks, op.lead_blocks)
         # A pass that starts within a shuffle's input pixel ends with it.
         row_starts = *op.zone_rows, ceil_div(region.rows.start, op.shuffle.rows) * op.shuffle.rows
         column_starts = (
@@ -207,13 +230,12 @@ class _Lister:
     def _fetch(self, op: Operation, branch: int, region: Region) -> ResidentRegion:
         source, key = op.sources[branch], (op, branch)
         first, home = source.first, self._homes[source.first]
-        if home == Home.CHIP:
-            pitch = self._array.pitch(first, first.width)
+        if home.is_on_chip:
+            size = self._array.block_addresses(first, first.height * first.width)
             runs = tuple(
-                (blocks, self._addresses[map] + start * first.height * pitch)
-                for blocks, map, start in _numbered(source)
+                (blocks, self._addresses[map] + start * size) for blocks, map, start in _numbered(source)
             )
-            return ResidentRegion(runs, range(first.height), range(first.width), pitch, first.planes)
+            return ResidentRegion(runs, range(first.height), range(first.width), size, first.planes)
         skipped = source.runs[0].blocks.start  # of a source that is one map
         if home == Home.FRAME:
             region = Region(range(-skipped, first.blocks - skipped), region.rows, range(first.width))
@@ -251,23 +273,28 @@ class _Lister:
 
     def _load(self, op: Operation, transfer: Transfer, address: int, resident: ResidentRegion) -> None:
         schedule, region = self.schedule, transfer.region
+        strip = None
         if self._homes[transfer.map] == Home.FRAME:
-            frame = self._hardware.program.frame
-            size_bytes = frame.bytes_of(region.rows)
-            cycles = (
-                max(frame.cycles_of(region.rows), size_bytes / self._hardware.bytes_per_cycle)
-                + BURST_OVERHEAD
+            frame, strip = (
+                self._hardware.program.frame,
+                Strip(region.rows, self._strip_end == region.rows.start),
             )
+            self._strip_end = region.rows.stop
+            beats, size_bytes = region.words // frame.load_pixels, frame.bytes_of(strip)
+            cycles = max(frame.cycles_of(strip), size_bytes / self._hardware.bytes_per_cycle) + BURST_OVERHEAD
         else:
             planes, lines = transfer.bursts
             cycles = self._hardware.load_cycles(transfer.map, region.words, planes * lines)
             size_bytes = region.words * self._hardware.word_bytes(transfer.map)
+            beats = region.words * transfer.map.planes
         free = int(self._last_use[address : address + len(region.blocks) * resident.block_size].max()) + 1
         earliest = max(free, schedule.group_starts[-1], schedule.loads[-1].earliest if schedule.loads else 0)
         if earliest == len(schedule.passes):
             schedule.passes.append(Pass(layer=op.name))
         schedule.loads.append(
-            TileLoad(transfer, op.name, address, cycles, size_bytes, earliest, len(schedule.passes))
+            TileLoad(
+                transfer, op.name, address, beats, cycles, size_bytes, earliest, len(schedule.passes), strip
+            )
         )
 
     def _weights(self, work: Work) -> range:
@@ -317,15 +344,16 @@ class _Lister:
         self._use(work.source, work.shortcut, work.target)
         positions, (steps, wait) = self._positions(op, work.region), work.position(array)
         tables = len(work.region.blocks) * array.table_words if op.filter and work.makes_codes else 0
-        skipped = sum(work.skipped_edges(array)) * positions // len(work.region.rows)
-        skipped *= inputs * array.mapping(op).column_steps
+        blocks, rows, columns = map(len, work.region)
+        skipped = sum(itertools.compress(array.edge_positions(op, rows, columns), work.skipped_edges(array)))
+        skipped *= blocks * inputs * array.mapping(op).column_steps
         steps = positions * (steps + wait) - wait
         self.schedule.passes.append(
             Pass(
                 layer=op.name,
                 work=work,
                 weights=weights,
-                busy=tables + steps - skipped + array.parts + op.output.planes - 1,
+                busy=tables + steps - skipped + array.drain_parts(op) + op.output.planes - 1,
                 writes=positions * op.output.planes if work.makes_codes and work.target else 0,
             )
         )

@@ -5,7 +5,9 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from convloom.network.geometry import ceil_div
 from convloom.planner.tiled.hardware.array import Array, PositionCycles
+from convloom.planner.tiled.ir.frame import Strip
 from convloom.planner.tiled.ir.program import Map, Operation
 from convloom.planner.tiled.isa import Tag
 
@@ -19,6 +21,15 @@ class Region(NamedTuple):
     def words(self) -> int:
         return len(self.blocks) * len(self.rows) * len(self.columns)
 
+    def of_shortcut(self, operation: Operation) -> "Region":
+        """What this part of the operation's output reads of its shortcut."""
+        assert operation.shortcut
+        spread = operation.shortcut.spread or 1
+        blocks = range(self.blocks.start // spread, ceil_div(self.blocks.stop, spread))
+        return (
+            Region(blocks, range(1), range(1)) if operation.shortcut.stays else self._replace(blocks=blocks)
+        )
+
 
 class ResidentRegion(NamedTuple):
     """Part of a source or of a map, as it lies in the map memory."""
@@ -26,16 +37,12 @@ class ResidentRegion(NamedTuple):
     runs: tuple[tuple[range, int], ...]  # blocks, and the first one's address
     rows: range
     columns: range
-    pitch: int
+    block_size: int  # addresses
     planes: int
 
     @property
     def plane_step(self) -> int:
-        return self.pitch // 2 if self.planes > 1 else 0
-
-    @property
-    def block_size(self) -> int:
-        return len(self.rows) * self.pitch
+        return self.block_size // 2 if self.planes > 1 else 0
 
     def addresses(self, blocks: range) -> list[tuple[int, int]]:
         """For each run that has some of these blocks: the first one's address, and their number."""
@@ -64,11 +71,6 @@ class Transfer(NamedTuple):
     region: Region
 
     @property
-    def plane_words(self) -> int:
-        """As the map memory counts them."""
-        return self.region.words * self.map.planes
-
-    @property
     def bursts(self) -> tuple[int, int]:
         """Planes, and lines in each."""
         blocks, rows, columns = map(len, self.region)
@@ -81,10 +83,12 @@ class TileLoad(NamedTuple):
     transfer: Transfer
     layer: str
     address: int
+    beats: int  # in which the map memory takes it
     cycles: float
     size_bytes: int
     earliest: int  # the first pass during which it may arrive
     needed: int  # the pass before which it must have
+    strip: Strip | None  # if it is of the frame
 
 
 @dataclass(slots=True, kw_only=True)
@@ -110,7 +114,7 @@ class Work:
         return row, column
 
     def skipped_edges(self, array: Array) -> tuple[bool, bool]:
-        top, bottom = array.skipped_edges(self.operation)
+        top, bottom = array.skipped_edges(self.operation, len(self.inputs))
         return (
             top and self.region.rows.start == 0,
             bottom and self.region.rows.stop == self.operation.output.height,

@@ -4,7 +4,8 @@ A segment is an operation and those fused into it, which make its input tile by 
 """
 
 import enum
-from collections.abc import Mapping
+import operator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from convloom.config.settings import TilePins
 from convloom.network.geometry import Sweep, ceil_div
+from convloom.planner.target.bursts import BURST_OVERHEAD
 from convloom.planner.tiled.hardware.datapath import SCHEDULE_BUS_BITS, STORE_POSITIONS
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, MapSource, Operation
@@ -21,6 +23,7 @@ Counts = Any  # an integer, or an array of them with one for each candidate
 GROUP_CYCLES = (
     340  # a region's start: its header, its first instructions and its first burst; and its last burst
 )
+OPENING_STRIPS = 3  # each half as high as the next
 
 
 class Home(enum.StrEnum):
@@ -29,6 +32,12 @@ class Home(enum.StrEnum):
     FUSED = "fused"  # made tile by tile for its one reader
     FRAME = "frame"
     RESULTS = "results"
+    # On chip, where each pass writes over blocks of its shortcut that earlier passes were the last to read.
+    OVER_SHORTCUT = "over"
+
+    @property
+    def is_on_chip(self) -> bool:
+        return self in (Home.CHIP, Home.OVER_SHORTCUT)
 
 
 Homes = Mapping[Map, Home]
@@ -79,12 +88,18 @@ class Cost:
 
     iterations: Counts = 0
     passes: Counts = 0
+    loads: Counts = 0  # of the source that has the most
+    bursts: Counts = 0  # of loads
     load_cycles: Counts = 0
+    port_cycles: Counts = 0  # in which the map memory takes loads or codes
     first_load_cycles: Counts = 0
     store_cycles: Counts = 0
-    stalled_cycles: Counts = 0  # in which the writer holds up the operations that are fused into the root
+    stalled_cycles: Counts = 0  # in which memory holds up the operations that are fused into the root
     weight_words: Counts = 0
     map_bytes: Counts = 0
+    opens_small: Counts = (
+        False  # whether the first rows come in smaller strips, so that the array starts sooner
+    )
     possible: Counts = True
     buffers: dict[tuple[Operation, int], Buffer] = field(default_factory=dict)  # by operation and branch
     tiles: dict[Operation, Tile] = field(default_factory=dict)
@@ -101,7 +116,11 @@ class Cost:
         dispatching = self.passes * hardware.datapath.dispatch_cycles
         size = self.map_bytes + self.weight_words * hardware.weight_word_bytes
         traffic = (size + dispatching * SCHEDULE_BUS_BITS // 8) / hardware.bytes_per_cycle
-        walls = computing, self.load_cycles, self.store_cycles, dispatching, traffic
+        # After the last load its tile is still to compute.
+        loading = np.maximum(self.load_cycles, self.port_cycles) + iterations // np.maximum(self.loads, 1) * (
+            self.loads > 0
+        )
+        walls = computing, loading, self.store_cycles, dispatching, traffic
         return np.ceil(np.max(np.broadcast_arrays(*walls), axis=0)).astype(np.int64)
 
 
@@ -126,7 +145,7 @@ class _Estimate:
         positions = _row_positions(output.width, tile.columns, lanes)
         self._compute(root, blocks, rows, columns, positions, tile.inputs, 1)
         cost.weight_words = np.where(self._working <= hardware.chunk_words, self._once, self._always)
-        if homes[output] != Home.CHIP:
+        if not homes[output].is_on_chip:
             bursts = output.blocks * np.where(columns.tiles == 1, rows.tiles, output.height * columns.tiles)
             if root.branches > 1:
                 bursts = np.maximum(bursts, cost.passes // root.branches)
@@ -136,6 +155,12 @@ class _Estimate:
                 held = np.minimum(turns * STORE_POSITIONS * lanes / output.words, 1)
                 cost.stalled_cycles = np.maximum(cost.store_cycles * (1 - held) - self._steps[root], 0)
             cost.map_bytes += output.words * hardware.word_bytes(output)
+        if len(cost.tiles) > 1 and root.shortcut and homes[root.sources[1].first] == Home.DDR:
+            # Loads come in order. Behind several of the shortcut, none can come while the fused operations run.
+            waiting = np.maximum(cost.load_cycles - self._steps[root], 0) * (
+                (blocks.tiles > 1) & ~tile.weights_stay
+            )
+            cost.stalled_cycles = cost.stalled_cycles + waiting
         # A segment's operations take turns, so the engine must hold all their lookup tables at once.
         cost.possible &= (
             len({id(op.lookup) for op in cost.tiles if op.lookup is not None})
@@ -144,8 +169,25 @@ class _Estimate:
         # Nor can a fused Eltwise layer have the Eltwise buffer while the root's partial sums wait there.
         if any(op.branches > 1 for op in cost.tiles if op is not root):
             cost.possible &= tile.inputs >= root.bundle_inputs
+        if len(cost.tiles) == 1 and cost.buffers:
+            self._open_small(root, (rows.tiles > 1) & (columns.tiles == 1) & (blocks.tiles == 1))
         if Home.DDR in self._loaded:
             cost.first_load_cycles += GROUP_CYCLES
+
+    def _open_small(self, root: Operation, has_strips: Counts) -> None:
+        """Each opening strip is loaded while the one before it, of half its height, is computed."""
+        cost, first = self.cost, 1 / 2**OPENING_STRIPS
+        unhidden = np.maximum(1 - self._steps[root] / (2 * cost.load_cycles + 1), 0)
+        saved = (
+            cost.first_load_cycles * (1 - np.maximum(first, 1 / self._tile.rows)) * (1 - unhidden)
+        ).astype(np.int64)
+        passes = OPENING_STRIPS * cost.passes // self._spatial
+        delay = (
+            passes * self._hardware.pass_overhead
+            + OPENING_STRIPS * BURST_OVERHEAD * cost.bursts // self._spatial
+        )
+        cost.opens_small = has_strips & (self._working <= self._hardware.chunk_words) & (saved > delay)
+        cost.first_load_cycles = cost.first_load_cycles - cost.opens_small * (saved - delay)
 
     @property
     def _loaded(self) -> set[Home]:
@@ -168,13 +210,25 @@ class _Estimate:
         input_tiles = -(-op.bundle_inputs // inputs)
         runs = self._spatial * blocks.tiles * sweeps
         period = np.maximum(
-            sum(array.position(op, op.bundle_inputs, op.planes, op.shortcut_steps)), input_tiles * array.parts
+            sum(array.position(op, op.bundle_inputs, op.planes, op.shortcut_steps)),
+            input_tiles * array.drain_parts(op),
         )
-        all_positions = sweeps * blocks.total * rows.total * (positions + len(op.zone_columns) - 1)
+        positions = positions + len(op.zone_columns) - 1
+        block_positions = rows.total * positions
+        edges: Iterable[Counts] = positions, positions
+        if array.mapping(op).wraps:
+            wraps, width = columns.max_size == op.output.width, op.output.width
+            whole, rest = divmod(rows.total, rows.max_size)
+            wrapped = whole * array.positions(op, rows.max_size, width) + array.positions(op, rest, width)
+            block_positions = np.where(wraps, columns.tiles * wrapped, block_positions)
+            ends = array.edge_positions(op, rows.max_size, width)
+            edges = tuple(np.where(wraps, columns.tiles * end, positions) for end in ends)
+        skipping = sum(map(operator.mul, edges, array.skipped_edges(op, inputs)))
+        all_positions = sweeps * blocks.total * block_positions
+        cost.port_cycles += all_positions * (self._homes[op.output] not in (Home.DDR, Home.RESULTS))
         self._steps[op] = all_positions * period * op.branches
-        cost.iterations += self._steps[op]
-        skipped = sum(array.skipped_edges(op)) * op.bundle_inputs * array.mapping(op).column_steps
-        cost.iterations -= skipped * (all_positions // rows.total)
+        skipped = sweeps * blocks.total * skipping * (op.bundle_inputs * array.mapping(op).column_steps)
+        cost.iterations += self._steps[op] - skipped
         words = array.block_words(op, inputs)
         cost.possible &= words <= hardware.chunk_words
         chunks = -(-blocks.max_size // np.maximum(hardware.chunk_words // np.maximum(words, 1), 1))
@@ -182,6 +236,8 @@ class _Estimate:
             chunks = np.maximum(chunks, blocks.max_size // op.bundle_outputs)
         if op.shortcut and op.shortcut.spread:
             chunks = np.maximum(chunks, blocks.max_size // op.shortcut.spread)
+        if self._homes[op.output] == Home.OVER_SHORTCUT:
+            chunks = np.maximum(chunks, -(-blocks.max_size // op.lead_blocks))
         cost.passes += runs * chunks * input_tiles * op.branches + (op.zones - 1) * blocks.tiles * sweeps
         if op.branches > 1:
             cost.passes += op.branches * (all_positions // hardware.buffer_positions)
@@ -206,7 +262,10 @@ class _Estimate:
             if spread:  # a tile need not start on one of the shortcut's blocks
                 most = np.minimum(-(-blocks.max_size // spread) + 1, op.sources[1].blocks)
                 read = _Span(blocks.tiles, most, np.maximum(op.sources[1].blocks, blocks.tiles))
-            self._fetch(op, 1, op.sources[1], read, rows, columns, sweeps)
+            pixel = (_Span(1, 1, 1),) * 2
+            self._fetch(
+                op, 1, op.sources[1], read, *(pixel if op.shortcut.stays else (rows, columns)), sweeps
+            )
         for branch, source in enumerate(() if op.transposes else op.sources[: op.branches]):
             again: Counts = 1
             if op.reads_all:
@@ -218,10 +277,11 @@ class _Estimate:
                     -(-blocks.max_size // op.bundle_outputs) + (op.bundle_outputs > 1), op.bundles
                 )
                 wanted = _Span(blocks.tiles, bundles * op.bundle_span, source.blocks)
-            below = (
-                rows.under(op.reach.rows, op.shuffle.rows, source.first.height),
-                columns.under(op.reach.columns, op.shuffle.columns, source.first.width),
-            )
+            across = columns.under(op.reach.columns, op.shuffle.columns, source.first.width)
+            if array.mapping(op).wraps and op.window.columns.pad_after(source.first.width) < 0:
+                unread = (columns.max_size == op.output.width) * (source.first.width - across.max_size)
+                across = _Span(across.tiles, across.max_size + unread, across.total + unread)
+            below = rows.under(op.reach.rows, op.shuffle.rows, source.first.height), across
             self._fetch(op, branch, source, wanted, *below, sweeps * again)
 
     def _stage(self, op: Operation, blocks: _Span, inputs: Counts, passes: Counts, sweeps: Counts) -> None:
@@ -235,7 +295,7 @@ class _Estimate:
         cost.iterations += again * weights.height * blocks.total * op.bundle_inputs * array.staging_steps
         if self._homes[weights] == Home.DDR:
             columns = np.minimum(blocks.max_size * array.channels, weights.width)
-            cost.buffers[op, 1] = Buffer(inputs * array.pitch(weights, columns), 2)
+            cost.buffers[op, 1] = Buffer(inputs * array.block_addresses(weights, columns), 2)
             words = again * op.sources[1].blocks * weights.height * weights.width
             cycles = hardware.load_cycles(weights, words, passes * inputs)
             cost.load_cycles += cycles
@@ -254,7 +314,7 @@ class _Estimate:
     ) -> None:
         hardware, array, cost = self._hardware, self._hardware.array, self.cost
         home, first = self._homes[source.first], source.first
-        size = blocks.max_size * rows.max_size * array.pitch(first, columns.max_size)
+        size = blocks.max_size * array.block_addresses(first, rows.max_size * columns.max_size)
         if home == Home.FUSED:
             maker = hardware.program.makers[first]
             cost.buffers[op, branch] = Buffer(size, 1)
@@ -269,16 +329,23 @@ class _Estimate:
             cycles = hardware.load_cycles(first, words, bursts)
             cost.load_cycles += cycles
             cost.first_load_cycles += cycles // loads
+            cost.bursts += bursts
+            cost.loads, cost.port_cycles = (
+                np.maximum(cost.loads, loads),
+                cost.port_cycles + words * first.planes,
+            )
             cost.map_bytes += words * hardware.word_bytes(first)
         elif home == Home.FRAME:
             # It comes in whole rows, which stay for as long as the loops stay on them.
             frame = hardware.program.frame
             again = np.where(self._tile.weights_stay & (rows.tiles > 1), blocks.tiles * sweeps, 1)
-            size = first.blocks * rows.max_size * array.pitch(first, first.width)
+            size = first.blocks * array.block_addresses(first, rows.max_size * first.width)
             cost.buffers[op, branch] = Buffer(size, np.minimum(rows.tiles, 2))
             cycles = hardware.frame_cycles(rows.total, rows.tiles)
             cost.load_cycles += again * cycles
             cost.first_load_cycles += cycles // rows.tiles
+            cost.loads = np.maximum(cost.loads, again * rows.tiles)
+            cost.port_cycles += again * rows.total * (first.blocks * first.width // frame.load_pixels)
             cost.map_bytes += again * rows.total * frame.row_bytes
 
 

@@ -6,7 +6,7 @@ import math
 from convloom.planner.tiled.hardware.datapath import STORE_POSITIONS
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.schedule.clock import GroupClock, Traffic
-from convloom.planner.tiled.schedule.records import Pass, PassSchedule, Transfer
+from convloom.planner.tiled.schedule.records import Pass, PassSchedule, TileLoad, Transfer
 
 # Of a pass's time, for transfers that could also wait. The rest is for the unevenness of bursts.
 _PREFETCH_SHARE = 0.9
@@ -29,14 +29,14 @@ class _Loads:
 
     def take(
         self, index: int, max_cycles: float, max_words: float, max_bytes: float
-    ) -> tuple[int, float, float, int]:
+    ) -> tuple[int, float, float, list[TileLoad]]:
         """During a pass: all that the next one needs, and more within these limits.
 
-        Returns their words, cycles and bytes, and the number of loads begun.
+        Returns their words, cycles and bytes, and the loads that begin.
         """
-        words, cycles, size, begun = 0, 0.0, 0.0, 0
+        words, cycles, size, begun = 0, 0.0, 0.0, []
         while self._next < len(self._loads) and (load := self._loads[self._next]).earliest <= index:
-            whole = load.transfer.plane_words
+            whole = load.beats
             count = whole - self._done
             if load.needed > index + 1:
                 share = min((max_cycles - cycles) / load.cycles, (max_bytes - size) / max(load.size_bytes, 1))
@@ -44,7 +44,8 @@ class _Loads:
             words += count
             cycles += load.cycles * count / whole
             size += load.size_bytes * count / whole
-            begun += count > 0 == self._done
+            if count > 0 == self._done:
+                begun.append(load)
             self._done += count
             if self._done < whole:
                 break
@@ -96,5 +97,10 @@ def _fill_pass(
         max(0, min(max_end - needed.stop, spare / beats - len(needed), (spare * rate - size) / word_bytes))
     )
     pass_.prefetched = range(needed.start, needed.stop + more)
-    pass_.iterations = max(1, pass_.busy, pass_.loads + pass_.writes, len(pass_.prefetched) * beats)
+    pass_.iterations = max(
+        hardware.datapath.pass_instructions,
+        pass_.busy,
+        pass_.loads + pass_.writes,
+        len(pass_.prefetched) * beats,
+    )
     return Traffic(begun, loading, storing, size + more * word_bytes)

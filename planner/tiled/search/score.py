@@ -1,7 +1,7 @@
 """A first-order figure for every size of ports and memories around one array, before any tile is chosen."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,30 +10,40 @@ from convloom.config.settings import TilePins
 from convloom.network.geometry import Sweep, ceil_div
 from convloom.planner.tiled.hardware.array import Array, dense_cycles
 from convloom.planner.tiled.hardware.datapath import Datapath
+from convloom.planner.tiled.ir.frame import Frame
 from convloom.planner.tiled.ir.program import Operation, Program
 from convloom.planner.tiled.schedule.passes import under
 from convloom.planner.tiled.schedule.residency import Pins
 
 _BURST_SHARE = 1.2  # what bursts and halos add to the words of a map in external memory
 _EXPOSED_SHARE = 0.1  # of those words, which no computing hides
+_HALO_SHARE = 0.08  # what a layer computes twice, or in shorter passes, where its maps do not all have room
+_USUAL_PASS_WORDS = 512
+_FUSED_SHARE = 0.75  # of a map's room, which is saved if it is made tile by tile
 _PARTIAL_POSITIONS = 16  # taken to share one load of the weights when input channels are tiled
+_PREFETCHED_SHARE = 0.9  # of the ring, which earlier layers can fill for a later one
 
 
 class ArrayScores(NamedTuple):
     cycles: Any  # ports x ring x maps x buffer; infinite where the smallest tile has no room
     partials: Any  # for each ring, whether input channels must be tiled
-    bound_cycles: int
 
 
-class _Geometry(NamedTuple):
+class _Lanes(NamedTuple):
     """Of each operation, for one number of pixel lanes."""
 
-    positions: Any  # in an output block
-    min_columns: Any  # positions in a row, of those that every schedule makes
+    pixels: Any  # lanes at work
+    wraps: Any
     steps: Any  # for each position and input block
     row_steps: Any  # those of one kernel row
+
+
+class _Room(NamedTuple):
+    """The same, for the memories."""
+
     read: Any  # addresses of its sources
     live: Any  # addresses of all maps that live while it runs
+    fusable: Any  # of the largest of those that has only one reader
     min_addresses: int
     min_positions: int
 
@@ -47,7 +57,9 @@ class _Needed(NamedTuple):
 def _needed(program: Program) -> list[_Needed]:
     """What every schedule makes of each operation's output. Fused into its one reader, it makes only what is read."""
 
-    def read(outputs: Iterable[int], sweep: Sweep, phases: int, size: int) -> set[int]:
+    def read(outputs: set[int], sweep: Sweep, phases: int, size: int) -> set[int]:
+        if len(outputs) == sweep.outputs and sweep.stride <= sweep.extent:
+            return set(under(range(len(outputs)), sweep, phases, size))
         return {at for output in outputs for at in under(range(output, output + 1), sweep, phases, size)}
 
     needed: dict[Operation, _Needed] = {}
@@ -70,7 +82,8 @@ class Scores:
         self._numbers, self._program, self._bytes_per_cycle = datapath, datapath.program, bytes_per_cycle
         program, ops = self._program, datapath.program.operations
         self._pins = [pins.get(op.name, TilePins()) for op in ops]
-        self._geometries: dict[int, _Geometry] = {}
+        self._lanes_by_pixels: dict[int, _Lanes] = {}
+        self._rooms: dict[int, _Room] = {}
         self._outputs = np.array([op.output.blocks for op in ops])
         self._inputs = np.array([op.bundle_inputs for op in ops])
         pinned = np.array([ceil_div(pin.n or 0, program.channels) for pin in self._pins])
@@ -84,9 +97,7 @@ class Scores:
         )
         self._edges = np.array([sum(op.padded_edges) for op in ops])
         self._heights = np.array([op.output.height for op in ops])
-        self._min_blocks, self._min_rows, self._min_columns = np.array(
-            [(blocks, len(rows), len(columns)) for blocks, rows, columns in _needed(program)]
-        ).T
+        self._widths = np.array([op.output.width for op in ops])
         self._filters = np.array([bool(op.filter or op.staging) for op in ops])
         self._steps_per_word = np.array([op.filter.steps_per_word if op.filter else 1 for op in ops])
         self._read_words = np.array(
@@ -96,10 +107,14 @@ class Scores:
             ]
         )
         self._written_words = np.array([op.output.words * op.output.planes for op in ops])
-        frame = program.frame.row_cycles * program.frame_map.height
-        self._frame_cycles = np.array(
-            [frame if any(s.first is program.frame_map for s in op.sources) else 0 for op in ops]
-        )
+        self._reads_frame = np.array([any(s.first is program.frame_map for s in op.sources) for op in ops])
+
+    @functools.cached_property
+    def _least(self) -> Any:
+        """The output blocks, rows and columns of each operation that every schedule makes."""
+        return np.array(
+            [(blocks, len(rows), len(columns)) for blocks, rows, columns in _needed(self._program)]
+        ).T
 
     @staticmethod
     def suits(program: Program, pins: Pins) -> bool:
@@ -133,79 +148,116 @@ class Scores:
             elif index == op.branches:
                 blocks = outputs
             if first is self._program.frame_map:
-                addresses += 2 * first.blocks * height * array.pitch(first, first.width)
+                addresses += 2 * first.blocks * array.block_addresses(first, height * first.width)
             else:
-                addresses += 2 * min(blocks, source.blocks) * height * array.pitch(first, width)
+                addresses += 2 * min(blocks, source.blocks) * array.block_addresses(first, height * width)
         return addresses
 
-    def _geometry(self, array: Array) -> _Geometry:
-        if array.pixels not in self._geometries:
+    def _lanes(self, array: Array) -> _Lanes:
+        if array.pixels not in self._lanes_by_pixels:
+            mappings = ((array.mapping(op), op.window.rows.kernel) for op in self._program.operations)
+            rows = [
+                (one.pixels, one.wraps, one.column_steps * kernel, one.column_steps)
+                for one, kernel in mappings
+            ]
+            self._lanes_by_pixels[array.pixels] = _Lanes(*np.array(rows).T)
+        return self._lanes_by_pixels[array.pixels]
+
+    def _room(self, array: Array) -> _Room:
+        if array.pixels not in self._rooms:
             program, ops = self._program, self._program.operations
             order = {op: index for index, op in enumerate(ops)}
-            live = np.zeros(len(ops), np.int64)
+            live, fusable = np.zeros((2, len(ops)), np.int64)
             for map, op in program.makers.items():
                 last = max((order[reader] for reader, _ in program.readers[map]), default=-1)
-                live[order[op] : last + 1] += array.addresses(map)
-            lanes = [array.mapping(op).pixels for op in ops]
+                life, size = slice(order[op], last + 1), array.addresses(map)
+                live[life] += size
+                if len(program.readers[map]) == 1:
+                    fusable[life] = np.maximum(fusable[life], size)
             pinned = [
                 min(ceil_div(pin.m or 1, array.channels), op.output.blocks)
                 * min(pin.rows or 1, op.output.height)
                 * (ceil_div(min(pin.cols or 1, op.output.width), pixels) + len(op.zone_columns) - 1)
-                for op, pin, pixels in zip(ops, self._pins, lanes, strict=True)
+                for op, pin, pixels in zip(ops, self._pins, self._lanes(array).pixels.tolist(), strict=True)
                 if op.bundle_inputs > 1
             ]
-            self._geometries[array.pixels] = _Geometry(
-                np.array(
-                    [
-                        op.output.height * ceil_div(op.output.width, n)
-                        for op, n in zip(ops, lanes, strict=True)
-                    ]
-                ),
-                -(-self._min_columns // lanes),
-                np.array([array.block_steps(op) for op in ops]),
-                np.array([array.mapping(op).column_steps for op in ops]),
-                np.array(
-                    [
-                        sum(
-                            s.blocks * s.first.height * array.pitch(s.first, s.first.width)
-                            for s in op.sources
-                        )
-                        for op in ops
-                    ]
-                ),
-                live,
-                max(self._min_addresses(array, op, pins) for op, pins in zip(ops, self._pins, strict=True)),
-                max(pinned, default=1),
+            read = [
+                sum(
+                    s.blocks * array.block_addresses(s.first, s.first.height * s.first.width)
+                    for s in op.sources
+                )
+                for op in ops
+            ]
+            least = max(
+                self._min_addresses(array, op, pins) for op, pins in zip(ops, self._pins, strict=True)
             )
-        return self._geometries[array.pixels]
+            self._rooms[array.pixels] = _Room(np.array(read), live, fusable, least, max(pinned, default=1))
+        return self._rooms[array.pixels]
 
     def _block_words(self, array: Array, inputs: Any) -> Any:
-        steps = inputs * self._geometry(array).steps
+        steps = inputs * self._lanes(array).steps
         return np.where(self._filters, -(-steps // self._steps_per_word) + array.table_words, 0)
 
+    def _positions(self, array: Array, rows: Any, columns: Any) -> Any:
+        """In an output block of each operation."""
+        lanes = self._lanes(array)
+        return np.where(lanes.wraps, -(-rows * columns // lanes.pixels), rows * -(-columns // lanes.pixels))
+
+    def _drain(self, array: Array) -> Any:
+        return array.parts * np.where(self._shortcuts, array.turns, 1)
+
     def _computing(self, array: Array, blocks: Any, rows: Any, columns: Any) -> Any:
-        """Each operation's steps for so many output blocks, rows, and positions in a row."""
-        geometry, lanes, positions = self._geometry(array), array.channels, blocks * rows * columns
+        """Each operation's steps for so many output blocks, rows and columns."""
+        lanes, channels, positions = self._lanes(array), array.channels, self._positions(array, rows, columns)
         steps = dense_cycles(
-            blocks * lanes, self._inputs * lanes, rows * columns, geometry.steps, lanes, lanes
+            blocks * channels, self._inputs * channels, positions, lanes.steps, channels, channels
         )
-        skips = array.skips & (geometry.steps - geometry.row_steps >= array.parts)
-        steps = steps * self._planes + self._shortcuts * positions
-        steps -= np.where(skips, self._edges * blocks * columns * self._inputs * geometry.row_steps, 0)
-        return np.maximum(steps, positions * self._drains * array.parts) * self._branches
+        drain = self._drain(array)
+        skipped = self._edges * blocks * -(-columns // lanes.pixels) * self._inputs * lanes.row_steps
+        steps = steps * self._planes + self._shortcuts * blocks * positions
+        steps -= skipped * (array.skips & (self._inputs * (lanes.steps - lanes.row_steps) >= drain))
+        return np.maximum(steps, blocks * positions * self._drains * drain) * self._branches
+
+    def _frame_cycles(self, frame: Frame) -> Any:
+        return self._reads_frame * (frame.row_cycles * self._program.frame_map.height)
+
+    def bound_cycles(self, array: Array) -> int:
+        """No schedule on this array is faster."""
+        steps = self._computing(array, *self._least)
+        overhead = self._numbers.pass_overhead(array) - array.parts * array.turns
+        return int(steps.sum()) + overhead * int(np.count_nonzero(steps))
+
+    def unhindered(self, array: Array, frames: Sequence[Frame]) -> list[float]:
+        """For each frame, about the least that `of` can give: with every port, and room for every map."""
+        datapath = self._numbers
+        computing = self._computing(array, self._outputs, self._heights, self._widths)
+        words = self._outputs * self._block_words(array, self._inputs)
+        passes, weights = np.maximum(words / _USUAL_PASS_WORDS, 1), words.sum() * array.channels**2
+        computing = np.maximum(
+            computing + passes * (datapath.pass_overhead(array) + self._drain(array)),
+            datapath.dispatch_cycles,
+        )
+        return [
+            max(
+                float(_partly_hidden(self._frame_cycles(frame), computing).sum()),
+                weights / self._bytes_per_cycle,
+            )
+            for frame in frames
+        ]
 
     def of(
         self,
         array: Array,
+        frame: Frame,
         ports: Sequence[int],
         rings: Sequence[int],
         maps: Sequence[int],
         buffers: Sequence[int],
     ) -> ArrayScores:
-        datapath, geometry, lanes = self._numbers, self._geometry(array), array.channels
-        overhead = datapath.pass_overhead(array)
-        positions = self._outputs * geometry.positions
-        computing = self._computing(array, self._outputs, self._heights, geometry.positions // self._heights)
+        datapath, needs, lanes = self._numbers, self._room(array), array.channels
+        overhead, frame_cycles = datapath.pass_overhead(array), self._frame_cycles(frame)
+        positions = self._positions(array, self._heights, self._widths)
+        computing = self._computing(array, self._outputs, self._heights, self._widths)
 
         # Axes: ports, ring, maps, operation.
         beats = np.array([datapath.slice_beats(count) for count in ports])[:, None, None, None]
@@ -217,33 +269,63 @@ class Scores:
             2 * words / half,
             words / (half // np.clip(block_words, 1, half) * np.maximum(block_words, 1)),
         )
-        again = np.where(tiled, np.ceil(geometry.positions / _PARTIAL_POSITIONS), 1)
-        spills = geometry.live > depth
-        tiles = np.where(spills | (self._frame_cycles > 0), np.ceil(2 * geometry.read / depth), 1)
-        loaded = np.maximum(np.where(spills, _BURST_SHARE * self._read_words, 0), self._frame_cycles)
+        again = np.where(tiled, np.ceil(positions / _PARTIAL_POSITIONS), 1)
+        is_crowded, spills = needs.live > depth, needs.live - _FUSED_SHARE * needs.fusable > depth
+        tiles = np.where(is_crowded | self._reads_frame, np.ceil(2 * needs.read / depth), 1)
+        loaded = np.maximum(np.where(spills, _BURST_SHARE * self._read_words, 0), frame_cycles)
         stored = np.where(spills, _BURST_SHARE * self._written_words, 0)
+        word_cycles = np.maximum(beats, lanes**2 / self._bytes_per_cycle)
 
-        def walls(weights: Any, loads: Any) -> Any:
-            size = weights * lanes**2 + (loads + stored) * datapath.map_bus_bits // 8
+        def walls(weights: Any, loads: Any) -> tuple[Any, Any]:
+            """The cycles if the weights are there, and those in which memory brings them beside the maps."""
+            maps_cycles = (loads + stored) * (datapath.map_bus_bits / 8 / self._bytes_per_cycle)
             count = np.maximum(passes * again, tiles)
-            exposed = np.where(spills, _EXPOSED_SHARE * loads, 0)
-            busy = np.maximum(computing, weights * beats) + overhead * count + exposed
-            limits = busy, loads, stored, size / self._bytes_per_cycle, count * datapath.dispatch_cycles
-            return functools.reduce(np.maximum, limits)
+            busy = (
+                computing * (1 + _HALO_SHARE * is_crowded)
+                + (overhead + self._drain(array)) * count
+                + np.where(spills, _EXPOSED_SHARE * loads, 0)
+            )
+            limits = (
+                _partly_hidden(np.maximum(loads, stored), busy),
+                maps_cycles,
+                count * datapath.dispatch_cycles,
+            )
+            feeding = np.maximum(
+                weights * beats + overhead * count, weights * (lanes**2 / self._bytes_per_cycle) + maps_cycles
+            )
+            return functools.reduce(np.maximum, limits), feeding
 
         input_stays = walls(words * np.where(words > half, np.maximum(tiles, again), 1), loaded)
         weights_stay = walls(words * again, loaded * np.ceil(np.maximum(passes, 1)))
-        cycles = np.minimum(input_stays, weights_stay).sum(axis=-1)
+        is_better = np.maximum(*input_stays) < np.maximum(*weights_stay)
+        working, feeding = (
+            np.where(is_better, *both) for both in zip(input_stays, weights_stay, strict=True)
+        )
+        lead = (_PREFETCHED_SHARE * 2 * half * word_cycles)[..., 0]
+        cycles = working.sum(axis=-1) + _waits(working - feeding, lead)
 
         room = np.array(buffers) // array.parts
-        branch_positions = (positions * self._branches)[self._branches > 1].sum()
+        branch_positions = (self._outputs * positions * self._branches)[self._branches > 1].sum()
         cycles = cycles[..., None] + overhead * branch_positions / room
         partials = tiled.any(axis=(1, 2)) | self._pinned_partials
         min_words = self._block_words(array, self._min_inputs).max()
-        possible = (half >= min_words) & (depth >= geometry.min_addresses)
+        possible = (half >= min_words) & (depth >= needs.min_addresses)
         possible = possible & (
-            ~partials[:, None, None] | (room >= max(geometry.min_positions, _PARTIAL_POSITIONS))
+            ~partials[:, None, None] | (room >= max(needs.min_positions, _PARTIAL_POSITIONS))
         )
-        min_steps = self._computing(array, self._min_blocks, self._min_rows, geometry.min_columns)
-        bound = int(min_steps.sum()) + (overhead - array.parts) * int(np.count_nonzero(min_steps))
-        return ArrayScores(np.where(possible, cycles, np.inf), partials, bound)
+        return ArrayScores(np.where(possible, cycles, np.inf), partials)
+
+
+def _partly_hidden(moving: Any, computing: Any) -> Any:
+    """Where a layer's maps take longer to move than it computes, its neighbours hide half of the difference."""
+    return (np.maximum(moving, computing) + computing) / 2
+
+
+def _waits(spare: Any, max_lead: Any) -> Any:
+    """For weights. In the cycles that each operation has to `spare`, along the last axis, they gain a lead."""
+    lead = waits = np.zeros(spare.shape[:-1])
+    for cycles in np.moveaxis(spare, -1, 0):
+        lead = np.minimum(lead + cycles, max_lead)
+        late = np.minimum(lead, 0)
+        lead, waits = lead - late, waits - late
+    return waits

@@ -1,49 +1,46 @@
 """The engine's sizes under all four budgets.
 
-Every combination of array, ports and memories gets a first-order score. The best for each number of BRAM18 blocks
-are the candidates, which do not depend on the BRAM budget. Those within it are scheduled, and the fastest wins.
-So a smaller BRAM budget never gives a faster plan.
+Combinations of array, ports and memories get a first-order score, from the most promising array on, until no other can
+come near the best. The best for each number of BRAM18 blocks are the candidates. Those within the budget whose scores
+leave them a chance are scheduled, and the fastest wins.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from convloom.network.geometry import ceil_div
+from convloom.network.quantized import QuantizedConv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.target.boards import Board
 from convloom.planner.target.families import Family
-from convloom.planner.target.memories import MAX_WORD_BITS, Memory, Place, placements
+from convloom.planner.target.memories import Memory, Place, placements
 from convloom.planner.target.resources import Resources
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware.array import Array
 from convloom.planner.tiled.hardware.costs import dsp_count, logic_cost
 from convloom.planner.tiled.hardware.datapath import MAP_ADDRESS_BITS, Datapath
 from convloom.planner.tiled.hardware.sizes import Hardware, Ram
-from convloom.planner.tiled.ir.lowering import lower
 from convloom.planner.tiled.ir.program import NIBBLE_BITS
-from convloom.planner.tiled.schedule.residency import Pins, Residency, ResidencyPlanner
-from convloom.planner.tiled.search.score import Scores
+from convloom.planner.tiled.schedule.residency import Fronts, Pins, ResidencyPlanner
+from convloom.planner.tiled.search.arrays import CHANNELS, MAX_PIXELS, MIN_GAIN, ArrayFamily, ArrayOption
 
-_CHANNELS = 4, 8, 16, 32
-_MAX_PIXELS = 16
-_PARTS = 1, 2, 4, 8
 _WEIGHT_PORTS = 1, 2, 4
 _RING_DEPTHS = tuple(1 << power for power in range(6, 15))
 _MAP_DEPTHS = (*(1 << power for power in range(6, 14)), 12288, 16384, 24576, 32768, 1 << MAP_ADDRESS_BITS)
 _BUFFER_DEPTHS = 16, 64, 128, 256, 512, 1024
 _MAX_LOOKUP_SLOTS = 3
 _MAX_LUTRAM_DEPTH = 256
-_MIN_GAIN = 0.004  # a larger engine must be faster by this share
-_CURVE_POINTS = 6
-_SCORE_ERROR = 1.05  # a score, or the sum over the tiles, is at most so many times the schedule's cycles
-# Cramped engines have the longest schedules. One whose estimate is so many times the best's is not scheduled,
-_PRUNE_RATIO = 1.4
-_CURVE_REACH = 3  # or not even for the curve
+_CURVE_POINTS = 4
+_CURVE_REACH = 1.5  # times the best score. Cramped engines have the longest schedules
+_SCORE_ERROR = 1.05  # a score is at most so many times the schedule's cycles
 
 
 class EngineCandidate(NamedTuple):
@@ -68,7 +65,8 @@ class _Options(NamedTuple):
     costs: Any  # way x resource
 
     @classmethod
-    def of(cls, family: Family, memories: list[Memory]) -> "_Options":
+    @functools.lru_cache(maxsize=1024)
+    def of(cls, family: Family, *memories: Memory) -> "_Options":
         ways = [
             (Ram(memory.words, place), index, cost)
             for index, memory in enumerate(memories)
@@ -93,76 +91,63 @@ class _SizeGrid:
     bound_cycles: int
 
 
+def _grids(option: ArrayOption, max_luts: int) -> Iterator[_SizeGrid]:
+    datapath, array, scores, _ = option
+    if logic_cost(datapath, array, 1, False).lut > max_luts:
+        return
+    family, bound = datapath.family, scores.bound_cycles(array)
+    maps = _Options.of(family, *(datapath.map_memory(array, depth) for depth in _MAP_DEPTHS))
+    ring = _Options.of(family, *map(datapath.ring_memory, _RING_DEPTHS))
+    found = scores.of(array, datapath.program.frame, _WEIGHT_PORTS, _RING_DEPTHS, _MAP_DEPTHS, _BUFFER_DEPTHS)
+    for (index, ports), partials in itertools.product(
+        enumerate(_WEIGHT_PORTS), np.unique(found.partials).tolist()
+    ):
+        logic = logic_cost(datapath, array, ports, partials)
+        if logic.lut > max_luts:
+            continue
+        buffer = _Options.of(
+            family, *(datapath.buffer_memory(array, partials, depth) for depth in _BUFFER_DEPTHS)
+        )
+        cycles = np.where(found.partials[:, None, None] == partials, found.cycles[index], np.inf)
+        yield _SizeGrid(
+            datapath,
+            array,
+            ports,
+            partials,
+            (ring, maps, buffer),
+            ring.costs[:, None, None] + maps.costs[:, None] + buffer.costs + logic,
+            cycles[np.ix_(ring.depths, maps.depths, buffer.depths)],
+            bound,
+        )
+
+
 class EngineSearch:
     def __init__(self, model: QuantizedModel, board: Board, clock_mhz: float, pins: Pins) -> None:
-        self._board, self._pins = board, pins
+        self._board, self.pins = board, pins
         self.bytes_per_cycle = board.memory_bytes_per_cycle(clock_mhz)
-        programs = (
-            lower(model, channels, board.bus_bits, pins)
-            for channels in _CHANNELS
+        self.families = [
+            ArrayFamily(model, board, channels, pins, self.bytes_per_cycle)
+            for channels in CHANNELS
             if 8 * channels <= board.bus_bits
-        )
-        self.datapath = [
-            datapath
-            for datapath in (Datapath(program, board) for program in programs)
-            if datapath.map_bus_bits <= board.bus_bits
-            and Array.of(datapath.program, pixels=1, parts=1).entry_bytes <= datapath.program.channels**2
-            and Scores.suits(datapath.program, pins)
         ]
-        self._residencies: dict[Hardware, Residency | None] = {}
-        self._engines: dict[Hardware, Engine] = {}
+        layers = [node for node in model.graph.nodes if isinstance(node, QuantizedConv)]
+        self._macs = sum(layer.shape.size * layer.weights[0].size for layer in layers)
+        self._has_narrow_weights = max((layer.weight_bits for layer in layers), default=8) <= NIBBLE_BITS
+        self._grids: dict[Hashable, list[_SizeGrid]] = {}
+        self._fronts: dict[Hashable, Fronts] = defaultdict(dict)
+        self._schedules: dict[Hashable, Engine | None] = {}
         self._candidates: dict[Resources, list[EngineCandidate]] = {}
 
-    def _arrays(self, datapath: Datapath, dsp: int) -> Iterator[Array]:
-        program = datapath.program
-        max_width = max(op.output.width for op in program.operations)
-        for pixels, parts in itertools.product(range(1, min(max_width, _MAX_PIXELS) + 1), _PARTS):
-            array = Array.of(program, pixels=pixels, parts=parts)
-            # Only narrow products are worth their LUTs, and only where DSPs are short.
-            while (
-                datapath.weight_bits <= NIBBLE_BITS
-                and dsp_count(datapath, array) > dsp
-                and array.fabric_pixels < pixels
+    def _options(self, dsp: int, max_cycles: Callable[[], float]) -> Iterator[ArrayOption]:
+        """Each family's fastest first, as long as they are within a limit that may fall meanwhile."""
+        for family in reversed(self.families):
+            multipliers = MAX_PIXELS * family.channels**2
+            if self._macs > max_cycles() * multipliers or (
+                family.channels**2 > 2 * dsp and not self._has_narrow_weights
             ):
-                array = replace(array, fabric_pixels=array.fabric_pixels + 1)
-            words = (
-                array.requantizers * datapath.buffer_bits(True),
-                pixels * array.channels * datapath.out_bits,
-            )
-            if parts <= array.channels and max(words) <= MAX_WORD_BITS and dsp_count(datapath, array) <= dsp:
-                yield array
-
-    def _grids(self, budget: Resources) -> Iterator[_SizeGrid]:
-        for datapath in self.datapath:
-            scores = Scores(datapath, self._pins, self.bytes_per_cycle)
-            for array in self._arrays(datapath, budget.dsp):
-                if logic_cost(datapath, array, 1, False).lut > budget.lut:
-                    continue
-                maps = _Options.of(
-                    datapath.family, [datapath.map_memory(array, depth) for depth in _MAP_DEPTHS]
-                )
-                found = scores.of(array, _WEIGHT_PORTS, _RING_DEPTHS, _MAP_DEPTHS, _BUFFER_DEPTHS)
-                for (index, ports), partials in itertools.product(enumerate(_WEIGHT_PORTS), (False, True)):
-                    rings = [datapath.ring_memory(ports, depth) for depth in _RING_DEPTHS]
-                    logic = logic_cost(datapath, array, ports, partials)
-                    if rings[0].bits > MAX_WORD_BITS or logic.lut > budget.lut:
-                        continue
-                    ring = _Options.of(datapath.family, rings)
-                    buffer = _Options.of(
-                        datapath.family,
-                        [datapath.buffer_memory(array, partials, depth) for depth in _BUFFER_DEPTHS],
-                    )
-                    cycles = np.where(found.partials[:, None, None] == partials, found.cycles[index], np.inf)
-                    yield _SizeGrid(
-                        datapath,
-                        array,
-                        ports,
-                        partials,
-                        (ring, maps, buffer),
-                        ring.costs[:, None, None] + maps.costs[:, None] + buffer.costs + logic,
-                        cycles[np.ix_(ring.depths, maps.depths, buffer.depths)],
-                        found.bound_cycles,
-                    )
+                continue
+            options = sorted(family.options(dsp), key=lambda option: option.unhindered)
+            yield from itertools.takewhile(lambda option: option.unhindered <= max_cycles(), options)
 
     def _candidate(self, grid: _SizeGrid, index: int) -> EngineCandidate:
         choices = zip(grid.options, np.unravel_index(index, grid.scores.shape), strict=True)
@@ -183,58 +168,68 @@ class EngineSearch:
     def _prices(self) -> Any:
         return 1 / np.maximum(self._board.resources, 1)
 
-    def candidates(self, budget: Resources) -> list[EngineCandidate]:
-        """Within the other budgets and the board's BRAM, fewest blocks first."""
-        limit = budget._replace(bram18=max(budget.bram18, self._board.bram18))
-        if limit not in self._candidates:
-            best: dict[int, tuple[tuple[int, float], _SizeGrid, int]] = {}
-            for grid in self._grids(limit):
-                costs, scores = grid.costs.reshape(-1, len(limit)), grid.scores.ravel()
-                fitting = np.flatnonzero((costs <= limit).all(axis=1) & np.isfinite(scores))
+    def _search(self, budget: Resources, min_reach: float) -> list[EngineCandidate]:
+        """Fewest blocks first, from the arrays that may be as fast as the best score, or as `min_reach`."""
+        best: dict[int, tuple[tuple[int, float], _SizeGrid, int]] = {}
+        lowest_scores = [math.inf]
+        for option in self._options(budget.dsp, lambda: max(min(lowest_scores), min_reach)):
+            key = option.datapath, option.array, budget.lut
+            if key not in self._grids:
+                self._grids[key] = list(_grids(option, budget.lut))
+            for grid in self._grids[key]:
+                costs, scores = grid.costs.reshape(-1, len(budget)), grid.scores.ravel()
+                fitting = np.flatnonzero((costs <= budget).all(axis=1) & np.isfinite(scores))
+                lowest_scores.append(scores[fitting].min(initial=math.inf))
                 blocks, prices = costs[fitting, 1], costs[fitting] @ self._prices
-                grades = np.ceil(np.log(scores[fitting]) / _MIN_GAIN).astype(np.int64)
+                grades = np.ceil(np.log(scores[fitting]) / MIN_GAIN).astype(np.int64)
                 order = np.lexsort((prices, grades, blocks))
                 lowest = np.minimum.accumulate(grades[order])
                 for at in order[np.diff(lowest, prepend=1 << 30) < 0].tolist():
                     rank = int(grades[at]), float(prices[at])
                     if blocks[at] not in best or rank < best[blocks[at]][0]:
                         best[blocks[at]] = rank, grid, fitting[at]
-            candidates, grade = [], math.inf
-            for _, (rank, grid, index) in sorted(best.items(), key=lambda item: item[0]):
-                if rank[0] < grade:
-                    grade = rank[0]
-                    candidates.append(self._candidate(grid, index))
-            wider = (each for candidate in candidates for each in _with_more_slots(candidate))
-            candidates += [each for each in wider if each.hardware.resources.within(limit)]
-            self._candidates[limit] = sorted(candidates, key=lambda each: each.hardware.resources.bram18)
-        return self._candidates[limit]
+        candidates, grade = [], math.inf
+        for _, (rank, grid, index) in sorted(best.items(), key=lambda item: item[0]):
+            if rank[0] < grade:
+                grade = rank[0]
+                candidates.append(self._candidate(grid, index))
+        wider = (each for candidate in candidates for each in _with_more_slots(candidate))
+        candidates += [each for each in wider if each.hardware.resources.within(budget)]
+        return sorted(candidates, key=lambda each: each.hardware.resources.bram18)
 
-    def _engine(self, candidate: EngineCandidate, max_cycles: float) -> Engine | None:
-        """None too if its score, or the sum over its tiles, is beyond `max_cycles`."""
-        hardware = candidate.hardware
-        if candidate.score > max_cycles:
-            return None
-        if hardware not in self._residencies:
-            self._residencies[hardware] = ResidencyPlanner(hardware, self._pins).plan()
-        residency = self._residencies[hardware]
-        if not residency or residency.cycles > max_cycles:
-            return None
-        if hardware not in self._engines:
-            self._engines[hardware] = Engine.scheduled(hardware, residency)
-        return self._engines[hardware]
+    def candidates(self, budget: Resources) -> list[EngineCandidate]:
+        """Within the budget. Scores are hopeful, so one schedule first shows how slow an array may be and still win."""
+        if budget not in self._candidates:
+            hopeful = sorted(self._search(budget, 0), key=lambda each: each.score)
+            engines = filter(None, (self._engine(each.hardware) for each in hopeful))
+            self._candidates[budget] = self._search(budget, next((each.cycles for each in engines), math.inf))
+        return self._candidates[budget]
 
-    def _within(self, budget: Resources) -> list[EngineCandidate]:
-        return [
-            candidate for candidate in self.candidates(budget) if candidate.hardware.resources.within(budget)
-        ]
+    def _engine(self, hardware: Hardware) -> Engine | None:
+        """Tilings do not depend on the depth of the map memory, nor schedules on where the memories lie."""
+        datapath = hardware.datapath
+        tiled = (
+            datapath.program,
+            datapath.lookup_slots,
+            hardware.array,
+            hardware.weight_ports,
+            hardware.partials,
+        )
+        sizes = *tiled, hardware.ring.depth, hardware.buffer.depth
+        key = sizes, hardware.maps.depth
+        if key not in self._schedules:
+            residency = ResidencyPlanner(hardware, self.pins, self._fronts[sizes]).plan()
+            self._schedules[key] = Engine.scheduled(hardware, residency) if residency else None
+        engine = self._schedules[key]
+        return engine and replace(engine, hardware=hardware)
 
     def fastest(self, budget: Resources) -> Engine | None:
         best: Engine | None = None
-        for candidate in reversed(self._within(budget)):
-            if best and candidate.bound_cycles > best.cycles:
+        for candidate in sorted(self.candidates(budget), key=lambda each: each.score):
+            if best and max(candidate.bound_cycles, candidate.score / _SCORE_ERROR) > best.cycles:
                 continue
-            engine = self._engine(candidate, _PRUNE_RATIO * best.cycles if best else math.inf)
-            if engine and (not best or engine.cycles <= best.cycles):
+            engine = self._engine(candidate.hardware)
+            if engine and (not best or engine.cycles < best.cycles):
                 best = engine
         return best
 
@@ -242,7 +237,8 @@ class EngineSearch:
         """Schedules the candidates that may keep the rate, smallest first, until one does."""
         reach = _SCORE_ERROR * max_cycles
         found: list[tuple[float, float, _SizeGrid, int]] = []
-        for grid in self._grids(budget):
+        options = self._options(budget.dsp, lambda: reach)
+        for grid in (grid for option in options for grid in _grids(option, budget.lut)):
             costs, scores = grid.costs.reshape(-1, len(budget)), grid.scores.ravel()
             fitting = np.flatnonzero((costs <= budget).all(axis=1) & (scores <= reach))
             areas = costs[fitting] @ self._board.area_prices
@@ -251,34 +247,36 @@ class EngineSearch:
             records = order[np.diff(lowest, prepend=np.inf) < 0] if grid.bound_cycles <= max_cycles else ()
             found += [(areas[at], scores[fitting[at]], grid, fitting[at]) for at in records]
         for _, _, grid, index in sorted(found, key=lambda each: each[:2]):
-            engine = self._engine(self._candidate(grid, index), reach)
+            engine = self._engine(self._candidate(grid, index).hardware)
             if engine and engine.cycles <= max_cycles:
                 return engine
         return None
 
     def bound_cycles(self, budget: Resources) -> int:
-        return min(candidate.bound_cycles for candidate in self._within(budget))
+        return min(candidate.bound_cycles for candidate in self.candidates(budget))
 
-    def curve(self, budget: Resources) -> list[Engine]:
-        """Some of the engines on the way down to the fewest blocks, each faster than those before it."""
-        candidates = self._within(budget)
-        reach = _CURVE_REACH * candidates[-1].score
-        candidates = [candidate for candidate in candidates if candidate.score <= reach]
-        for index in np.linspace(0, len(candidates) - 1, _CURVE_POINTS).astype(int):
-            self._engine(candidates[index], reach)
+    def curve(self, budget: Resources, best: Engine) -> list[Engine]:
+        """Some of the engines on the way down from the best to fewer blocks, each faster than those before it."""
+        candidates = [
+            candidate
+            for candidate in self.candidates(budget)
+            if candidate.score <= _CURVE_REACH * best.cycles
+            and candidate.hardware.resources.bram18 < best.hardware.resources.bram18
+        ]
         engines: list[Engine] = []
-        for candidate in candidates:
-            engine = self._engines.get(candidate.hardware)
-            if engine and (not engines or engine.cycles < engines[-1].cycles):
+        for candidate in candidates[:: max(ceil_div(len(candidates), _CURVE_POINTS - 1), 1)]:
+            engine = self._engine(candidate.hardware)
+            if engine and best.cycles < engine.cycles < (engines[-1].cycles if engines else math.inf):
                 engines.append(engine)
-        return engines
+        return [*engines, best]
 
     def smallest(self, budget: Resources) -> Hardware | None:
         """The fastest of the engines that go least beyond a budget, if any can run the program at all."""
-        unlimited = Resources(*[1 << 40] * len(budget))
-        min_dsp = min((self._min_dsp(datapath) for datapath in self.datapath), default=0)
+        unlimited = 1 << 40
+        counts = (dsp_count(*option[:2]) for family in self.families for option in family.options(unlimited))
+        options = self._options(max(min(counts, default=0), budget.dsp), lambda: math.inf)
         best = None
-        for grid in self._grids(unlimited._replace(dsp=max(min_dsp, budget.dsp))):
+        for grid in (grid for option in options for grid in _grids(option, unlimited)):
             scores = grid.scores.ravel()
             excess = np.maximum(grid.costs.reshape(-1, len(budget)) - budget, 0) @ self._prices
             excess[~np.isfinite(scores)] = np.inf
@@ -286,6 +284,3 @@ class EngineSearch:
             if (excess[index], scores[index]) < (best[0] if best else (np.inf, 0)):
                 best = (excess[index], scores[index]), grid, index
         return self._candidate(*best[1:]).hardware if best else None
-
-    def _min_dsp(self, datapath: Datapath) -> int:
-        return min(dsp_count(datapath, array) for array in self._arrays(datapath, 1 << 30))

@@ -58,8 +58,8 @@ def test_the_search_beats_that_array_with_as_many_multipliers(planned):
     array = plan.engine.hardware.array
     assert (array.pixels, array.channels, array.multipliers) == (7, 8, 64 * 7)
     assert plan.cycles_per_frame < 1_002_946
-    # Blocks of 8 outputs and of 8 inputs, 13 x 3 kernel rows less two in the padding, 2 x 7 pixels, 3 columns.
-    steps = {"conv3": 24 * 32 * 37 * 2 * 3, "conv4": 24 * 24 * 37 * 2 * 3, "conv5": 16 * 24 * 37 * 2 * 3}
+    # Blocks of 8 outputs and of 8 inputs, 25 positions x 3 kernel rows less three in the padding, 3 columns.
+    steps = {"conv3": 24 * 32 * 72 * 3, "conv4": 24 * 24 * 72 * 3, "conv5": 16 * 24 * 72 * 3}
     for layer in plan.layers[-3:]:
         assert steps[layer.name] <= layer.cycles < 1.01 * steps[layer.name]
 
@@ -72,7 +72,7 @@ def test_the_tile_search_equals_brute_force(planned, seed):
     x = net.conv(net.input, 20)
     x = net.conv(x, 20, int(random.choice([1, 3])), stride=1 + seed % 2, groups=20 if seed % 4 == 3 else 1)
     net.conv(x, 4, 1)
-    datapath = EngineSearch(planned(net=net).model, find_board("kv260"), 250, {}).datapath[0]
+    datapath = EngineSearch(planned(net=net).model, find_board("kv260"), 250, {}).families[0].datapaths[0]
     hardware, program = cramped_engine(datapath, random).hardware, datapath.program
     op, homes = program.operations[1], dict.fromkeys(program.makers, Home.DDR)
 
@@ -115,7 +115,7 @@ def test_the_roofline_of_a_design_worked_by_hand(planned):
     net = Net((1, 16, 16, 16))
     x = net.relu(net.conv(net.input, 32, pads=0, name="conv"))
     net.dense(net.flatten(net.max_pool(x, 2)), 64, name="dense")
-    plan = planned({"budget.dsp": 150}, net)
+    plan = planned({"budget.dsp": 132}, net)
     array, layers = plan.engine.hardware.array, {layer.name: layer for layer in plan.layers}
     assert (array.pixels, array.channels, array.parts, layers["conv"].tile.rows) == (1, 16, 4, 4)
 

@@ -75,6 +75,8 @@ def _numbers(call: OpCall) -> list[float]:
 
 def multiply(call: OpCall, builder: Builder) -> ValueView:
     if len(branches := _branches(call)) > 1:
+        # A gate comes last, as the engine multiplies by a repeated pixel only there.
+        branches = sorted(branches, key=lambda branch: -branch.index.size)
         return combine(call.name, builder, branches, operation="product")
     view, constant = _with_constant(call)
     return scaled(call.name, builder, view, constant, _ZERO)
