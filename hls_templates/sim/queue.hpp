@@ -4,7 +4,7 @@
 #define CONVLOOM_QUEUE_HPP
 
 #include <cstddef>
-#include <cstring>
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -24,29 +24,29 @@ class ByteQueue {
   ByteQueue(const ByteQueue&) = delete;
   ByteQueue& operator=(const ByteQueue&) = delete;
 
+  // The first fault unwinds past the other streams, which then hold data through no fault of their own.
   __attribute__((noinline)) ~ByteQueue() noexcept(false) {
-    if (spool_.beats() > 0) fail("was left with data that nothing read");
+    if (spool_.bytes() > 0 && !std::uncaught_exception()) stop("was left with data that nothing read");
   }
 
  protected:
-  void take(void* beat, std::size_t size) {
-    if (spool_.beats() == 0) fail("was read more often than it was written");
-    std::memcpy(beat, spooled(spool_.front()), size);
-    spool_.pop(size);
+  const void* front() {
+    if (!spool_.has_front()) stop(spool_.bytes() ? kNoRoom : "was read more often than it was written");
+    return spool_.front();
   }
 
-  void put(const void* beat, std::size_t size) { std::memcpy(spooled(spool_.push(size)), beat, size); }
+  void pop(std::size_t size) { spool_.pop(size); }
+
+  void* push(std::size_t size) {
+    if (!spool_.has_room(size)) stop(kNoRoom);
+    return spool_.push(size);
+  }
 
  private:
-  template <typename Byte>
-  Byte* spooled(Byte* beat) const {
-    if (!beat) fail("found no room for its frames, in memory or in a temporary file");
-    return beat;
-  }
+  static constexpr const char* kNoRoom = "found no room for its frames, in memory or in a temporary file";
 
-  // The first fault unwinds past the other streams, which then hold data through no fault of their own.
-  __attribute__((noinline, cold)) void fail(const char* what) const {
-    if (!std::uncaught_exception()) throw StreamFault(std::string("stream ") + name_ + " " + what);
+  [[noreturn]] __attribute__((noinline, cold)) void stop(const char* what) const {
+    throw StreamFault(std::string("stream ") + name_ + " " + what);
   }
 
   const char* name_;
@@ -59,12 +59,13 @@ class Queue : ByteQueue {
   explicit Queue(const char* name = "(unnamed)") : ByteQueue(name) {}
 
   T read() {
-    T beat;
-    take(&beat, sizeof beat);
+    const T beat = *static_cast<const T*>(front());
+    pop(sizeof beat);
     return beat;
   }
 
-  void write(const T& beat) { put(&beat, sizeof beat); }
+  // As a T and not as bytes, so that lanes go from registers straight to their places.
+  void write(const T& beat) { new (push(sizeof beat)) T(beat); }
 };
 
 }  // namespace convloom

@@ -21,65 +21,77 @@ class Spool {
   Spool& operator=(const Spool&) = delete;
   ~Spool() { clear(); }
 
-  std::size_t beats() const { return beats_; }
+  std::size_t bytes() const { return (stop_ - head_) + (saved_ - restored_) * page_ + (tail_ - newest_); }
 
-  // Where to write the next beat; null if neither memory nor disk has room.
-  char* push(std::size_t size) {
-    if (newest_.used == newest_.capacity && !make_room(size)) return nullptr;
-    ++beats_;
-    return newest_.bytes + std::exchange(newest_.used, newest_.used + size);
-  }
+  // Whether `push` may follow: false if neither memory nor disk has room.
+  bool has_room(std::size_t size) { return __builtin_expect(tail_ != limit_, true) || make_room(size); }
 
-  // The oldest beat, which must exist; null if the file cannot be read.
-  const char* front() { return head_ < oldest_.used || refill() ? oldest_.bytes + head_ : nullptr; }
+  // Where to write the next beat.
+  char* push(std::size_t size) { return std::exchange(tail_, tail_ + size); }
+
+  // Whether `front` and `pop` may follow: false if it is empty, or the file cannot be read.
+  bool has_front() { return __builtin_expect(head_ != stop_, true) || refill(); }
+
+  const char* front() const { return head_; }
 
   void pop(std::size_t size) {
     head_ += size;
-    if (--beats_ == 0) clear();  // keeps only the streams between running processes in memory
+    if (__builtin_expect(head_ == stop_, false)) release();
   }
 
   __attribute__((noinline)) void clear() {
-    std::free(oldest_.bytes);
-    std::free(newest_.bytes);
+    std::free(oldest_);
+    std::free(newest_);
     if (file_) std::fclose(file_);
-    oldest_ = newest_ = Buffer{};
+    oldest_ = head_ = stop_ = newest_ = tail_ = limit_ = nullptr;
     file_ = nullptr;
-    beats_ = head_ = saved_ = restored_ = 0;
+    saved_ = restored_ = 0;
   }
 
  private:
-  struct Buffer {
-    char* bytes;
-    std::size_t used, capacity;
-  };
-
-  static bool resize(Buffer& buffer, std::size_t capacity) {
-    void* const bytes = std::realloc(buffer.bytes, capacity);
-    if (bytes) buffer = {static_cast<char*>(bytes), buffer.used, capacity};
-    return bytes;
+  // Keeps only the streams between running processes in memory.
+  __attribute__((noinline)) void release() {
+    if (bytes() == 0) clear();
   }
 
   __attribute__((noinline)) bool make_room(std::size_t size) {
-    if (newest_.capacity < CONVLOOM_SPOOL_BYTES) return resize(newest_, 2 * newest_.capacity + 64 * size);
+    const std::size_t used = tail_ - newest_;
+    if (used < CONVLOOM_SPOOL_BYTES) {
+      const std::size_t capacity = 2 * used + (kFirstBytes / size + 1) * size;
+      char* const grown = static_cast<char*>(std::realloc(newest_, capacity));
+      if (!grown) return false;
+      newest_ = grown;
+      tail_ = grown + used;
+      limit_ = grown + capacity;
+      return true;
+    }
     if (!file_) file_ = std::tmpfile();
-    page_ = std::exchange(newest_.used, 0);
-    return file_ && std::fseek(file_, saved_++ * page_, SEEK_SET) == 0 &&
-           std::fwrite(newest_.bytes, page_, 1, file_) == 1;
+    page_ = used;
+    tail_ = newest_;
+    return file_ && std::fseek(file_, saved_++ * page_, SEEK_SET) == 0 && std::fwrite(newest_, page_, 1, file_) == 1;
   }
 
   __attribute__((noinline)) bool refill() {
-    head_ = oldest_.used = 0;
     if (restored_ == saved_) {
-      std::swap(oldest_, newest_);
-      return true;
+      std::free(oldest_);
+      oldest_ = head_ = newest_;
+      stop_ = tail_;
+      newest_ = tail_ = limit_ = nullptr;
+      return head_ != stop_;
     }
-    oldest_.used = page_;
-    return resize(oldest_, page_) && std::fseek(file_, restored_++ * page_, SEEK_SET) == 0 &&
-           std::fread(oldest_.bytes, page_, 1, file_) == 1;
+    char* const page = static_cast<char*>(std::realloc(oldest_, page_));
+    if (!page) return false;
+    oldest_ = head_ = stop_ = page;
+    if (std::fseek(file_, restored_ * page_, SEEK_SET) != 0 || std::fread(page, page_, 1, file_) != 1) return false;
+    ++restored_;
+    stop_ += page_;
+    return true;
   }
 
-  Buffer oldest_ = {}, newest_ = {};
-  std::size_t beats_ = 0, head_ = 0;
+  static constexpr std::size_t kFirstBytes = CONVLOOM_SPOOL_BYTES >> 10;
+
+  char *oldest_ = nullptr, *head_ = nullptr, *stop_ = nullptr;   // beats are read from head_ up to stop_
+  char *newest_ = nullptr, *tail_ = nullptr, *limit_ = nullptr;  // and written from tail_ up to limit_
   std::FILE* file_ = nullptr;
   std::size_t page_ = 0, saved_ = 0, restored_ = 0;  // a page's bytes, and the pages written and read back
 };

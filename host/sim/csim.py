@@ -17,9 +17,10 @@ from convloom.planner.ports import PORTS_FILE, Port
 from convloom.planner.target.families import FAMILY_FILE
 
 _FLAGS = "-std=c++14", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-DCONVLOOM_STAND_INS", "-Isim"
-# These turn short loops into vector code. Not -O3: it unrolls the innermost loops before it can vectorize them.
+# These turn short loops into vector code. Only those too short for that are unrolled first: their lanes then stay
+# in registers, where a wide load would wait for several narrow stores.
 _VECTOR_FLAGS = (
-    *(NATIVE, "-ftree-vectorize", "-fvect-cost-model=dynamic", "-funswitch-loops"),
+    *(NATIVE, "-O3", "--param=max-completely-peel-times=7"),
     "-funroll-loops",  # for the loops around those
     "-mprefer-vector-width=256",  # most of those loops are too short to fill wider vectors
 )

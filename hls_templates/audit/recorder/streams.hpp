@@ -87,10 +87,9 @@ Channel* open_stream(const void* blank, int beat_size) {
   }
 }
 
-template <typename Byte>
-Byte* spooled(Byte* beat) {
-  if (!beat) fatal("out-of-disk");
-  return beat;
+inline char* push_beat(Channel& stream) {
+  if (!stream.queue.has_room(stream.kept_size)) fatal("out-of-disk");
+  return stream.queue.push(stream.kept_size);
 }
 
 void write_stream(Channel* stream, const void* beat) {
@@ -100,7 +99,7 @@ void write_stream(Channel* stream, const void* beat) {
   }
   stream->writer = now.process;
   ++stream->written;
-  char* const kept = spooled(stream->queue.push(stream->kept_size));
+  char* const kept = push_beat(*stream);
   with_lane(*stream, [&](auto lane) { keep<decltype(lane)>(stream->layout, static_cast<const char*>(beat), kept); });
 }
 
@@ -108,13 +107,14 @@ void write_stream(Channel* stream, const void* beat) {
 void read_stream(Channel* stream, void* beat) {
   constexpr long kMaxMissed = 1 << 20;
   stream->traffic.count(false, stream->kept_size);
-  if (stream->queue.beats() == 0) {
+  if (!stream->queue.has_front() && stream->queue.bytes() == 0) {
     if (++stream->missed > 8 * stream->written + kMaxMissed) fatal("endless");
-    std::memset(spooled(stream->queue.push(stream->kept_size)), 0, stream->kept_size);
+    std::memset(push_beat(*stream), 0, stream->kept_size);
   } else if (stream->writer != now.process) {
     watchdog.note_new_beat();
   }
-  const char* const kept = spooled(stream->queue.front());
+  if (!stream->queue.has_front()) fatal("out-of-disk");
+  const char* const kept = stream->queue.front();
   with_lane(*stream, [&](auto lane) { restore<decltype(lane)>(stream->layout, kept, static_cast<char*>(beat)); });
   stream->queue.pop(stream->kept_size);
 }
@@ -122,7 +122,7 @@ void read_stream(Channel* stream, void* beat) {
 // When a region ends. The run goes on as if the beats had been read, so that one fault makes one finding.
 void empty_streams() {
   for (Channel* stream : streams) {
-    stream->left_over += stream->queue.beats();
+    stream->left_over += stream->queue.bytes() / stream->kept_size;
     stream->queue.clear();
   }
 }
