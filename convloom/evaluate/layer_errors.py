@@ -17,11 +17,13 @@ from convloom.network.nodes import UNBOUNDED, Clipped, Conv, Move, Node
 from convloom.network.quantized import QuantizedConv, code_range
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
+from convloom.planner.quantization.calibration import rectified_branches
+from convloom.planner.quantization.gates import with_gates_folded
 from convloom.planner.quantization.wide_paths import with_narrow_copies
 from convloom.util.tables import Table, as_html, cell
 
 _MAX_VALUES = 1 << 26  # in all tensors of all the samples that are traced
-_PIECE_VALUES = 1 << 18  # that are compared at once, in float64
+_COMPARED_VALUES = 1 << 18  # of one tensor in a batch: a larger one is judged by random pixels
 _WIDER_BITS = 4
 _SIGNAL, _NOISE, _ROUNDING, _CLIPPING, _WEIGHTS, _SATURATED, _VALUES = _SUMS = range(7)
 
@@ -79,7 +81,8 @@ def layer_errors(graph: Graph | None, model: QuantizedModel, data: Samples, max_
     values = sum(shape.size for shape in model.graph.shapes.values())
     samples = data.subset(min(max(_MAX_VALUES // values, 1), max_samples), MAX_LOADED_BYTES).load().samples
     with warnings.catch_warnings(action="ignore"):  # planning has given fusion's warnings
-        fused = graph and with_narrow_copies(fuse_preprocessing(graph, model.input))
+        fused = graph and fuse_preprocessing(graph, model.input)
+    fused = fused and with_narrow_copies(with_gates_folded(fused, model.graph.shapes))
     sums = _sums(fused, model, samples)
     nodes = {node.name: node for node in model.graph.nodes}
     layers = tuple(
@@ -123,6 +126,7 @@ def _sums(fused: Graph | None, model: QuantizedModel, samples: Tensor) -> dict[s
     sums = {tensor: np.zeros(len(_SUMS)) for tensor in model.graph.shapes}
     twins = {node.name: node for node in fused.nodes} if fused else {}
     nodes = {node.name: node for node in model.graph.nodes}
+    rectified = rectified_branches(fused) if fused and not model.is_prequantized else {}
     for rows in model.graph.batches(len(samples)):
         for tensor, codes, exact in _traces(fused, model, samples[rows]):
             sums[tensor][_VALUES] += codes.size
@@ -131,7 +135,7 @@ def _sums(fused: Graph | None, model: QuantizedModel, samples: Tensor) -> dict[s
                 ends = [end for end in code_range(encoding.bits) if end != encoding.zero]
                 sums[tensor][_SATURATED] += sum(np.count_nonzero(codes == end) for end in ends)
                 continue
-            sums[tensor][:_VALUES] += _output_sums(model, tensor, exact[tensor], codes)
+            sums[tensor][:_VALUES] += _output_sums(model, tensor, exact[tensor], codes, tensor in rectified)
             if tensor in twins:
                 sums[tensor][_WEIGHTS] += _weight_noise(model, nodes[tensor], twins[tensor], exact)
     return sums
@@ -155,17 +159,23 @@ def _traces(
                 exact.pop(read, None)
 
 
-def _output_sums(model: QuantizedModel, tensor: str, exact: Tensor, codes: Tensor) -> Tensor:
+def _output_sums(
+    model: QuantizedModel, tensor: str, exact: Tensor, codes: Tensor, is_rectified: bool
+) -> Tensor:
+    """A rectified branch is meant to lose its lowest values."""
     encoding, gains = model.encodings[tensor], model.gains.get(tensor, 1.0)
-    count, sums = ceil_div(codes.size, _PIECE_VALUES), np.zeros(_VALUES)
-    pieces = (np.array_split(each.reshape(-1, codes.shape[3]), count) for each in (exact, codes))
-    for values, found in zip(*pieces, strict=True):
-        errors = encoding.decode(encoding.encode(values * gains)) - values * gains
-        beyond = np.abs(errors) > 0.51 * encoding.scale
-        squares = np.square(errors / gains, dtype=np.float64)
-        signal, noise = energies(values, encoding.decode(found) / gains)
-        sums += [signal, noise, squares[~beyond].sum(), squares[beyond].sum(), 0.0, beyond.sum()]
-    return sums
+    values, found = (each.reshape(-1, codes.shape[3]) for each in (exact, codes))
+    if (count := ceil_div(_COMPARED_VALUES, codes.shape[3])) < len(values):
+        pixels = np.random.default_rng(0).choice(len(values), count, replace=False, shuffle=False)
+        values, found = values[pixels], found[pixels]
+    if is_rectified:
+        values = np.maximum(values, encoding.decode(np.array(encoding.limits[0])) / gains)
+    errors = encoding.decode(encoding.encode(values * gains)) - values * gains
+    beyond = np.abs(errors) > 0.51 * encoding.scale
+    squares = np.square(errors / gains, dtype=np.float64)
+    signal, noise = energies(values, encoding.decode(found) / gains)
+    sums = np.array([signal, noise, squares[~beyond].sum(), squares[beyond].sum(), 0.0, beyond.sum()])
+    return np.asarray(sums * codes.size / found.size)
 
 
 def _weight_noise(model: QuantizedModel, node: Node, twin: Node, exact: Mapping[str, Tensor]) -> float:

@@ -10,6 +10,7 @@ from convloom.config.settings import LayerPins, Settings
 from convloom.network.graph import Graph
 from convloom.network.names import Names
 from convloom.network.nodes import (
+    AveragePool,
     Channels,
     Clipped,
     Concat,
@@ -29,6 +30,7 @@ from convloom.planner.quantization.wide_paths import inner_tensors, wide_tensors
 
 LAST_LAYER_BITS = 16  # 8-bit logits tie
 _LAST_LAYER_HEADROOM = 2.0  # one of those bits is kept for values beyond the calibration data's
+_MIN_POOLED_BITS = 8  # of a whole map's means: they are few, and nothing averages their noise away
 _INNER_HEADROOM = 1.5  # see inner_tensors
 
 
@@ -145,6 +147,8 @@ def choose_encodings(
             encoding = ramps.input_encoding(seen[0], pinned)
         elif has_input or readers or 0 < pinned < LAST_LAYER_BITS:
             bits = pinned or settings.quantization.activation_bits
+            if not pinned and isinstance(pool := makers.get(tied[0]), AveragePool) and pool.shape.pixels == 1:
+                bits = max(bits, _MIN_POOLED_BITS)
             if not pinned and all(isinstance(reader, Pointwise) for reader in readers):
                 bits = LOOKUP_BITS  # no multiplier meets these codes, so each may have an entry of its own
             encoding = covering([*choose_range(seen, bits), *fills], bits)

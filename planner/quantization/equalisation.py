@@ -3,18 +3,16 @@
 A tensor has one scale, so without this its quiet channels get few codes. The graph's outputs do not change.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.config.settings import Settings
 from convloom.network.graph import Graph
 from convloom.network.nodes import (
     AveragePool,
     Channels,
-    Clipped,
     Concat,
     Conv,
     DepthToSpace,
@@ -31,40 +29,33 @@ from convloom.network.nodes import (
 )
 from convloom.planner.quantization import ramps
 from convloom.planner.quantization.calibration import Statistics
-from convloom.planner.quantization.encodings import find_tied_sets
-from convloom.planner.quantization.wide_paths import inner_tensors
+from convloom.planner.quantization.gates import find_gatings, gated_branch
+from convloom.planner.quantization.wanted_gains import Bits, wanted_gains
 
-_HEADROOM = 1.5  # one channel's largest value is less certain than a whole tensor's
-_MAX_GAIN = 1024.0
-_MAX_SHORTFALL = 8.0  # of a gain from the most that its channel could take, before 8-bit weights
-_DOUBT_QUANTILE = 0.9
-_RAMP_CODES = -64, 224  # the range, in steps, that the channels of a ramp are brought to
 _MIN_WORTH = 1.5  # the geometric mean of some tensor's gains, below which the graph is left alone
 
 Places = NDArray[np.intp]
 
 
-def narrow_layers(graph: Graph, settings: Settings) -> set[str]:
-    """Those whose weights may get fewer than 8 bits."""
-    is_open = settings.quantization.policy == "auto"
-    return {node.name for node in graph.nodes if is_open or settings.weight_bits(node.name) < 8}
-
-
-def channel_gains(
-    graph: Graph, statistics: Mapping[str, Statistics], narrow: Container[str]
-) -> dict[str, Reals]:
+def channel_gains(graph: Graph, statistics: Mapping[str, Statistics], bits: Bits) -> dict[str, Reals]:
     """A gain of 1 or more for each channel of the tensors that change."""
-    gains = _room(graph, statistics, narrow)
+    gatings = find_gatings(graph)
+    gains = wanted_gains(graph, statistics, bits, gatings)
     for tensor in (graph.input.tensor, *(port.tensor for port in graph.outputs)):
         gains[tensor][:] = 1
     ties, shifted, makers = [], [], {node.name: node for node in graph.nodes}
+    free = {gating.product: makers[gating.product] for gating in gatings}
     for node in graph.nodes:
-        if isinstance(node, Conv | Scale):
+        if isinstance(node, Conv | Scale) or node.name in free:
             continue
         if ramps.is_ramp(node):
             gains[node.inputs[0]][:] = 1
             shifted.append(gains[node.name])
-        elif isinstance(node, Eltwise) and node.operation == "product" and (gated := _gated(node, makers)):
+        elif (
+            isinstance(node, Eltwise)
+            and node.operation == "product"
+            and (gated := gated_branch(node, makers))
+        ):
             channels = np.arange(node.shape.channels)
             ties.append((gains[gated], channels, gains[node.name], channels))
             for gate in set(node.inputs) - {gated}:
@@ -80,7 +71,9 @@ def channel_gains(
                 gains[tensor][:] = 1
     while sum(map(_rounded_down, shifted)) + sum(_levelled(*tie) for tie in [*ties, *ties[::-1]]):
         pass
-    if max(np.log(each).mean() for each in gains.values()) < np.log(_MIN_WORTH):
+    for name, product in free.items():
+        gains[name] = gains[product.inputs[0]] * gains[product.inputs[1]]
+    if max(np.log(each / each.min()).mean() for each in gains.values()) < np.log(_MIN_WORTH):
         return {}
     return {tensor: each for tensor, each in gains.items() if each.max() > 1}
 
@@ -91,8 +84,8 @@ def equalised(graph: Graph, gains: Mapping[str, Reals]) -> Graph:
             return node
         before = gains.get(node.inputs[0], np.ones(node.input_shape.channels))
         after = gains.get(node.name, np.ones(node.shape.channels))
-        if isinstance(node, Pointwise):
-            return replace(node, gains=after)
+        if isinstance(node, Pointwise) and node.gains is not None:
+            return replace(node, gains=node.gains * after)
         if isinstance(node, Scale):
             return replace(node, gain=node.gain * after / before, offset=node.offset * after)
         if isinstance(node, Conv):
@@ -102,60 +95,6 @@ def equalised(graph: Graph, gains: Mapping[str, Reals]) -> Graph:
         return node
 
     return replace(graph, nodes=tuple(map(changed, graph.nodes)))
-
-
-def _headroom(seen: Statistics) -> float:
-    """Where the two halves of the samples disagree on the channels' peaks, so will the inputs to come."""
-    lower, higher = np.sort(seen.half_peaks, axis=0) + 1e-30
-    return max(_HEADROOM, float(np.quantile(higher / lower, _DOUBT_QUANTILE)))
-
-
-def _room(graph: Graph, statistics: Mapping[str, Statistics], narrow: Container[str]) -> dict[str, Reals]:
-    """The most that each channel could take, were it tied to no other."""
-    clips = {node.name: node.clip for node in graph.nodes if isinstance(node, Clipped)}
-    sources = {node.name: node.inputs[0] for node in graph.nodes if ramps.is_ramp(node)}
-    room, inner = {}, inner_tensors(graph)
-    for tied in find_tied_sets(graph):
-        low, high = (
-            end(getattr(statistics[t], key) for t in tied) for end, key in ((min, "low"), (max, "high"))
-        )
-        step = ramps.power_of_two_above((high - low) / _RAMP_CODES[1])
-        if not sources.keys().isdisjoint(tied):  # a bump is as deep in a quiet channel as in a loud one
-            low, high = min(low, _RAMP_CODES[0] * step), _RAMP_CODES[1] * step
-        for tensor in tied:
-            seen, clip = statistics[tensor], clips.get(tensor, (low, high))
-            used = np.maximum(
-                seen.channel_lows / min(max(low, clip[0]), -1e-30),
-                seen.channel_highs / max(min(high, clip[1]), 1e-30),
-            )
-            # A channel that never moved says nothing of its range, and a clip beside zero cannot be scaled.
-            known = (seen.channel_highs > seen.channel_lows) & (clip[0] <= 0 <= clip[1])
-            # Rounding a ramp's gains down to powers of two leaves about the least headroom by itself.
-            headroom = _headroom(seen) / (_HEADROOM if tensor in sources else 1)
-            room[tensor] = np.where(known, np.clip(1 / (headroom * used + 1e-30), 1, _MAX_GAIN), 1.0)
-            mixers = [
-                node for node in graph.readers[tensor] if isinstance(node, Conv) and node.weights.shape[3] > 1
-            ]
-            # Weights that share a step lose what the channel gains, so the two meet half way. Weights of 8 bits can
-            # give more to a very quiet channel, and all to the channels of ramps, which differ most.
-            if any(node.name in narrow or tensor in inner for node in mixers):
-                room[tensor] = np.sqrt(room[tensor])
-            elif mixers and not sources:
-                room[tensor] = np.maximum(np.sqrt(room[tensor]), room[tensor] / _MAX_SHORTFALL)
-            if tensor in sources:  # codes much finer than its input's would gain nothing
-                finest = 2 * ramps.finest_step(ramps.input_encoding(statistics[sources[tensor]]))
-                room[tensor] = np.clip(step / finest, 1, room[tensor])
-    return room
-
-
-def _gated(product: Eltwise, makers: Mapping[str, Node]) -> str | None:
-    """The one branch whose gains a product passes on: not a gate, as in squeeze-and-excite."""
-    for tensor in product.inputs:
-        maker = makers.get(tensor)
-        is_gate = isinstance(maker, DepthToSpace | Channels | Pointwise) and not ramps.is_ramp(maker)
-        if not is_gate and product.inputs.count(tensor) == 1:
-            return tensor
-    return None
 
 
 def _passed_on(node: Node) -> Iterator[tuple[str, Places, Places]]:

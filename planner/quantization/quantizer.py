@@ -14,15 +14,18 @@ from convloom.network.nodes import Conv, Node
 from convloom.network.quantized import Encoding
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
-from convloom.planner.quantization.calibration import calibrate, spread
+from convloom.planner.quantization.calibration import calibrate, spread, without_hidden_lows
 from convloom.planner.quantization.encodings import choose_encodings, find_tied_sets, with_rescaling
-from convloom.planner.quantization.equalisation import channel_gains, equalised, narrow_layers
+from convloom.planner.quantization.equalisation import channel_gains, equalised
+from convloom.planner.quantization.gates import with_gates_folded
 from convloom.planner.quantization.policies.widths import with_fixed_policy
 from convloom.planner.quantization.ramps import is_ramp, ramp_names, with_ramps
 from convloom.planner.quantization.rules.compensation import Windows, sample_windows
 from convloom.planner.quantization.rules.context import Limits, RuleContext
 from convloom.planner.quantization.rules.conv import fill_codes
 from convloom.planner.quantization.rules.table import integer_node
+from convloom.planner.quantization.straightening import straightened
+from convloom.planner.quantization.wanted_gains import Bits
 from convloom.planner.quantization.wide_paths import inner_tensors, with_narrow_copies
 from convloom.util.progress import track
 
@@ -31,6 +34,7 @@ _MAX_FITTING_SAMPLES = 256
 # From 8 bits up there is less to gain, and this many samples, or values, give nearly all of it.
 _ENOUGH_SAMPLES = 32
 _ENOUGH_VALUES = 1 << 19
+_AFFORDABLE_VALUES = 1 << 27  # in all tensors together
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,15 +52,16 @@ class Quantizer:
         self, model: Model, samples: Tensor, settings: Settings, methods: Methods | None = None
     ) -> None:
         self._model, self._samples, self._methods = model, samples, methods or Methods()
-        self.graph = with_ramps(with_narrow_copies(fuse_preprocessing(model.graph, settings.input)), settings)
-        self.statistics = calibrate(self.graph, samples, settings.input)
-        self._narrow = narrow_layers(self.graph, settings)
-        self._gains = (
-            channel_gains(self.graph, self.statistics, self._narrow) if self._methods.equalisation else {}
-        )
-        if self._gains:
-            self.graph = equalised(self.graph, self._gains)
-            self.statistics = calibrate(self.graph, samples, settings.input)
+        fused = with_gates_folded(fuse_preprocessing(model.graph, settings.input), settings.layers)
+        self.graph = with_ramps(with_narrow_copies(fused), settings)
+        self.statistics = without_hidden_lows(self.graph, calibrate(self.graph, samples, settings.input))
+        self._bits = Bits.of(self.graph, settings)
+        self._gains: dict[str, Tensor] = {}
+        if self._methods.equalisation:
+            graph, growths = straightened(self.graph, self.statistics)
+            gains = channel_gains(graph, self.statistics, self._bits)
+            self.graph, self._gains = equalised(graph, gains), gains | growths
+            self.statistics |= {tensor: self.statistics[tensor].scaled(gains[tensor]) for tensor in gains}
         self._max_tensor_size = max(shape.size for shape in self.graph.shapes.values())
         count = min(max(_MAX_FITTING_VALUES // self._max_tensor_size, 1), _MAX_FITTING_SAMPLES)
         self.fitting_inputs = received(spread(samples, count), self.graph, settings.input)
@@ -64,7 +69,7 @@ class Quantizer:
     def suited_to(self, settings: Settings) -> "Quantizer":
         """This one, unless those settings would choose other ramps or other gains."""
         ramps = {node.name for node in self.graph.nodes if is_ramp(node)}
-        if (ramps, self._narrow) == (ramp_names(self.graph, settings), narrow_layers(self.graph, settings)):
+        if (ramps, self._bits) == (ramp_names(self.graph, settings), Bits.of(self.graph, settings)):
             return self
         return Quantizer(self._model, self._samples, settings, self._methods)
 
@@ -91,7 +96,8 @@ class Quantizer:
         }
         if self._methods.compensation:
             is_wide = all(min(context.weight_bits, context.source.bits) >= 8 for context in contexts.values())
-            enough = max(_ENOUGH_SAMPLES, _ENOUGH_VALUES // self._max_tensor_size)
+            affordable = max(_AFFORDABLE_VALUES // sum(shape.size for shape in graph.shapes.values()), 1)
+            enough = min(max(_ENOUGH_SAMPLES, _ENOUGH_VALUES // self._max_tensor_size), affordable)
             values = spread(self.fitting_inputs, enough) if is_wide else self.fitting_inputs
             nodes = _fitted(graph, contexts, values, encodings[graph.input.tensor])
         else:
@@ -137,6 +143,13 @@ def _within(limits: Limits, graph: Graph, usual: Mapping[str, Encoding]) -> dict
     return encodings
 
 
+def _decoded(codes: Tensor, encoding: Encoding) -> Tensor:
+    """In float32 throughout, which is several times faster than `decode`."""
+    values = np.subtract(codes, encoding.zero, dtype=np.float32)
+    values *= encoding.scale
+    return np.asarray(values)
+
+
 def _fitted(graph: Graph, contexts: Mapping[str, RuleContext], values: Tensor, entry: Encoding) -> list[Node]:
     """Layer by layer, so that each convolution is fitted to the codes that the layers before it really give."""
     batches = graph.batches(len(values))
@@ -148,14 +161,21 @@ def _fitted(graph: Graph, contexts: Mapping[str, RuleContext], values: Tensor, e
     exact = {graph.input.tensor: values.astype(np.float32)}
     codes = {graph.input.tensor: entry.encode(values)}
     nodes = []
+    needed: set[str] = set()  # by a later convolution
+    for node in reversed(graph.nodes):
+        if isinstance(node, Conv) or node.name in needed:
+            needed.update(node.inputs)
     for node in track(graph.nodes, "Fitting weights"):
         context, source = contexts[node.name], node.inputs[0]
         if isinstance(node, Conv):
-            rows = sample_windows(node, exact[source], codes[source], fill_codes(node, context.source))
-            context = replace(context, windows=Windows(rows.exact, context.source.decode(rows.found)))
+            rows = sample_windows(
+                node, exact[source], codes[source], fill_codes(node, context.source), context.weight_bits
+            )
+            context = replace(context, windows=Windows(rows.exact, _decoded(rows.found, context.source)))
         nodes.append(integer_node(node, context))
-        exact[node.name], codes[node.name] = run(node, exact), run(nodes[-1], codes)
+        if node.name in needed:
+            exact[node.name], codes[node.name] = run(node, exact), run(nodes[-1], codes)
         for tensor in {node.name, *node.inputs}:
-            if graph.readers[tensor][-1:] in ([], [node]):
+            if tensor in exact and graph.readers[tensor][-1:] in ([], [node]):
                 del exact[tensor], codes[tensor]
     return nodes

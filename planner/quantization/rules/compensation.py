@@ -17,6 +17,9 @@ _ROWS_PER_WEIGHT = 32
 _MIN_ROWS = 8192
 _BLOCK_WEIGHTS = 1152  # that make up for each other: the work grows with the cube of this
 _RUN_WEIGHTS = 64  # whose errors are passed on in one matrix product
+_BENEFIT_OF_DOUBT = (
+    2.0  # an error left in one layer grows in the next, so a fit that is half confirmed is kept whole
+)
 _DAMPING = 0.01  # of each input's variance
 _STEP_SHARES = np.linspace(1, 0.4, 13)
 
@@ -32,10 +35,13 @@ class Windows(NamedTuple):
         return float(self.found.shape[1] / self.found.shape[2])
 
 
-def sample_windows(node: Conv, exact: Tensor, found: Tensor, found_fill: Tensor) -> Windows:
+def sample_windows(
+    node: Conv, exact: Tensor, found: Tensor, found_fill: Tensor, weight_bits: int = 4
+) -> Windows:
     length, pixels = node.weights[0].size, (len(exact), *node.shape[:2])
     affordable = max(_MAX_ROW_VALUES // (length * node.groups), 1)
-    count = min(max(_ROWS_PER_WEIGHT * length, _MIN_ROWS), affordable, int(np.prod(pixels)))
+    wanted = max(_ROWS_PER_WEIGHT * length, _MIN_ROWS) // (2 if weight_bits >= 8 else 1)
+    count = min(wanted, affordable, int(np.prod(pixels)))
     chosen = np.unravel_index(np.sort(np.random.default_rng(0).choice(np.prod(pixels), count, False)), pixels)
 
     def rows(batch: Tensor, fill: Tensor) -> Tensor:
@@ -67,8 +73,10 @@ def compensated(weights: Reals, windows: Windows, steps: Reals, max_code: int) -
     blocks = ceil_div(length, _BLOCK_WEIGHTS)
     for block in (slice(first, None, blocks) for first in range(blocks)):
         inputs = np.ascontiguousarray(found[..., block])
-        covariance = _damped((inputs.mT @ inputs).astype(np.float64) / count, count / blocks)
-        fitted = columns[:, block] + np.linalg.solve(covariance, inputs.mT @ missing / count)
+        covariance = (inputs.mT @ inputs).astype(np.float64) / count
+        damping = _damping(covariance, count / blocks)
+        np.einsum("gww->gw", covariance)[...] += damping
+        fitted = columns[:, block] + _correction(inputs, missing, covariance, damping)
         codes[:, block] = _in_turn(fitted / steps, covariance, max_code)
         if blocks > 1:
             missing += inputs @ (columns[:, block] - codes[:, block] * steps).astype(np.float32)
@@ -85,6 +93,20 @@ def mean_drift(weights: Reals, rounded: Tensor, windows: Windows) -> Reals:
     return np.asarray(mean_sums(rounded, windows.found) - mean_sums(weights, windows.exact))
 
 
+def _correction(inputs: Tensor, missing: Tensor, covariance: Reals, damping: Reals) -> Reals:
+    """The weights that best give `missing`, shrunk to what each half of the samples confirms of the other's fit."""
+    count = inputs.shape[1]
+    earlier, later = (
+        inputs[:, rows].mT @ missing[:, rows] / count for rows in (slice(count // 2), slice(count // 2, None))
+    )
+    first, second = np.split(np.linalg.solve(covariance, np.concatenate([earlier, later], axis=2)), 2, axis=2)
+    confirmed = 4 * np.einsum("gwo,gwo->g", first, later)
+    whole = first + second
+    claimed = np.einsum("gwo,gwo->g", whole, earlier + later - damping[..., None] * whole)
+    trust = np.clip(_BENEFIT_OF_DOUBT * confirmed / (claimed + 1e-200), 0, 1)
+    return np.asarray(whole * trust[:, None, None])
+
+
 def _cautious(variances: Tensor, rows_per_weight: float) -> Tensor:
     """An input that these samples left quiet may not stay so."""
     return np.asarray(
@@ -92,12 +114,11 @@ def _cautious(variances: Tensor, rows_per_weight: float) -> Tensor:
     )
 
 
-def _damped(covariance: Reals, count: float) -> Reals:
-    """Few samples show correlations that are not there, so the fewer there are, the less these count."""
+def _damping(covariance: Reals, count: float) -> Reals:
+    """Few samples show correlations that are not there, so the fewer there are, the more is added to the variances."""
     length = covariance.shape[1]
     variances = np.diagonal(covariance, axis1=1, axis2=2)
-    added = _cautious(variances, count / length) * (_DAMPING + length / count)
-    return np.asarray(covariance + added[..., None] * np.eye(length))
+    return np.asarray(_cautious(variances, count / length) * (_DAMPING + length / count))
 
 
 def _in_turn(wanted: Reals, covariance: Reals, max_code: int) -> Reals:

@@ -77,7 +77,7 @@ def conv(node: Conv, context: RuleContext) -> QuantizedConv:
 
     def nearest(steps: Reals) -> Rounded:
         codes = nearest_codes(node.weights, steps, -max_code, max_code)
-        if windows and not context.fits_wide_weights:
+        if windows:
             return codes, mean_drift(node.weights, codes * steps[:, None, None, None], windows)
         return codes, _response(codes, tap_means) * steps - _response(node.weights, tap_means)
 

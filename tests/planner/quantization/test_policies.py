@@ -58,15 +58,15 @@ def test_compensation_beats_the_nearest_codes(tmp_path, monkeypatch, block):
     assert fresh_db(chain(), tmp_path, narrow) > fresh_db(chain(), tmp_path, narrow, compensation=False) + 5
 
 
-@pytest.mark.parametrize(("later", "scaled"), [(1, True), (1 / 200, False)])
-def test_a_channel_is_scaled_up_only_if_both_halves_of_the_samples_agree_on_it(tmp_path, later, scaled):
+@pytest.mark.parametrize(("later", "least", "most"), [(1, 50, 120), (1 / 200, 1, 8)])
+def test_a_channel_is_scaled_up_only_as_far_as_the_samples_agree_on_it(tmp_path, later, least, most):
     net = Net((1, 2, 4, 4))
     net.conv(net.relu(net.op("Conv", net.input, np.ones((2, 1, 1, 1)), group=2)), 2, 1, groups=2)
     samples = np.random.default_rng(0).random((16, 2, 4, 4), np.float32)
     samples[:, 1] /= 100
     samples[8:, 1] *= later
     plan = convloom.plan(project_for(net, tmp_path, {"calibration": samples}))
-    assert bool(plan.model.gains) == scaled
+    assert least <= plan.model.gains["conv1"][1] <= most
 
 
 @pytest.mark.parametrize("between", ["nothing", "pool", "concat", "sum", "shuffle"])
