@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, NDArray
 
 Tensor = NDArray[Any]
@@ -89,18 +89,21 @@ class Window(NamedTuple):
         )
 
     def patches(self, batch: Tensor, fill: ArrayLike) -> Tensor:
-        """A read-only view: sample, output row, output column, kernel row, kernel column, channel."""
+        """A view, only to be read: sample, output row, output column, kernel row, kernel column, channel."""
         rows, columns = self
         padded = (
             self._padded(batch, fill)
             if self.is_padded(Shape(*batch.shape[1:])) or rows.pad or columns.pad
             else batch
         )
-        windows = sliding_window_view(
-            padded[:, : rows.span, : columns.span], (rows.extent, columns.extent), (1, 2)
-        )
-        taps = windows[:, :: rows.stride, :: columns.stride, :, :: rows.dilation, :: columns.dilation]
-        return np.moveaxis(taps, 3, 5)
+        if self.taps == 1:
+            return padded[:, : rows.span : rows.stride, : columns.span : columns.stride, None, None]
+        sample, down, across, channel = padded.strides
+        shape = len(batch), rows.outputs, columns.outputs, rows.kernel, columns.kernel, batch.shape[3]
+        steps = down * rows.stride, across * columns.stride, down * rows.dilation, across * columns.dilation
+        # A step that is never taken may be too large for NumPy.
+        steps_taken = (step if size > 1 else 0 for step, size in zip(steps, shape[1:5], strict=True))
+        return as_strided(padded, shape, (sample, *steps_taken, channel), writeable=False)
 
     def views(self, batch: Tensor, fill: ArrayLike) -> Iterator[Tensor]:
         """For each tap, row by row, the values that it sees at every output pixel."""
@@ -110,12 +113,14 @@ class Window(NamedTuple):
 
     def _padded(self, batch: Tensor, fill: ArrayLike) -> Tensor:
         padded = np.empty((len(batch), self.rows.span, self.columns.span, batch.shape[3]), batch.dtype)
-        padded[...] = fill
         source, target = [], []
         for sweep, size in zip(self, batch.shape[1:3], strict=True):
             first = max(sweep.pad, 0)
             last = max(first, min(sweep.span, size + sweep.pad))
             target.append(slice(first, last))
             source.append(slice(first - sweep.pad, last - sweep.pad))
-        padded[:, target[0], target[1]] = batch[:, source[0], source[1]]
+        down, across = target
+        padded[:, : down.start] = padded[:, down.stop :] = fill
+        padded[:, down, : across.start] = padded[:, down, across.stop :] = fill
+        padded[:, down, across] = batch[:, source[0], source[1]]
         return padded

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convloom.network.convolution import convolve
-from convloom.network.geometry import Shape, Tensor, Window
+from convloom.network.geometry import Shape, Sweep, Tensor, Window
 from convloom.network.pieces import piecewise
 
 Reals = NDArray[np.float64]
@@ -271,7 +271,14 @@ class MaxPool(Windowed, Move):
     fill: float = -math.inf  # the lowest code, in an integer graph
 
     def reference(self, *inputs: Tensor) -> Tensor:
-        return functools.reduce(np.maximum, self.window.views(inputs[0], self.fill))
+        # Down and then across, which takes far fewer passes than tap by tap.
+        values, (rows, columns) = inputs[0], self.window
+        for window in (
+            Window(rows, Sweep(outputs=values.shape[2])),
+            Window(Sweep(outputs=rows.outputs), columns),
+        ):
+            values = functools.reduce(np.maximum, window.views(values, self.fill))
+        return values
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -132,5 +132,14 @@ def camera_resizer(shape: Shape, settings: Input) -> Resizer | None:
 
 def model_input(pixels: NDArray[np.uint8], settings: Input) -> NDArray[np.float32]:
     """What software would feed the float model. Unlike the fused layer, it clips converted colours."""
-    colours = np.clip(colour_conversion(settings)(pixels), 0, 255)
+    conversion = colour_conversion(settings)
+    if np.isin(conversion.matrix, (0, 1)).all() and not conversion.offset.any():  # it only picks channels
+        levels = np.arange(256.0)[:, None].repeat(len(conversion.matrix), axis=1)
+        picks = zip(
+            normalisation(settings)(levels).astype(np.float32).T,
+            conversion.matrix.argmax(axis=1),
+            strict=True,
+        )
+        return np.stack([table[pixels[..., channel]] for table, channel in picks], axis=-1)
+    colours = np.clip(conversion(pixels), 0, 255)
     return normalisation(settings)(colours).astype(np.float32)

@@ -124,7 +124,8 @@ class Rounding:
             codes = np.asarray(codes - ((codes << self.tie_bits == fine) & (codes & 1 != self.tie_parity)))
         else:
             codes >>= self.shift + extra_shift
-        return np.asarray(codes.clip(self.low, self.high, out=codes), np.int32)
+        kind = codes.dtype.type  # NumPy first checks any other bounds against that type's range
+        return np.asarray(codes.clip(kind(self.low), kind(self.high), out=codes), np.int32)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -414,17 +415,19 @@ class Lookup(IntegerNode):
     def reference(self, *inputs: Tensor) -> Tensor:
         if not self.ramp:
             return piecewise(self._entries, inputs[0])
-        return piecewise(
-            functools.partial(self._ramped, self.ramp.rounding), inputs[0], self.ramp.shifts.astype(np.int32)
-        )
+        results, zeros = self._ramp_results
+        return piecewise(lambda codes, zero: results.take(codes + zero), inputs[0], zeros)
+
+    @cached_property
+    def _ramp_results(self) -> tuple[Tensor, Tensor]:
+        """For each shift and every code, in one row; and for each channel, where its code 0 lies in that."""
+        assert self.ramp
+        low, high = code_range(self.input_bits)
+        shifts, kinds = np.unique(self.ramp.shifts.astype(np.int32), return_inverse=True)
+        codes = np.arange(low, high + 1, dtype=np.int32)
+        entries = self._entries(codes) + (np.maximum(codes, 0) << RAMP_FRACTION_BITS)
+        return self.ramp.rounding(entries >> shifts[:, None]).ravel(), kinds * len(codes) - low
 
     def _entries(self, codes: Tensor) -> Tensor:
         addresses = codes >> self.drop_bits if self.drop_bits else codes
         return np.asarray(self.table.take(addresses + len(self.table) // 2, mode="clip"))
-
-    def _ramped(self, rounding: Rounding, codes: Tensor, shifts: Tensor) -> Tensor:
-        entries = self._entries(codes)
-        entries += codes.clip(0, code_range(self.input_bits)[1]) << RAMP_FRACTION_BITS
-        entries >>= shifts
-        entries += rounding.offset
-        return rounding.of_offset(entries)

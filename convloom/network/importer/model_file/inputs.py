@@ -132,13 +132,14 @@ def _picture_layouts(dims: tuple[int, ...]) -> list[ImageLayout]:
 
 def _agrees(layout: ImageLayout, seen: Index) -> bool:
     """Whether each axis of `seen` runs along the axis that `layout` gives the same role."""
-    places = np.nonzero(seen != PADDING)
-    coordinates = np.unravel_index(seen[places], layout.dims)
-    for place, axis, size in zip(places, layout.axes, seen.shape, strict=True):
+    known = seen != PADDING
+    for place, axis in enumerate(layout.axes):
         if axis is not None:
-            along = np.zeros(size, np.intp)
-            along[place] = coordinates[axis]
-            if not np.array_equal(along[place], coordinates[axis]):
+            steps = seen // math.prod(layout.dims[axis + 1 :])
+            coordinates = along = np.where(known, steps - steps // layout.dims[axis] * layout.dims[axis], -1)
+            for other in sorted({0, 1, 2} - {place}):
+                along = along.max(axis=other, keepdims=True)
+            if (known & (coordinates != along)).any():
                 return False
     return True
 
