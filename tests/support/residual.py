@@ -12,4 +12,5 @@ def residual_block(folder):
     x = net.relu(net.conv(net.input, CHANNELS, name="stem"))
     net.add(net.conv(x, CHANNELS, name="branch"), x, name="join")
     lanes = {"window": 3, "in": 2, "out": 2, "pixels": 1}
-    return project_for(net, folder, {"layers.stem.lanes": lanes, "layers.branch.lanes": lanes})
+    in_dsps = {"clock_mhz": 300}  # too fast for multipliers in LUTs
+    return project_for(net, folder, {"layers.stem.lanes": lanes, "layers.branch.lanes": lanes} | in_dsps)
