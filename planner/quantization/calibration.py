@@ -1,7 +1,7 @@
 """What the calibration samples show about each tensor, and the range that its codes should cover."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +22,9 @@ _PARTS = 16  # runs of samples, each with extremes of its own
 _LOUDER = (0.5, 1 / 8), (1, 1 / 64)  # a power of each channel's doubt, and the share of inputs that grow so
 _MAX_RISE = 4.0
 _RARE_CLIPPING = 0.4
+_BATCH_VALUES = 1 << 19  # in one tensor: they stay in the processor's cache
+_BATCH_SAMPLES = 4
+_MAX_BATCH_VALUES = 1 << 23
 _CANDIDATE_SHARES = np.geomspace(1, 0.05, 76)
 
 
@@ -124,7 +127,7 @@ class _Observer:
         # NumPy is slow along short rows, so whole rows of pixels are reduced first.
         lines = np.ascontiguousarray(batch).reshape(count, height, -1)
         parts = np.arange(first, first + count) * len(self._lows) // self._samples
-        starts = np.flatnonzero(np.diff(parts, prepend=-1))
+        starts = np.flatnonzero(np.concatenate([[True], parts[1:] != parts[:-1]]))
         for ends, end in ((self._lows, np.minimum), (self._highs, np.maximum)):
             found = end.reduce(end.reduce(lines, axis=1).reshape(count, -1, channels), axis=1)
             ends[parts[starts]] = end(ends[parts[starts]], end.reduceat(found, starts))
@@ -211,10 +214,17 @@ def spread(samples: Tensor, count: int) -> Tensor:
     return samples if count >= len(samples) else samples[np.arange(count) * len(samples) // count]
 
 
+def batches_for(shapes: Iterable[Shape], samples: int) -> list[slice]:
+    """Several samples at once where memory allows, since small maps take longer to fetch their weights than to use."""
+    largest = max(shape.size for shape in shapes)
+    step = max(_BATCH_VALUES // largest, min(_MAX_BATCH_VALUES // largest, _BATCH_SAMPLES), 1)
+    return [slice(first, first + step) for first in range(0, samples, step)]
+
+
 def calibrate(graph: Graph, samples: Tensor, settings: Input) -> dict[str, Statistics]:
     """Run a fused float graph over a data set's samples."""
     observers = {tensor: _Observer(shape, len(samples)) for tensor, shape in graph.shapes.items()}
-    for rows in track(graph.batches(len(samples)), "Calibrating"):
+    for rows in track(batches_for(graph.shapes.values(), len(samples)), "Calibrating"):
         with np.errstate(over="ignore", invalid="ignore"):
             for tensor, values in graph.trace(received(samples[rows], graph, settings).astype(np.float32)):
                 if not observers[tensor].add(values, rows.start):

@@ -14,7 +14,7 @@ from convloom.network.nodes import Conv, Node
 from convloom.network.quantized import Encoding
 from convloom.network.quantized_model import QuantizedModel, received
 from convloom.planner.fusion import fuse_preprocessing
-from convloom.planner.quantization.calibration import calibrate, spread, without_hidden_lows
+from convloom.planner.quantization.calibration import batches_for, calibrate, spread, without_hidden_lows
 from convloom.planner.quantization.encodings import choose_encodings, find_tied_sets, with_rescaling
 from convloom.planner.quantization.equalisation import channel_gains, equalised
 from convloom.planner.quantization.gates import with_gates_folded
@@ -34,7 +34,8 @@ _MAX_FITTING_SAMPLES = 256
 # From 8 bits up there is less to gain, and this many samples, or values, give nearly all of it.
 _ENOUGH_SAMPLES = 32
 _ENOUGH_VALUES = 1 << 19
-_AFFORDABLE_VALUES = 1 << 27  # in all tensors together
+_AFFORDABLE_WORK = 1 << 27  # of all those samples: see _work
+_PRODUCTS_PER_VALUE = 256  # that take as long as all else that is done with a value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +97,8 @@ class Quantizer:
         }
         if self._methods.compensation:
             is_wide = all(min(context.weight_bits, context.source.bits) >= 8 for context in contexts.values())
-            affordable = max(_AFFORDABLE_VALUES // sum(shape.size for shape in graph.shapes.values()), 1)
-            enough = min(max(_ENOUGH_SAMPLES, _ENOUGH_VALUES // self._max_tensor_size), affordable)
+            enough = max(_ENOUGH_SAMPLES, _ENOUGH_VALUES // self._max_tensor_size)
+            enough = min(enough, max(_AFFORDABLE_WORK // _work(graph), 1))
             values = spread(self.fitting_inputs, enough) if is_wide else self.fitting_inputs
             nodes = _fitted(graph, contexts, values, encodings[graph.input.tensor])
         else:
@@ -143,6 +144,12 @@ def _within(limits: Limits, graph: Graph, usual: Mapping[str, Encoding]) -> dict
     return encodings
 
 
+def _work(graph: Graph) -> int:
+    """Of running one sample, in values."""
+    products = sum(node.shape.size * node.weights[0].size for node in graph.nodes if isinstance(node, Conv))
+    return sum(shape.size for shape in graph.shapes.values()) + products // _PRODUCTS_PER_VALUE
+
+
 def _decoded(codes: Tensor, encoding: Encoding) -> Tensor:
     """In float32 throughout, which is several times faster than `decode`."""
     values = np.subtract(codes, encoding.zero, dtype=np.float32)
@@ -152,9 +159,9 @@ def _decoded(codes: Tensor, encoding: Encoding) -> Tensor:
 
 def _fitted(graph: Graph, contexts: Mapping[str, RuleContext], values: Tensor, entry: Encoding) -> list[Node]:
     """Layer by layer, so that each convolution is fitted to the codes that the layers before it really give."""
-    batches = graph.batches(len(values))
 
     def run(node: Node, tensors: Mapping[str, Tensor]) -> Tensor:
+        batches = batches_for((node.input_shape, node.shape), len(values))
         results = [evaluate(node, *(tensors[t][rows] for t in node.inputs)) for rows in batches]
         return np.concatenate(results) if len(results) > 1 else results[0]
 

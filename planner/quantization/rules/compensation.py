@@ -93,6 +93,17 @@ def mean_drift(weights: Reals, rounded: Tensor, windows: Windows) -> Reals:
     return np.asarray(mean_sums(rounded, windows.found) - mean_sums(weights, windows.exact))
 
 
+def steady_errors(windows: Windows) -> Reals:
+    """The mean error that each weight meets, as far as it is the same at every pixel.
+
+    A nearly constant channel is always rounded the same way. Other errors lie mostly in the few large values,
+    and a bias that cancelled their mean would shift all the rest.
+    """
+    errors = windows.found - windows.exact
+    means, energies = errors.mean(axis=1), np.einsum("grw,grw->gw", errors, errors) / errors.shape[1]
+    return np.asarray(means * np.square(means) / (energies + 1e-30), np.float64)
+
+
 def _correction(inputs: Tensor, missing: Tensor, covariance: Reals, damping: Reals) -> Reals:
     """The weights that best give `missing`, shrunk to what each half of the samples confirms of the other's fit."""
     count = inputs.shape[1]

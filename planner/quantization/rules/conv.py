@@ -19,7 +19,12 @@ from convloom.network.quantized import (
     signed_bits,
     sum_range,
 )
-from convloom.planner.quantization.rules.compensation import compensated, mean_drift, min_error_steps
+from convloom.planner.quantization.rules.compensation import (
+    compensated,
+    mean_drift,
+    min_error_steps,
+    steady_errors,
+)
 from convloom.planner.quantization.rules.context import (
     MAX_MULTIPLIER,
     Limits,
@@ -75,11 +80,13 @@ def conv(node: Conv, context: RuleContext) -> QuantizedConv:
         node, context.means, context.source.decode(fill_codes(node, context.source)).astype(np.float64)
     )
 
+    found_means = tap_means + steady_errors(windows) if windows and context.fits_wide_weights else tap_means
+
     def nearest(steps: Reals) -> Rounded:
         codes = nearest_codes(node.weights, steps, -max_code, max_code)
-        if windows:
+        if windows and not context.fits_wide_weights:
             return codes, mean_drift(node.weights, codes * steps[:, None, None, None], windows)
-        return codes, _response(codes, tap_means) * steps - _response(node.weights, tap_means)
+        return codes, _response(codes, found_means) * steps - _response(node.weights, tap_means)
 
     peaks = np.maximum(node.weights.max(axis=(1, 2, 3)), -node.weights.min(axis=(1, 2, 3)))
     return _integer_conv(node, context, peaks / max_code, nearest)

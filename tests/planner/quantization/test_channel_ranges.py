@@ -9,7 +9,7 @@ from convloom.evaluate.layer_errors import layer_errors
 from convloom.network.importer import import_model
 from convloom.network.quantized import Lookup
 from convloom.planner.quantization import calibration, quantizer
-from convloom.planner.quantization.rules.compensation import Windows, compensated
+from convloom.planner.quantization.rules.compensation import Windows, compensated, steady_errors
 from tests.support.onnx_models import Net
 from tests.support.quantized_models import accuracy_db
 
@@ -96,3 +96,11 @@ def test_a_fit_is_kept_only_if_both_halves_of_the_samples_show_it(earlier, later
     exact = found * np.repeat([earlier, later], 1000).astype(np.float32)[:, None]
     codes = compensated(np.full((1, 1, 1, 1), 50.0), Windows(exact, found), np.ones(1), 127)
     assert codes.item() == pytest.approx(code, abs=1)
+
+
+def test_a_bias_cancels_a_constant_channels_error_but_not_that_of_a_few_large_values():
+    exact = np.zeros((1, 100, 2), np.float32)
+    exact[0, :, 0], exact[0, :2, 1] = 0.9, 50
+    found = np.where(exact > 1, 45, np.ceil(exact))
+    assert (found - exact).mean(axis=1)[0] == pytest.approx([0.1, -0.1], abs=1e-4)
+    assert steady_errors(Windows(exact, found))[0] == pytest.approx([0.1, 0], abs=0.003)
