@@ -82,12 +82,15 @@ void multiply_block(const typename Config::MapWord (&words)[Lanes], const Int<Co
   }
 }
 
-// The share of a sum whose multipliers are idle.
+// The share of a sum whose multipliers are idle. A maximum is taken of codes plus half their range, which have no sign.
 template <typename Config, int Lanes>
-Int<Config::kSumBits> own_share(const typename Config::MapWord (&words)[Lanes], int pixel, int channel, bool of_all) {
+Int<Config::kSumBits> own_share(const typename Config::MapWord (&words)[Lanes], int pixel, int channel, int mode) {
 #pragma HLS inline
   using Sum = Int<Config::kSumBits>;
-  if (!Config::kGlobalPools || pixel != 0 || !of_all) return Sum(words[pixel].lane[channel]);
+  constexpr int kHalf = 1 << (Config::kBits - 1);
+  const Sum own = words[pixel].lane[channel];
+  if (Config::kMaxPools && mode == kMaxOfTaps) return Sum((own ^ kHalf) & (2 * kHalf - 1));
+  if (!Config::kGlobalPools || pixel != 0 || mode != kSumOfPixels) return own;
   constexpr int kTotalBits = Config::kBits + bits_for(Config::kPixels - 1);
   Int<kTotalBits> total = words[0].lane[channel];
   for (int other = 1; other < Config::kPixels; ++other) {
@@ -104,14 +107,19 @@ Int<Config::kSumBits> raised_share(Int<Config::kSumBits> share, bool high) {
   return high ? shift_left<Config::kSumBits, kPlaneBits>(share) : share;
 }
 
-// The only recurrence in the array is this one adder, or this one comparison.
+// The only recurrence in the array is this one adder, or beside it this one comparison. The gate that restarts a sum
+// shares the adder's LUTs, and a maximum needs a multiplexer only for a code's bits.
 template <typename Config>
 Int<Config::kSumBits> accumulate(Int<Config::kSumBits> sum, Int<Config::kSumBits> share, bool first, bool maximum) {
 #pragma HLS inline
-  if (first) return share;
-  if (!Config::kMaxPools || !maximum) return sum + share;
-  const bool grows = low_bits<Config::kBits, Config::kSumBits>(share) > low_bits<Config::kBits, Config::kSumBits>(sum);
-  return grows ? share : sum;
+  using Sum = Int<Config::kSumBits>;
+  constexpr int kCodeMask = (1 << Config::kBits) - 1;
+  const bool compares = Config::kMaxPools && maximum;
+  Sum kept = sum;
+  if (first || compares) kept = 0;
+  const Sum total = kept + share;
+  if (!compares || first || (share & kCodeMask) > (sum & kCodeMask)) return total;
+  return Sum((total & ~kCodeMask) | (sum & kCodeMask));
 }
 
 }  // namespace convloom

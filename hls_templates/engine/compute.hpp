@@ -15,6 +15,13 @@
 
 namespace convloom {
 
+// Of a position's codes in the map memory.
+template <typename Config>
+struct Placement {
+  Index<Config::kCountBits> address = 0;
+  Index<bits_for(Config::kBanks)> bank = 0, pixels = 0;
+};
+
 template <typename Config, typename... WeightPorts>
 void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, Stream<typename Config::Position>& out,
              WeightPorts&... weight_ports) {
@@ -58,6 +65,8 @@ void compute(Stream<Instruction<Config>>& queue, Stream<Load<Config>>& loads, St
   place(shadow_table, InWideRegisters());
   Array<Int<Config::kCodeBits>, kPixels, kChannels> codes;
   place(codes, InRegisters());
+  Array<Int<Config::kBits>, kPixels, kChannels> high_plane;  // of wide codes, while the next ones come in
+  place(high_plane, InRegisters());
   Array<Int<Config::kTotalBits>, kPixels> totals;  // of a reduction
   place(totals, InRegisters());
   NextPass<Config> next;
@@ -75,7 +84,6 @@ passes:
     Column origins[kLanes];
 #pragma HLS array_partition variable=origins type=complete dim=1
     lane_origins<Config>(pass, origins);
-    reset_table<Config>(pass, table);
 
     PositionCounters<Config> position(pass);
     StepCounters<Config> step(pass);
@@ -94,20 +102,16 @@ passes:
     Counter<kParts> part;
     Counter<Config::kTurns> turn;
     const bool takes_turns = Config::kTurns > 1 && pass[kHasShortcut];
-    Index<Config::kCountBits> shadow_address = 0;
-    Index<bits_for(Config::kBanks)> shadow_bank = 0, shadow_pixels = 0;
-    // The position whose codes were finished an iteration ago, if they are wide.
-    bool high_write_due = false;
-    Index<Config::kCountBits> high_address = 0;
-    Index<bits_for(Config::kBanks)> high_bank = 0, high_pixels = 0;
+    // Where its codes go; and the same of the position that was finished one iteration ago, and two.
+    Placement<Config> shadow, finished, finished_high;
     const int out_plane_step = extra_field<Config>(pass, Config::kPlanes, kPlaneStepOut);
     const bool wide_input = plane_step<Config>(pass, false) != 0, wide_shortcut = plane_step<Config>(pass, true) != 0;
     const bool stages = extra_field<Config>(pass, Config::kStagedWeights, kStages);
     const bool drains_blocks = extra_field<Config>(pass, Config::kReductions, kDrainsBlocks);
     const bool makes_codes = pass[kTag] == kOnlyBranch || pass[kTag] == kLastBranch;
     // An empty input stalls every DSP within the cycle, so whether an iteration reads comes straight from registers:
-    // this one, the rate limiters and the countdowns.
-    bool codes_use_ports = false;
+    // these, the rate limiters and the countdowns.
+    bool store_is_due = false, low_is_due = false, high_is_due = false;
     Countdown<Config::kFieldBits - 1> until_next(pass[kIterations] - Config::kPassInstructions);
 
   iterations:
@@ -125,18 +129,25 @@ passes:
         next.shift_in(pop(queue));
       }
 
-      // The banks' write ports take a position's codes, or else words from external memory.
+      // The banks' write ports take a position's codes, or else words from external memory. The codes are read
+      // from their registers, so that no multiplexer for their next values lies in the way.
       MapWord written[kPixels];
 #pragma HLS array_partition variable=written type=complete dim=1
-      int write_address = shadow_address, write_bank = shadow_bank, write_count = 0;
-      if (high_write_due) {
-        plane_words<Config>(codes, true, written);
-        write_address = high_address;
-        write_bank = high_bank;
-        write_count = high_pixels;
+      const bool codes_use_ports = high_is_due || low_is_due;
+      int write_address = finished.address, write_bank = finished.bank, write_count = 0;
+      if (store_is_due) push(out, stored_position<Config>(codes));
+      if (codes_use_ports) write_count = high_is_due ? finished_high.pixels : finished.pixels;
+      if (codes_use_ports) plane_words<Config>(codes, high_plane, high_is_due, written);
+      if (high_is_due) {
+        write_address = finished_high.address;
+        write_bank = finished_high.bank;
       }
+      high_is_due = low_is_due && out_plane_step != 0;
+      finished_high = finished;
+      finished_high.address = static_cast<int>(finished.address) + out_plane_step;
+      finished = shadow;
 
-      bool finished = false;
+      bool finishes = false;
       if (draining) {
         drain_part<Config>(pass, shadow_sums, shadow_shortcuts, shadow_table, part.value(), turn.value(), buffer,
                            buffer_address, totals, opens_totals, lookups, codes);
@@ -144,17 +155,10 @@ passes:
         if (part_ends && pass[kTag] != kOnlyBranch) ++buffer_address;
         draining = !(part_ends && part.step());
         opens_totals = !draining && shadow_ends_position;
-        finished = opens_totals && makes_codes;
+        finishes = opens_totals && makes_codes;
       }
-      if (finished && pass[kStores]) push(out, stored_position<Config>(codes));
-      if (finished && !pass[kStores]) {
-        plane_words<Config>(codes, false, written);
-        write_count = shadow_pixels;
-      }
-      high_write_due = finished && !pass[kStores] && out_plane_step != 0;
-      high_address = static_cast<int>(shadow_address) + out_plane_step;
-      high_bank = shadow_bank;
-      high_pixels = shadow_pixels;
+      store_is_due = finishes && pass[kStores];
+      low_is_due = finishes && !pass[kStores];
       if (!codes_use_ports && load_rate.tick()) {
         const Load<Config> load = pop(loads);
         for (int lane = 0; lane < Config::kLoadPixels * kChannels; ++lane) {
@@ -214,13 +218,14 @@ passes:
           const bool jumps = skips && step.ends_shortened_block(pass);
           const bool last = moves_on && step.step(pass, skips);
           const bool drains = !stages && (last || (moves_on && drains_blocks));
+          if (drains) latch_operands<Config>(position, table, shortcuts, shadow_table, shadow_shortcuts);
           // A shortcut goes through the sums as well, before the position's own first step: that joins its planes.
           for (int pixel = 0; pixel < kPixels; ++pixel) {
 #pragma HLS unroll
             for (int channel = 0; channel < kChannels; ++channel) {
 #pragma HLS unroll
               const Sum share =
-                  multiplies ? shares[pixel][channel] : own_share<Config>(words, pixel, channel, pass[kMode] == kSumOfPixels);
+                  multiplies ? shares[pixel][channel] : own_share<Config>(words, pixel, channel, pass[kMode]);
               const Sum before = sums[pixel][channel];
               const Sum sum = accumulate<Config>(before, raised_share<Config>(share, high), opens_sums && !high,
                                                  pass[kMode] == kMaxOfTaps);
@@ -231,11 +236,10 @@ passes:
             }
           }
           if (drains) {
-            latch_operands<Config>(position, table, shortcuts, shadow_table, shadow_shortcuts);
             const Column destination = position.destination(pass);
-            shadow_address = destination.offset;
-            shadow_bank = destination.bank;
-            shadow_pixels = position.pixels(pass);
+            shadow.address = destination.offset;
+            shadow.bank = destination.bank;
+            shadow.pixels = position.pixels(pass);
             shadow_ends_position = !Config::kReductions || last;
             draining = true;
             drain_wait = pass[kDrainWait];
@@ -253,8 +257,6 @@ passes:
 
       if (gathers) keep_weights<Config>(gathered, arriving, completes_word, ring, ring_address);
       if (completes_word) ring_address = (static_cast<int>(ring_address) + 1) & kRingMask;
-      const bool drain_ends = draining && part.last() && (!takes_turns || turn.last());
-      codes_use_ports = high_write_due || (drain_ends && shadow_ends_position && makes_codes && !pass[kStores]);
     }
   }
 }

@@ -11,22 +11,19 @@
 
 namespace convloom {
 
-// For a pass whose weights bring no table.
-template <typename Config, typename Table>
-void reset_table(const Pass<Config>& pass, Table& table) {
+// A requantizer's entry. A pass whose weights bring no table has the same one for all channels.
+template <typename Config>
+TableEntry<Config> pass_entry(const Pass<Config>& pass, TableEntry<Config> entry) {
 #pragma HLS inline
-  constexpr int kPartChannels = Config::kChannels / Config::kParts;
-  TableEntry<Config> entry;
-  entry.bias = entry.top_bias = entry.bottom_bias = pass[kBias];
-  entry.multiplier = entry.slope = pass[kMultiplier];
-  entry.shift = Config::kChannelRoundings ? pass[kCodeShift] & ((1 << kShiftFieldBits) - 1) : 0;
-  entry.offset = 0;
-  entry.ramp_shift = 0;
-  if (Config::kChannelRoundings) entry.offset = offset_field<Config>(pass, kCodeOffsetHigh);
-  for (int channel = 0; channel < Config::kChannels; ++channel) {
-#pragma HLS unroll
-    table[channel / kPartChannels][channel % kPartChannels] = entry;
+  if (pass[kTableWords] == 0) {
+    entry.bias = pass[kBias];
+    entry.multiplier = entry.slope = pass[kMultiplier];
+    entry.shift = Config::kChannelRoundings ? pass[kCodeShift] & ((1 << kShiftFieldBits) - 1) : 0;
+    entry.offset = 0;
+    entry.ramp_shift = 0;
+    if (Config::kChannelRoundings) entry.offset = offset_field<Config>(pass, kCodeOffsetHigh);
   }
+  return entry;
 }
 
 // From one of an output block's first words. `words_left` counts this one.
@@ -118,7 +115,7 @@ void drain_part(const Pass<Config>& pass, const Sums& sums, const Shortcuts& sho
   for (int lane = 0; lane < kPartChannels; ++lane) {
 #pragma HLS unroll
     const TableEntry<Config> entry = table[part][lane];
-    entries[lane] = entry;
+    entries[lane] = pass_entry<Config>(pass, entry);
   }
   for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
 #pragma HLS unroll
@@ -163,17 +160,21 @@ void drain_part(const Pass<Config>& pass, const Sums& sums, const Shortcuts& sho
   if (Config::kBuffered && (pass[kTag] == kFirstBranch || pass[kTag] == kMiddleBranch)) buffer[address] = buffered;
 }
 
-// The low bits of a position's codes, or the high plane of wide ones.
-template <typename Config, typename Codes>
-void plane_words(const Codes& codes, bool high, typename Config::MapWord (&words)[Config::kPixels]) {
+// The low bits of a position's codes. Those of the high plane are kept, for the iteration after.
+template <typename Config, typename Codes, typename Plane>
+void plane_words(const Codes& codes, Plane& high_plane, bool high, typename Config::MapWord (&words)[Config::kPixels]) {
 #pragma HLS inline
+  using Code = Int<Config::kCodeBits>;
   for (int pixel = 0; pixel < Config::kPixels; ++pixel) {
 #pragma HLS unroll
     for (int channel = 0; channel < Config::kChannels; ++channel) {
 #pragma HLS unroll
-      const Int<Config::kCodeBits> code = codes[pixel][channel];
-      const Int<Config::kCodeBits> plane = high ? Int<Config::kCodeBits>(code >> kPlaneBits) : code;
-      words[pixel].lane[channel] = low_bits<Config::kBits, Config::kCodeBits>(plane);
+      const Code code = codes[pixel][channel];
+      words[pixel].lane[channel] = low_bits<Config::kBits, Config::kCodeBits>(code);
+      if (!Config::kPlanes) continue;
+      const Int<Config::kBits> kept = high_plane[pixel][channel];
+      if (high) words[pixel].lane[channel] = kept;
+      if (!high) high_plane[pixel][channel] = low_bits<Config::kBits, Config::kCodeBits>(Code(code >> kPlaneBits));
     }
   }
 }

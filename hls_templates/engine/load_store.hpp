@@ -43,7 +43,7 @@ address_instructions:
     for (Count<Config> i = 0; i < field(instruction, kLoads); ++i) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=1 max=Config::kMapDepth*Config::kBanks
-      typename Config::FrameWords words = filled<Config::kBits, kLanes>(0);
+      typename Config::FrameWords words;  // of which a map fills only the first
       if (from_frame) {
         words = pop(frame);
       } else {

@@ -4,7 +4,8 @@
 //
 // In:      chunks of kChunkPixels pixels. Each row starts on a new chunk.
 // Out:     row, kLoadPixels output columns, vector.
-// Cycles:  kSteps for each input row, and kColumns * (kVectors - 1) more for each output row. A step takes in kStride pixels.
+// Cycles:  kSteps for each input row, and kColumns * (kVectors - 1) more for each output row; and one for
+//          each strip. A step takes in kStride pixels.
 // Storage: registers for a chunk and a window, and a line buffer for all of the kRows but the last.
 #ifndef CONVLOOM_ENGINE_REARRANGE_HPP
 #define CONVLOOM_ENGINE_REARRANGE_HPP
@@ -18,18 +19,21 @@ template <typename Config, typename Frame, typename Window>
 typename Config::FrameWords pick_vector(const Window& window, int wanted) {
 #pragma HLS inline
   constexpr int kLanes = Config::kLoadPixels * Config::kChannels, kColumnStride = Frame::kStride / Config::kLoadPixels;
-  typename Config::FrameWords words = filled<Config::kBits, kLanes>(0);
-  for (int vector = 0; vector < Frame::kVectors; ++vector) {
+  typename Config::FrameWords words;
+  for (int lane = 0; lane < kLanes; ++lane) {
 #pragma HLS unroll
-    if (vector != wanted) continue;
-    for (int lane = 0; lane < kLanes; ++lane) {
+    Int<Config::kBits> ways[Frame::kVectors];
+#pragma HLS array_partition variable=ways type=complete dim=1
+    for (int vector = 0; vector < Frame::kVectors; ++vector) {
 #pragma HLS unroll
       const int index = vector * Config::kChannels + lane % Config::kChannels, tap = index / Frame::kPixelValues;
-      if (tap >= Frame::kRows * Frame::kKernel) continue;
       const int column = lane / Config::kChannels * kColumnStride + tap % Frame::kKernel * Frame::kDilation;
+      ways[vector] = 0;
+      if (tap >= Frame::kRows * Frame::kKernel) continue;
       const Int<Frame::kBits> value = window[tap / Frame::kKernel][column * Frame::kPixelValues + index % Frame::kPixelValues];
-      words.lane[lane] = value;
+      ways[vector] = value;
     }
+    words.lane[lane] = ways[wanted];
   }
   return words;
 }
@@ -104,6 +108,7 @@ void rearrange(Stream<Instruction<Config, kRearrangeFields>>& queue, Stream<type
   Counter<Frame::kVectors> vector;
   Counter<kChunkLanes / kStepLanes> chunk_step;
   Counter<kSteps> step;
+  bool is_complete = false;
 
 rearrange_instructions:
   for (bool more = true; more;) {
@@ -114,14 +119,21 @@ rearrange_instructions:
     more = cycles != 0;
     StripRows<Frame> rows(kRows > 1 ? field(strip, kRowsAbove) : 0, kRows > 1 ? field(strip, kRowsInside) : 0,
                           field(strip, kContinuesStrip) & 1);
+    Countdown<Config::kFieldBits - 1> until_last(cycles - 1);
   rearrange_steps:
     for (Count<Config> i = 0; i < cycles; ++i) {
 #pragma HLS pipeline II=1 style=flp
 #pragma HLS loop_tripcount min=1 max=Frame::kCycles
 #pragma HLS dependence variable=lines type=inter direction=RAW true distance=kSteps
-      if (vector.first()) {
+      // The window is read from its registers, an iteration after the step that completed it.
+      if (is_complete) push(out, pick_vector<Config, Frame>(window, vector.value()));
+      const bool is_free = vector.step_unless(!is_complete || vector.last());
+      if (is_free) is_complete = false;
+      if (is_free && until_last.pending()) {
+        is_complete = rows.completes_kernel() && step.value() >= Frame::kLead && step.value() < Frame::kLead + Frame::kColumns;
+        const bool reads = rows.is_inside();
         typename Frame::Chunk pixels;
-        if (chunk_step.first() && step.value() < Frame::kInputSteps && rows.is_inside()) {
+        if (chunk_step.first() && step.value() < Frame::kInputSteps && reads) {
           pixels = next_chunk<typename Frame::Chunk, Frame::kChunkPixels>(planes...);
         } else {
           for (int lane = 0; lane < kChunkLanes; ++lane) {
@@ -133,34 +145,32 @@ rearrange_instructions:
 #pragma HLS unroll
           chunk[lane] = pixels.lane[lane];
         }
-        LineWord above = filled<Frame::kBits, kLineLanes>(0), kept;
+        LineWord above, kept;  // what stands above a first row is never used
         if (kRows > 1 && !rows.is_first()) above = lines[step.value()];
         for (int row = 0; row < kRows; ++row) {
 #pragma HLS unroll
           for (int lane = 0; lane < kWindowLanes - kStepLanes; ++lane) {
 #pragma HLS unroll
             const Value later = window[row][lane + kStepLanes];
-            window[row][lane] = step.first() ? pad_value<Frame>(lane) : later;
+            // Earlier lanes have left the window again before the row's first column is due.
+            const bool pads = lane >= Frame::kLead * kStepLanes && step.first();
+            window[row][lane] = pads ? pad_value<Frame>(lane) : later;
           }
           for (int lane = 0; lane < kStepLanes; ++lane) {
 #pragma HLS unroll
             const bool inside = step.value() < kWholeSteps + (lane / Frame::kPixelValues < Frame::kWidth % Frame::kStride);
-            Value value = inside && rows.is_inside() ? pixels.lane[lane] : pad_value<Frame>(lane);
+            Value value = (inside & reads) ? pixels.lane[lane] : pad_value<Frame>(lane);
             if (row + 1 < kRows) value = above.lane[row * kStepLanes + lane];
             if (row > 0) kept.lane[(row - 1) * kStepLanes + lane] = value;
             window[row][kWindowLanes - kStepLanes + lane] = value;
           }
         }
         if (kRows > 1) lines[step.value()] = kept;
-      }
-      const bool emits =
-          rows.completes_kernel() && step.value() >= Frame::kLead && step.value() < Frame::kLead + Frame::kColumns;
-      if (emits) push(out, pick_vector<Config, Frame>(window, vector.value()));
-      if (vector.step_unless(!emits || vector.last())) {
         const bool row_ends = step.step();
         chunk_step.step_unless(row_ends || chunk_step.last());
         if (row_ends) rows.step();
       }
+      if (until_last.pending()) until_last.step();
     }
   }
 }

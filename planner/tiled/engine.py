@@ -12,9 +12,10 @@ from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, ResultChannels
 from convloom.planner.tiled.schedule.clock import GroupClock
 from convloom.planner.tiled.schedule.instructions import InstructionStream
+from convloom.planner.tiled.schedule.occupancy import Pins
 from convloom.planner.tiled.schedule.passes import list_passes
 from convloom.planner.tiled.schedule.records import PassSchedule
-from convloom.planner.tiled.schedule.residency import Pins, Residency, ResidencyPlanner
+from convloom.planner.tiled.schedule.residency import Residency, ResidencyPlanner
 from convloom.planner.tiled.schedule.timeline import fill_timeline, store_bytes
 from convloom.util.allocation import Lifetime, allocate
 

@@ -12,7 +12,8 @@ from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.hardware.datapath import PARTS, SIZES, Datapath
 from convloom.planner.tiled.ir.lowering import lower
 from convloom.planner.tiled.ir.program import Operation, Program
-from convloom.planner.tiled.schedule.residency import Pins, ResidencyPlanner
+from convloom.planner.tiled.schedule.occupancy import Pins
+from convloom.planner.tiled.schedule.residency import ResidencyPlanner
 
 NEW_HARDWARE = "build without --hardware, and synthesize the new engine"
 
@@ -25,7 +26,10 @@ def _misfit(layer: str, cause: str) -> FitError:
 
 def fit(model: QuantizedModel, built: Blueprint, board: Board, pins: Pins) -> Engine:
     stacks_rows = built.frame_constants["rows"] > 1
-    program = lower(model, built.array.channels, board.bus_bits, pins, built.fills, stacks_rows=stacks_rows)
+    channels, lacking = built.array.channels, PARTS.keys() - built.parts
+    program = lower(
+        model, channels, board.bus_bits, pins, built.fills, stacks_rows=stacks_rows, lacking=lacking
+    )
     program = replace(program, frame=replace(program.frame, load_pixels=built.load_pixels))
     _check_words(program, built, model)
     for operation in program.operations:
@@ -46,6 +50,11 @@ def _check_words(program: Program, built: Blueprint, model: QuantizedModel) -> N
                 "the engine lays a frame out for the kernel and the stride of its own first layer: "
                 f"Frame::k{name.title().replace('_', '')} is {built.frame_constants[name]}, and this one needs {value}",
             )
+    if (columns := program.frame.columns.outputs) % built.load_pixels:
+        raise _misfit(
+            program.operations[0].name,
+            f"the engine loads {built.load_pixels} columns of a frame at once, and this layer has {columns}",
+        )
     if program.map_bits != built.map_bits:
         read = [tensor for tensor, readers in model.graph.readers.items() if readers]
         raise _misfit(

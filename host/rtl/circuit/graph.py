@@ -149,7 +149,7 @@ class GraphBuilder:
         return bit.args[0] if bit.op is Op.NOT else self.node(Op.NOT, (bit,), None, 1 - bit.high, 1 - bit.low)
 
     def all_of(self, bits: Iterable[Value]) -> Value:
-        return functools.reduce(functools.partial(self.binary, Op.AND), bits, self.true)
+        return functools.reduce(functools.partial(self.binary, Op.AND), dict.fromkeys(bits), self.true)
 
     def any_of(self, bits: Iterable[Value]) -> Value:
         return functools.reduce(functools.partial(self.binary, Op.OR), bits, self.false)

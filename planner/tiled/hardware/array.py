@@ -188,6 +188,10 @@ class Array:
         """The fewest from one position to the next. Each plane of the output takes the banks' write ports once."""
         return max(self.drain_parts(operation), operation.output.planes)
 
+    def tail_cycles(self, operation: Operation) -> int:
+        """After a pass's last step: the sums drain, and then each plane is written."""
+        return self.drain_parts(operation) + operation.output.planes
+
     def drain_parts(self, operation: Operation) -> int:
         """Cycles in which its sums become codes."""
         return self.parts * self.turns if operation.shortcut else self.parts

@@ -82,7 +82,7 @@ def _array(datapath: Datapath, array: Array) -> Tally:
     each_sum = (ACCUMULATOR_BIT + REGISTER_BIT) * sum_bits + multiplexer(family, 2, sum_bits)
     each_sum += delay_line(family, bits, _array_stages(datapath, array))
     if Mode.MAX_OF_TAPS in datapath.modes:
-        each_sum += COMPARATOR_BIT * bits + multiplexer(family, 2, sum_bits)
+        each_sum += COMPARATOR_BIT * bits + multiplexer(family, 2, bits)
     if datapath.has_planes:
         each_sum += multiplexer(family, 2, sum_bits)
     if Mode.SUM_OF_PIXELS in datapath.modes and array.pixels > 1:
@@ -184,9 +184,11 @@ def _tables(datapath: Datapath, array: Array) -> Tally:
         entry += datapath.offset_bits + (len(datapath.shifts) - 1).bit_length()
     entry += max(len(datapath.ramp_shifts) - 1, 0).bit_length()
     loaded = entry + (2 * datapath.bias_bits if array.skips else 0)
-    channel = multiplexer(family, 2, loaded) + REGISTER_BIT * (loaded + entry)
+    channel = REGISTER_BIT * (loaded + entry)
     channel += multiplexer(family, 3 if array.skips else 1, datapath.bias_bits)
-    lane = multiplexer(family, array.parts, entry) + delay_line(family, entry, _array_stages(datapath, array))
+    lane = multiplexer(family, array.parts + 1, entry) + delay_line(
+        family, entry, _array_stages(datapath, array)
+    )
     tally = channel * array.channels + lane * (array.channels // array.parts)
     if datapath.lookup_depth:
         lookups = Memory(

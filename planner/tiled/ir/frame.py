@@ -178,13 +178,12 @@ class Frame:
 
     def iterations(self, strip: Strip) -> int:
         """Of `rearrange`."""
-        return len(self.padded_rows(strip)) * self._steps + len(strip.rows) * self._loads * (
-            self.vectors - self._blocks
-        )
+        steps = len(self.padded_rows(strip)) * self._steps
+        return steps + len(strip.rows) * self._loads * (self.vectors - self._blocks) + 1
 
     @property
     def _row_iterations(self) -> int:
-        return self.iterations(Strip(range(1), continues=True))
+        return self.iterations(Strip(range(1), continues=True)) - 1
 
     def cycles_of(self, strip: Strip) -> int:
         if self.camera:
@@ -248,10 +247,11 @@ class Frame:
         )
 
     def tally(self, family: Family) -> Tally:
-        held_bits = (
-            (self.chunk_pixels + self.rows.kernel * self._window_pixels) * self.pixel_values * self.bits
-        )
-        tally = multiplexer(family, 2, held_bits) + REGISTER_BIT * held_bits
+        pixel_bits, rows = self.pixel_values * self.bits, self.rows.kernel
+        # A chunk is new or shifted. Padding enters with a step's pixels, and before a row's first.
+        chosen = self.chunk_pixels + self._stride + rows * self.columns.pad
+        tally = multiplexer(family, 2, chosen * pixel_bits)
+        tally += REGISTER_BIT * ((self.chunk_pixels + rows * self._window_pixels) * pixel_bits)
         tally += counters(self._steps, self._steps, self.vectors, self.chunk_pixels)
         if self.rows.kernel > 1:
             tally += memory_tally(family, self._lines, self.lines_place)

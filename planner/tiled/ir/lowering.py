@@ -38,7 +38,7 @@ from convloom.planner.tiled.ir.frame import Frame
 from convloom.planner.tiled.ir.layouts import on_shape, rearranged
 from convloom.planner.tiled.ir.moves import ProgramBuilder, shuffle_slots
 from convloom.planner.tiled.ir.planes import settle_planes
-from convloom.planner.tiled.ir.pools import across_lanes, after_smaller, separated
+from convloom.planner.tiled.ir.pools import across_lanes, after_smaller, separated, without_sign
 from convloom.planner.tiled.ir.program import (
     Filter,
     Map,
@@ -61,12 +61,14 @@ def lower(
     fills: tuple[int, ...] | None = None,
     *,
     stacks_rows: bool = False,
+    lacking: Container[str] = (),
 ) -> Program:
     """A `pinned` layer keeps an operation of its own. `fills` are the frame's, in hardware that is already built.
 
     `stacks_rows` asks for a frame with the first layer's whole kernel in each pixel, where that can be had.
+    Layers take a slower way where the faster needs a part that the hardware is `lacking`.
     """
-    return _Lowering(model, channels, bus_bits, pinned, fills, stacks_rows).program()
+    return _Lowering(model, channels, bus_bits, pinned, fills, stacks_rows, lacking).program()
 
 
 def _looks_up_first(graph: Graph) -> bool:
@@ -87,10 +89,11 @@ class _Lowering:
         pinned: Container[str],
         fills: tuple[int, ...] | None,
         stacks_rows: bool,
+        lacking: Container[str],
     ) -> None:
         self._graph = graph = model.graph
         self._bits = {tensor: encoding.bits for tensor, encoding in model.encodings.items()}
-        self._channels, self._pinned = channels, pinned
+        self._channels, self._pinned, self._lacking = channels, pinned, lacking
         self._slots = slots_by_reader(graph)
         self._outputs = {port.tensor for port in graph.outputs}
         shape, bits = graph.input.shape, self._bits[graph.input.tensor]
@@ -125,13 +128,16 @@ class _Lowering:
             self._builder.bits |= {map.storage: self._bits[node.name] for map in view.maps}
         results = tuple(self._result(port.tensor) for port in self._graph.outputs)
         operations = self._needed(results)
+        bits = settle_planes(operations, self._builder.bits, self._frame_map)
         return Program(
             channels=self._channels,
             frame=self._frame,
             frame_map=self._frame_map,
-            operations=operations,
+            operations=tuple(
+                without_sign(op, bits) if op.mode == Mode.MAX_OF_TAPS else op for op in operations
+            ),
             results=results,
-            map_bits=settle_planes(operations, self._builder.bits, self._frame_map),
+            map_bits=bits,
         )
 
     def _needed(self, results: tuple[ResultChannels, ...]) -> tuple[Operation, ...]:
@@ -175,6 +181,10 @@ class _Lowering:
         views, bits = self._inputs(node), [self._bits[tensor] for tensor in node.inputs]
         # A repeat that nothing else reads is then left out, as not needed.
         last = self._repeated_pixels.get(node.inputs[-1], views[-1])
+        if "fixed_shortcuts" in self._lacking or (
+            "gates" in self._lacking and isinstance(node, QuantizedProduct)
+        ):
+            last = views[-1]
         if view := attention.broadcast(
             self._builder, node, [*views[:-1], last], bits[0], follows_lookup=self._looks_up_first
         ):
@@ -366,7 +376,8 @@ class _Lowering:
             operation = replace(
                 operation, epilogues=(epilogue,), sum_bits=node.sum_bits, zone_rows=rows, zone_columns=columns
             )
-            operation = across_lanes(operation)
+            if "global_pools" not in self._lacking:
+                operation = across_lanes(operation)
         return self._builder.add(operation, bits, slots)
 
     def _eltwise(self, node: Eltwise, views: list[SlotView]) -> SlotView:

@@ -42,6 +42,14 @@ def across_lanes(pool: Operation) -> Operation:
     return replace(pool, window=Window(rows, whole), mode=Mode.SUM_OF_PIXELS, fill=0)
 
 
+def without_sign(pool: Operation, bits: int) -> Operation:
+    """The array takes a maximum of codes plus half the range of `bits`, which the bias takes off again."""
+    (epilogue,) = pool.epilogues
+    return replace(
+        pool, epilogues=(replace(epilogue, bias=epilogue.bias - (1 << bits - 1)),), sum_bits=bits + 1
+    )
+
+
 def separated(node: MaxPool) -> list[Window]:
     """Along the rows and then down the columns, where that is worth it."""
     rows, columns = node.window

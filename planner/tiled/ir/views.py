@@ -1,5 +1,6 @@
 """Tensors as lists of slots in maps. Concat, Split and shuffles only rewrite such lists."""
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -46,6 +47,7 @@ class SlotView:
         return MapSource(tuple(runs)), np.array([offsets[map] + slot for map, slot in self.places])
 
 
+@functools.lru_cache(maxsize=1)  # a model is lowered several times
 def slots_by_reader(graph: Graph) -> dict[str, Integers]:
     """For each tensor, a slot for each channel, such that channels with the same readers lie together."""
     origins: dict[str, list[tuple[str, int] | None]] = {}

@@ -37,6 +37,7 @@ class GroupClock:
     def __init__(self, hardware: Hardware) -> None:
         self._hardware, self._instructions = hardware, hardware.datapath.pass_instructions
         assert self._instructions <= COMPUTE_QUEUE_DEPTH, "the queue must hold all the instructions of a pass"
+        assert self._instructions <= LOAD_WORDS, "see InstructionStream"
         # What an instruction takes of the memory's time, and of the dispatcher's.
         self._fetch_cycles = _INSTRUCTION_WORDS * SCHEDULE_BUS_BITS / 8 / hardware.bytes_per_cycle
         self._instruction_cycles = max(_INSTRUCTION_WORDS, self._fetch_cycles)

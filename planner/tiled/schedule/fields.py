@@ -99,9 +99,8 @@ def _work(hardware: Hardware, pass_: Pass, work: Work, runs: int) -> isa.WorkFie
 
 
 def _step_rate(array: Array, pass_: Pass) -> isa.RateFields:
-    """The last position's sums drain after the last step, and then a high plane is written."""
     op = pass_.work and pass_.work.operation
-    tail = array.drain_parts(op) + op.output.planes - 1 if op else array.parts
+    tail = array.tail_cycles(op) if op else array.parts
     return isa.RateFields(count=pass_.busy - tail, idle=pass_.iterations - pass_.busy)
 
 

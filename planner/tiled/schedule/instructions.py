@@ -18,7 +18,8 @@ from convloom.planner.tiled.schedule.records import Pass, PassSchedule, TileLoad
 class InstructionStream:
     """A pass's own instructions come first, then its store's, then those of the loads that start during it.
 
-    So an instruction that waits for room in its queue only waits for passes that are already under way.
+    So an instruction that waits for room in its queue only waits for passes that are already under way. The loads
+    that a pass has yet to take when it waits for the next one's instructions all fit their FIFO.
     Empty groups follow the schedule's own, up to `group_count` in all.
     """
 

@@ -353,7 +353,7 @@ class _Lister:
                 layer=op.name,
                 work=work,
                 weights=weights,
-                busy=tables + steps - skipped + array.drain_parts(op) + op.output.planes - 1,
+                busy=tables + steps - skipped + array.tail_cycles(op),
                 writes=positions * op.output.planes if work.makes_codes and work.target else 0,
             )
         )

@@ -1,31 +1,17 @@
 """Which maps stay on chip, which go to external memory and which are fused away; and then each segment's tile."""
 
-import itertools
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from convloom.config.settings import TilePins
 from convloom.planner.tiled.hardware.sizes import Hardware
 from convloom.planner.tiled.ir.program import Map, MapSource, Operation, Program
-from convloom.planner.tiled.schedule.tiles import (
-    Buffer,
-    Home,
-    Homes,
-    ParetoFront,
-    Tile,
-    candidates,
-    estimate,
-    pareto_front,
-)
+from convloom.planner.tiled.schedule.occupancy import KnownSegments, Occupancies, Pins, UntiledSegment
+from convloom.planner.tiled.schedule.tiles import Buffer, Home, Homes, Tile, estimate
 from convloom.util.allocation import Lifetime, allocate
 
-Pins = Mapping[str, TilePins]
-Fronts = dict[tuple[Operation, tuple[Home, ...]], ParetoFront]
 BufferKey = tuple[Operation, int]
 _MAX_FUSED = 6  # operations in a segment, besides branches, which bounds the search
 _MAX_PASSES = 500_000
@@ -39,8 +25,7 @@ class Segment(NamedTuple):
     buffers: Mapping[BufferKey, Buffer]
     tiles: Mapping[Operation, Tile]  # the largest that each operation makes
     opens_small: bool
-    passes: int  # these two roughly
-    cycles: int
+    passes: int  # roughly
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +33,6 @@ class Residency:
     homes: Homes
     segments: tuple[Segment, ...]
     addresses: Mapping[Map | BufferKey, int]  # in the map memory
-
-    @property
-    def cycles(self) -> int:
-        return sum(segment.cycles for segment in self.segments)
 
 
 def _families(program: Program) -> list[tuple[Map, ...]]:
@@ -83,28 +64,13 @@ def _may_overwrite(op: Operation) -> bool:
     )
 
 
-class _Layout(NamedTuple):
-    segments: list["_UntiledSegment"]
-    resident: dict[Map, Lifetime]  # maps on chip. One also stands for those that are written over it
-    used: list[int]  # the room that they take in each segment
-    leads: dict[
-        Map, tuple[Map, int]
-    ]  # for each map on chip: that one, and by how many addresses it starts earlier
-
-
-class _UntiledSegment(NamedTuple):
-    """A segment before its tile is chosen."""
-
-    operations: tuple[Operation, ...]
-    front: ParetoFront
-
-
 class ResidencyPlanner:
     """Starts with every map on chip, evicts until all fits, then changes one family at a time while that helps."""
 
-    def __init__(self, hardware: Hardware, pins: Pins, fronts: Fronts | None = None) -> None:
-        """`fronts` may be shared with hardware that differs only in its map memory."""
-        self._hardware, self._program, self._pins = hardware, hardware.program, pins
+    def __init__(self, hardware: Hardware, pins: Pins, known: KnownSegments | None = None) -> None:
+        self._hardware, self._program = hardware, hardware.program
+        self._occupancies = Occupancies(hardware, pins, defaultdict(list) if known is None else known)
+        self._sizes = self._occupancies.sizes
         families = _families(self._program)
         renamed = {*self._program.aliases, *(map.storage for map in self._program.aliases)}
         self._always_stored = [map for family in families if renamed.intersection(family) for map in family]
@@ -122,52 +88,42 @@ class ResidencyPlanner:
         self._overwriting = {
             map for map, *others in self._families if not others and _may_overwrite(self._program.makers[map])
         }
-        self._sizes = {map: hardware.array.addresses(map) for map in self._program.makers}
-        self._fronts = {} if fronts is None else fronts
-        self._candidates: dict[Operation, Tile] = {}
 
     def plan(self) -> Residency | None:
         """None if the memories have no room for the smallest tiles, or only for far too many."""
         room = self._hardware.maps.depth
-        while homes := self._search(room):
-            shapes, resident, used, leads = self._layout(homes)
-            segments = []
-            lifetimes: dict[Map | BufferKey, Lifetime] = dict(resident.items())
-            for index, (operations, choices) in enumerate(shapes):
-                choice = choices.best(room - used[index])
-                assert choice is not None
-                tile = choices.tile(choice)
-                cost = estimate(self._hardware, homes, operations[0], tile)
-                buffers = {
-                    key: Buffer(int(size), int(copies)) for key, (size, copies) in cost.buffers.items()
-                }
-                passes, cycles = int(cost.passes), int(choices.cycles[choice])
-                segments.append(
-                    Segment(
-                        operations[0],
-                        tile,
-                        operations,
-                        buffers,
-                        cost.tiles,
-                        bool(cost.opens_small),
-                        passes,
-                        cycles,
-                    )
-                )
-                lifetimes |= {
-                    key: Lifetime(index, index, size * copies) for key, (size, copies) in buffers.items()
-                }
+        homes = self._search(room)
+        while homes:
+            untiled, resident, used, offsets = self._occupancies.of(homes)
+            segments = [
+                self._tiled(homes, each, room - taken) for each, taken in zip(untiled, used, strict=False)
+            ]
             if sum(segment.passes for segment in segments) > _MAX_PASSES:
                 return None
+            lifetimes: dict[Map | BufferKey, Lifetime] = dict(resident.items())
+            for index, segment in enumerate(segments):
+                lifetimes |= {
+                    key: Lifetime(index, index, math.prod(buffer)) for key, buffer in segment.buffers.items()
+                }
             addresses, end = allocate(lifetimes)
             if end <= self._hardware.maps.depth:
-                addresses |= {
-                    map: addresses[holder] + resident[holder].size - self._sizes[map] - lead
-                    for map, (holder, lead) in leads.items()
-                }
+                addresses |= {map: addresses[holder] + offset for map, (holder, offset) in offsets.items()}
                 return Residency(homes=homes, segments=tuple(segments), addresses=addresses)
             room = int(room * _SHRINK)
+            homes = (
+                self._improved(homes, room) if self._cycles(homes, room) < math.inf else self._search(room)
+            )
         return None
+
+    def _tiled(self, homes: Homes, segment: UntiledSegment, room: int) -> Segment:
+        root, choice = segment.operations[0], segment.front.best(room)
+        assert choice is not None
+        tile = segment.front.tile(choice)
+        cost = estimate(self._hardware, homes, root, tile)
+        buffers = {key: Buffer(int(size), int(copies)) for key, (size, copies) in cost.buffers.items()}
+        return Segment(
+            root, tile, segment.operations, buffers, cost.tiles, bool(cost.opens_small), int(cost.passes)
+        )
 
     def _is_branch(self, map: Map) -> bool:
         """Whether an Eltwise layer alone reads it."""
@@ -184,77 +140,18 @@ class ResidencyPlanner:
         }
         return tuple(home for home in allowed if allowed[home])
 
-    def _members(self, homes: Homes, operation: Operation) -> Iterator[Operation]:
-        yield operation
-        for source in operation.sources:
-            if homes[source.first] == Home.FUSED:
-                yield from self._members(homes, self._program.makers[source.first])
-
-    def _may_be_whole(self, op: Operation) -> bool:
-        """Whether it can be one tile, which is then the best between maps on chip."""
-        words = self._hardware.array.block_words(op, op.bundle_inputs)
-        return op.name not in self._pins and bool(words <= self._hardware.chunk_words)
-
-    def _front(self, homes: Homes, operations: tuple[Operation, ...]) -> ParetoFront:
-        root = operations[0]
-        key = root, (homes[root.output], *(homes[source.first] for op in operations for source in op.sources))
-        if key not in self._fronts:
-            output, *sources = key[1]
-            if output.is_on_chip and all(home.is_on_chip for home in sources) and self._may_be_whole(root):
-                whole = root.output.blocks, root.bundle_inputs, root.output.height, root.output.width, False
-                tiles = Tile(*(np.array([size]) for size in whole))
-            else:
-                if root not in self._candidates:
-                    self._candidates[root] = candidates(
-                        self._hardware, root, self._pins.get(root.name, TilePins())
-                    )
-                tiles = self._candidates[root]
-            self._fronts[key] = pareto_front(self._hardware, homes, root, tiles)
-        return self._fronts[key]
-
-    def _layout(self, homes: Homes) -> _Layout:
-        shapes: list[_UntiledSegment] = []
-        resident: dict[Map, Lifetime] = {}
-        leads: dict[Map, tuple[Map, int]] = {}
-        reads = Counter[Map]()
-        for root in self._program.operations:
-            if (home := homes[root.output]) == Home.FUSED:
-                continue
-            index, operations = len(shapes), tuple(self._members(homes, root))
-            shapes.append(_UntiledSegment(operations, self._front(homes, operations)))
-            read = [
-                map for op in operations for source in op.sources for map, _ in source.runs if map in leads
-            ]
-            reads.update(read)
-            for map in read:
-                holder = leads[map][0]
-                resident[holder] = Lifetime(resident[holder].first, index, resident[holder].size)
-            shortcut, size = root.sources[-1].first, self._sizes[root.output]
-            is_last_read = read.count(shortcut) == 1 and reads[shortcut] == len(
-                self._program.readers[shortcut]
-            )
-            if home == Home.OVER_SHORTCUT and is_last_read:
-                holder, lead = leads[shortcut]
-                lead += size // root.output.blocks * root.lead_blocks
-                leads[root.output] = holder, lead
-                resident[holder] = Lifetime(resident[holder].first, index, size + lead)
-            elif home.is_on_chip:
-                leads[root.output], resident[root.output] = (root.output, 0), Lifetime(index, index, size)
-        changes = [0] * (len(shapes) + 1)
-        for first, last, size in resident.values():
-            changes[first] += size
-            changes[last + 1] -= size
-        return _Layout(shapes, resident, list(itertools.accumulate(changes)), leads)
-
     def _cycles(self, homes: Homes, room: int) -> float:
-        shapes, _, used, _ = self._layout(homes)
+        segments, _, used, _ = self._occupancies.of(homes)
         cycles = 0
-        for (operations, choices), taken in zip(shapes, used, strict=False):
-            choice = choices.best(room - taken)
-            if choice is None or sum(op.output not in self._branches for op in operations) > _MAX_FUSED:
+        for (operations, front, *_), taken in zip(segments, used, strict=False):
+            choice = front.best(room - taken)
+            if choice is None or (len(operations) > _MAX_FUSED and self._has_too_many(operations)):
                 return math.inf
-            cycles += int(choices.cycles[choice])
+            cycles += front.cycles[choice]
         return cycles
+
+    def _has_too_many(self, operations: tuple[Operation, ...]) -> bool:
+        return sum(op.output not in self._branches for op in operations) > _MAX_FUSED
 
     def _evict(self, homes: dict[Map, Home], room: int, *, is_thrifty: bool) -> bool:
         """Moves a map out of the first crowded segment, until none is. Returns whether that worked.
@@ -264,19 +161,21 @@ class ResidencyPlanner:
         """
         fusable = self._fusable if is_thrifty else self._branches
         while True:
-            shapes, resident, used, _ = self._layout(homes)
+            segments, resident, used, _ = self._occupancies.of(homes)
             crowded = (
-                index for index, shape in enumerate(shapes) if shape.front.best(room - used[index]) is None
+                index
+                for index, segment in enumerate(segments)
+                if segment.front.best(room - used[index]) is None
             )
             if (index := next(crowded, None)) is None:
                 return True
-            operations, front = shapes[index]
+            operations, front, *_ = segments[index]
             live = [map for map, life in resident.items() if life.first <= index <= life.last]
             fused = [op.output for op in operations[1:]]
             if not live and not fused:
                 return False
             chosen = max(live or fused, key=self._sizes.__getitem__)
-            if is_thrifty and len(front.addresses):
+            if is_thrifty and front.addresses:
                 enough = [map for map in live if used[index] - self._sizes[map] + front.addresses[0] <= room]
                 chosen = min(enough, key=self._sizes.__getitem__, default=chosen)
                 chosen = max(filter(fusable.__contains__, live), key=self._sizes.__getitem__, default=chosen)
@@ -309,10 +208,10 @@ class ResidencyPlanner:
 
     def _contested(self, homes: Homes, room: int) -> list[tuple[Map, ...]]:
         """The families that are off chip, or live in a segment that loads, stores or lacks room."""
-        shapes, resident, used, _ = self._layout(homes)
+        segments, resident, used, _ = self._occupancies.of(homes)
         troubled = [
             index
-            for index, (operations, choices) in enumerate(shapes)
+            for index, (operations, choices, *_) in enumerate(segments)
             if homes[operations[0].output] == Home.DDR
             or any(not homes[source.first].is_on_chip for op in operations for source in op.sources)
             or choices.addresses[-1] > room - used[index]

@@ -3,6 +3,7 @@
 A segment is an operation and those fused into it, which make its input tile by tile. Tiles count whole blocks.
 """
 
+import bisect
 import enum
 import operator
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from convloom.config.settings import TilePins
 from convloom.network.geometry import Sweep, ceil_div
@@ -396,13 +396,13 @@ def candidates(hardware: Hardware, root: Operation, pins: TilePins) -> Tile:
 class ParetoFront:
     """The tilings that no other beats in both room and time, smallest first."""
 
-    addresses: NDArray[np.int64]
-    cycles: NDArray[np.int64]
+    addresses: list[int]
+    cycles: list[int]
     tiles: Tile
 
     def best(self, addresses: int) -> int | None:
         """The fastest that has room, and the smallest of those."""
-        index = int(self.addresses.searchsorted(addresses, side="right"))
+        index = bisect.bisect_right(self.addresses, addresses)
         return index - 1 if index else None
 
     def tile(self, index: int) -> Tile:
@@ -417,4 +417,6 @@ def pareto_front(hardware: Hardware, homes: Homes, root: Operation, tiles: Tile)
     order = order[np.lexsort((cycles[order], addresses[order]))]
     fastest = np.minimum.accumulate(cycles[order])
     order = order[np.diff(fastest, prepend=np.iinfo(np.int64).max) < 0]
-    return ParetoFront(addresses[order], cycles[order], Tile(*(values[order] for values in tiles)))
+    return ParetoFront(
+        addresses[order].tolist(), cycles[order].tolist(), Tile(*(values[order] for values in tiles))
+    )

@@ -16,7 +16,7 @@ from convloom.planner.tiled.hardware.costs import dsp_count
 from convloom.planner.tiled.hardware.datapath import Datapath
 from convloom.planner.tiled.ir.lowering import lower
 from convloom.planner.tiled.ir.program import NIBBLE_BITS
-from convloom.planner.tiled.schedule.residency import Pins
+from convloom.planner.tiled.schedule.occupancy import Pins
 from convloom.planner.tiled.search.score import Scores
 
 CHANNELS = 4, 8, 16, 32

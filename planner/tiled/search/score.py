@@ -12,8 +12,8 @@ from convloom.planner.tiled.hardware.array import Array, dense_cycles
 from convloom.planner.tiled.hardware.datapath import Datapath
 from convloom.planner.tiled.ir.frame import Frame
 from convloom.planner.tiled.ir.program import Operation, Program
+from convloom.planner.tiled.schedule.occupancy import Pins
 from convloom.planner.tiled.schedule.passes import under
-from convloom.planner.tiled.schedule.residency import Pins
 
 _BURST_SHARE = 1.2  # what bursts and halos add to the words of a map in external memory
 _EXPOSED_SHARE = 0.1  # of those words, which no computing hides
@@ -231,8 +231,9 @@ class Scores:
         """For each frame, about the least that `of` can give: with every port, and room for every map."""
         datapath = self._numbers
         computing = self._computing(array, self._outputs, self._heights, self._widths)
-        words = self._outputs * self._block_words(array, self._inputs)
-        passes, weights = np.maximum(words / _USUAL_PASS_WORDS, 1), words.sum() * array.channels**2
+        words = self._block_words(array, self._inputs)
+        passes = np.ceil(self._outputs / np.maximum(_USUAL_PASS_WORDS // np.maximum(words, 1), 1))
+        weights = (self._outputs * words).sum() * array.channels**2
         computing = np.maximum(
             computing + passes * (datapath.pass_overhead(array) + self._drain(array)),
             datapath.dispatch_cycles,

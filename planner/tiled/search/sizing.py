@@ -29,7 +29,8 @@ from convloom.planner.tiled.hardware.costs import dsp_count, logic_cost
 from convloom.planner.tiled.hardware.datapath import MAP_ADDRESS_BITS, Datapath
 from convloom.planner.tiled.hardware.sizes import Hardware, Ram
 from convloom.planner.tiled.ir.program import NIBBLE_BITS
-from convloom.planner.tiled.schedule.residency import Fronts, Pins, ResidencyPlanner
+from convloom.planner.tiled.schedule.occupancy import KnownSegments, Pins
+from convloom.planner.tiled.schedule.residency import ResidencyPlanner
 from convloom.planner.tiled.search.arrays import CHANNELS, MAX_PIXELS, MIN_GAIN, ArrayFamily, ArrayOption
 
 _WEIGHT_PORTS = 1, 2, 4
@@ -134,7 +135,7 @@ class EngineSearch:
         self._macs = sum(layer.shape.size * layer.weights[0].size for layer in layers)
         self._has_narrow_weights = max((layer.weight_bits for layer in layers), default=8) <= NIBBLE_BITS
         self._grids: dict[Hashable, list[_SizeGrid]] = {}
-        self._fronts: dict[Hashable, Fronts] = defaultdict(dict)
+        self._segments: dict[Hashable, KnownSegments] = defaultdict(lambda: defaultdict(list))
         self._schedules: dict[Hashable, Engine | None] = {}
         self._candidates: dict[Resources, list[EngineCandidate]] = {}
 
@@ -218,7 +219,7 @@ class EngineSearch:
         sizes = *tiled, hardware.ring.depth, hardware.buffer.depth
         key = sizes, hardware.maps.depth
         if key not in self._schedules:
-            residency = ResidencyPlanner(hardware, self.pins, self._fronts[sizes]).plan()
+            residency = ResidencyPlanner(hardware, self.pins, self._segments[sizes]).plan()
             self._schedules[key] = Engine.scheduled(hardware, residency) if residency else None
         engine = self._schedules[key]
         return engine and replace(engine, hardware=hardware)

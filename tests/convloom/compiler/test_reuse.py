@@ -19,6 +19,7 @@ from convloom.planner.tiled.blueprint import Blueprint
 from convloom.planner.tiled.hardware.datapath import Datapath
 from convloom.planner.tiled.hardware.sizes import Ram
 from tests.support.designs import extreme_samples, make_csim, project_for, samples_for
+from tests.support.engines import on_engine
 from tests.support.onnx_models import Net
 from tests.vendor.tools import assert_same_outputs, import_file, with_bitstream
 
@@ -179,6 +180,40 @@ def test_a_layer_that_does_not_fit_is_named(blueprint, tmp_path, changes, overri
         planned_on(blueprint, project(plain(1, **changes), tmp_path, overrides))
 
 
+def strided(tail=lambda net, x: net.average_pool(x, 8)):
+    net = Net((1, 3, 16, 32))
+    x = net.conv(net.relu(net.conv(net.input, 8, stride=2)), 8, 1)
+    tail(net, x)
+    return net
+
+
+def test_a_frame_whose_columns_do_not_fill_the_engines_loads_is_refused(tmp_path):
+    net, wider = Net((1, 3, 34, 34)), Net((1, 3, 34, 34))
+    net.conv(net.input, 8, stride=2, pads=0)
+    wider.conv(wider.input, 8, stride=2, pads=[0, 0, 1, 1])
+    with on_engine(pixels=2, load_pixels=2):
+        built = Blueprint.of(convloom.plan(project(net, tmp_path)))
+    with pytest.raises(FitError) as error:
+        planned_on(built, project(wider, tmp_path))
+    assert "loads 2 columns of a frame at once, and this layer has 17" in error.value.cause
+
+
+def test_a_global_pool_takes_the_slow_way_on_an_engine_without_its_adder_tree(tmp_path):
+    with on_engine(pixels=2):
+        built = Blueprint.of(convloom.plan(project(strided(), tmp_path)))
+    assert "global_pools" not in built.parts
+    assert planned_on(built, project(strided(Net.global_average_pool), tmp_path)).fits
+
+
+@pytest.mark.slow
+def test_a_stacked_frame_takes_another_mean(tmp_path):
+    """Its padding is in the hardware, on all four sides."""
+    with on_engine(pixels=2, stacks_rows=True, load_pixels=2):
+        old = convloom.build(project(strided(), tmp_path), tmp_path / "old").folder
+    other = project(strided(), tmp_path, {"input": PICTURES | {"mean": [90, 120, 150]}})
+    assert changed_files(old, convloom.build(other, tmp_path / "new", hardware=old).folder)
+
+
 def test_too_little_memory_or_too_few_groups_or_counts_name_a_layer(blueprint, tmp_path):
     loaded, ring = project(plain(1), tmp_path), blueprint.rams["ring"]
     for changes, expected in [
@@ -306,7 +341,7 @@ def _as_another_version(folder):
 
 
 def _as_a_later_format(folder):
-    rewrite(folder, "model/engine.json", b'{"format": 2}')
+    rewrite(folder, "model/engine.json", b'{"format": 3}')
 
 
 @pytest.mark.slow
@@ -316,6 +351,10 @@ def _as_a_later_format(folder):
         (_edit, "was edited.*hls/sizes.hpp"),
         (_as_another_version, "hls/engine/array.hpp.*another version"),
         (_as_a_later_format, "newer Convloom"),
+        (
+            lambda folder: rewrite(folder, "model/engine.json", b'{"format": 1}'),
+            "earlier release.*other instructions",
+        ),
         (lambda folder: (folder / "model/engine.json").unlink(), "missing: model/engine.json"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "is damaged.*manifest.json"),
         (shutil.rmtree, "not a built folder"),

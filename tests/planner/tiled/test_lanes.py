@@ -31,7 +31,7 @@ def busy(engine, layer):
     """Less the table's words and the last drain."""
     (only,) = (each for each in engine.schedule.passes if each.work and each.layer == layer)
     array, op = engine.hardware.array, only.work.operation
-    return only.busy - array.drain_parts(op) - bool(op.filter) * op.output.blocks * array.table_words
+    return only.busy - array.tail_cycles(op) - bool(op.filter) * op.output.blocks * array.table_words
 
 
 def ragged():

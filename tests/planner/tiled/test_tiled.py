@@ -122,11 +122,11 @@ def test_the_roofline_of_a_design_worked_by_hand(planned):
     # 70% of the KV260's 19.2 GB/s, and 256 multipliers that each do two operations at 250 MHz.
     assert plan.roofline == pytest.approx((13.44e9, 128e9, 9.524), rel=1e-4)
     # 1,806,336 operations. Four tiles read 22 rows of 256 bytes, with 4,608 bytes of weights and 512 of
-    # tables: 10,752 bytes. 3,528 steps, and in each tile 2 for the tables and 4 to drain: 3,552 cycles.
-    assert layers["conv"].roofline[:3] == pytest.approx((168, 127.135e9, 127.135e9), rel=1e-4)
+    # tables: 10,752 bytes. 3,528 steps, and in each tile 2 for the tables and 5 to drain: 3,556 cycles.
+    assert layers["conv"].roofline[:3] == pytest.approx((168, 126.992e9, 126.992e9), rel=1e-4)
     # 200,704 operations. 100,352 bytes of weights, 1,024 of tables and 128 of results: 101,504 bytes.
-    # 392 steps, 4 for the tables and 4 to drain: 400 cycles. The memory feeds 1.9773 x 13.44e9 a second.
-    assert layers["dense"].roofline[:3] == pytest.approx((1.9773, 125.44e9, 26.575e9), rel=1e-4)
+    # 392 steps, 4 for the tables and 5 to drain: 401 cycles. The memory feeds 1.9773 x 13.44e9 a second.
+    assert layers["dense"].roofline[:3] == pytest.approx((1.9773, 125.127e9, 26.575e9), rel=1e-4)
     assert (layers["conv"].roofline.bound_by, layers["dense"].roofline.bound_by) == ("compute", "memory")
 
 
