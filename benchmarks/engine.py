@@ -40,9 +40,9 @@ class Network(NamedTuple):
 
 def networks(resnet18: Path) -> dict[str, Network]:
     return {
-        "ResNet-18": Network(resnet18, KV260, 1_080_000),
-        "`mobilenetv2`": Network(SHARED / "cases/mobilenetv2.yaml", KV260, 445_000),
-        "`shufflenetv2`": Network(SHARED / "cases/shufflenetv2.yaml", KV260, 350_000),
+        "ResNet-18": Network(resnet18, KV260, 930_000),
+        "`mobilenetv2`": Network(SHARED / "cases/mobilenetv2.yaml", KV260, 250_000),
+        "`shufflenetv2`": Network(SHARED / "cases/shufflenetv2.yaml", KV260, 150_000),
         "ResNet-18, PYNQ-Z2": Network(resnet18, PYNQ, 6_500_000),
     }
 

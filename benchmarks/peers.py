@@ -1,6 +1,6 @@
-"""Convloom beside its peers: audited cycles beside published designs, and simulation beside hls4ml and onnxruntime.
+"""The reference and C simulation beside hls4ml and onnxruntime.
 
-python -m benchmarks.peers RESNET18 [--hls4ml VENV] [--only hardware|simulation]
+python -m benchmarks.peers RESNET18 [--hls4ml VENV]
 
 RESNET18 is the folder that projects/resnet18_camera/prepare.py wrote. VENV is made if it does not exist.
 """
@@ -14,9 +14,9 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -24,67 +24,17 @@ from onnxruntime import quantization
 
 import convloom
 from benchmarks import SHARED
-from benchmarks.cases import EVERY_CASE
 from benchmarks.engine import networks
 from benchmarks.processes import command
 from benchmarks.tables import print_headings, print_row
 from benchmarks.tool_time import PICTURES, hls4ml
-from convloom.compiler.build import run_build
-from convloom.compiler.crosscheck import disagreements
 from convloom.compiler.design import MODEL_FOLDER
 from convloom.data import open_samples
 from convloom.evaluate.running import Engine
 from convloom.network.storage import load_model
-from tests.support.cases import Case
 
 RESNET18_FRAMES = 16
 RUNS = 3
-
-# docs/figures.md gives the sources.
-NN2FPGA_RESNET8 = "NN2FPGA: 8,291 cycles, 767 DSPs, 55.4k LUTs"
-NN2FPGA_RESNET20 = "NN2FPGA: 32,890 cycles, 636 DSPs, 65.0k LUTs"
-
-
-class Row(NamedTuple):
-    label: str
-    project: convloom.Project
-    max_cycles: float | None
-    published: str
-    case: Case | None = None  # which has the accuracy to keep
-
-
-def hardware_rows(resnet18: Path) -> Iterator[Row]:
-    most = "95% of DSPs, 85% of LUTs"
-    for name, label, limit, published in (
-        ("resnet8_767", "`resnet8`, 767 DSPs", 8_192, NN2FPGA_RESNET8),
-        ("resnet8_most", f"`resnet8`, {most}", 5_500, NN2FPGA_RESNET8),
-        ("resnet20", "`resnet20`, 636 DSPs", 32_768, NN2FPGA_RESNET20),
-        ("resnet20_most", f"`resnet20`, {most}", 18_700, NN2FPGA_RESNET20),
-        ("vww", "`vww`, 626 DSPs", 7_500, "fpgaConvNet, ZC706: a latency of 144,061 cycles, 564 DSPs"),
-    ):
-        yield Row(label, EVERY_CASE[name].load(SHARED), limit, published, EVERY_CASE[name])
-    for name, cycles in (("ResNet-18", 1_403_000), ("`mobilenetv2`", 891_000)):
-        path, overrides, limit = networks(resnet18)[name]
-        published = f"DPU B4096: {cycles:,} cycles, about 690 DSPs at twice the clock"
-        yield Row(f"{name}, tiled, 1,150 DSPs", convloom.load(path, overrides), limit, published)
-
-
-def hardware(row: Row, folder: Path) -> bool:
-    build = run_build(row.project, folder, force=False)  # which fails unless it is exact and passes the audit
-    audit, cycles = build.audit, build.audit.cycles_per_frame
-    assert cycles is not None
-    result = (
-        build.design.evaluate(row.project.evaluation, "reference", jobs=1) if row.case else build.accuracy
-    )
-    problems = disagreements(audit, build.design.plan) + (row.case.misses(0, result) if row.case else [])
-    problems += ["MISSED"] * (cycles > (row.max_cycles or cycles))
-    counts = cycles, audit.resources.dsp, build.plan.resources.lut, audit.fabric_multipliers
-    accuracy = (
-        f"{result.sqnr_db:.1f} dB" if result.top1 is None else f"{result.top1:.1%} ({result.float_top1:.1%})"
-    )
-    goal = "; ".join([f"{row.max_cycles:,}", *problems] if row.max_cycles else problems)
-    print_row(row.label, *(f"{count:,}" for count in counts), accuracy, goal, row.published)
-    return not problems
 
 
 def rate(work: Callable[[], object], frames: int) -> float:
@@ -168,20 +118,12 @@ def main(scratch: Path) -> int:
     )
     parser.add_argument("resnet18", type=Path, metavar="RESNET18")
     parser.add_argument("--hls4ml", type=Path, metavar="VENV", default=Path("out/hls4ml"))
-    parser.add_argument("--only", choices=("hardware", "simulation"))
     options = parser.parse_args()
     os.environ["CONVLOOM_CACHE"] = str(scratch / "cache")
     logging.disable(logging.WARNING)  # onnxruntime's advice
-    met = []
-    if options.only != "hardware":
-        print_headings("On one core | Convloom | Goal | Peers, in the same run")
-        met += resnet8_simulation(options.hls4ml.absolute(), scratch)
-        met += resnet18_simulation(options.resnet18, scratch / "resnet18")
-    if options.only != "simulation":
-        print_headings(
-            "KV260, 8 bits | Cycles | DSP | LUT | Fabric multipliers | Top-1 (float), or SQNR | Goal | Published"
-        )
-        met += [hardware(row, scratch / "built") for row in hardware_rows(options.resnet18)]
+    print_headings("On one core | Convloom | Goal | Peers, in the same run")
+    met = resnet8_simulation(options.hls4ml.absolute(), scratch)
+    met += resnet18_simulation(options.resnet18, scratch / "resnet18")
     return int(not all(met))
 
 
