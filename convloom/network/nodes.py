@@ -214,6 +214,9 @@ class Eltwise(Clipped):
         return self.gains or (1.0,) * len(self.inputs)
 
     def reference(self, *inputs: Tensor) -> Tensor:
+        return piecewise(self._combined, *inputs)
+
+    def _combined(self, *inputs: Tensor) -> Tensor:
         if self.gains:
             inputs = tuple(batch * gain for batch, gain in zip(inputs, self.gains, strict=True))
         return self._clipped(functools.reduce(COMBINE[self.operation], inputs))
@@ -227,9 +230,15 @@ class Pointwise(Clipped):
     gains: Reals | None = None  # of a ramp: a power of two for each channel of the result
 
     def reference(self, *inputs: Tensor) -> Tensor:
+        (batch,) = inputs
+        return piecewise(
+            self._mapped, batch, *([] if self.gains is None else [self.gains.astype(batch.dtype)])
+        )
+
+    def _mapped(self, batch: Tensor, gains: Tensor | None = None) -> Tensor:
         with np.errstate(all="ignore"):
-            values = self._clipped(self.function(inputs[0]).astype(inputs[0].dtype, copy=False))
-        return values if self.gains is None else values * self.gains.astype(values.dtype)
+            values = self._clipped(self.function(batch).astype(batch.dtype, copy=False))
+        return values if gains is None else values * gains
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

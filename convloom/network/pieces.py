@@ -24,7 +24,8 @@ def piecewise(
 
     The result may be kept in `out`.
     """
-    if batch.ndim != 4 or batch.size < PIECE_VALUES // 4:
+    is_small = batch.ndim != 4 or batch.size < PIECE_VALUES // 4
+    if is_small or np.broadcast_shapes(batch.shape, *(other.shape for other in others)) != batch.shape:
         return function(batch, *others)
     samples, height, *row = batch.shape
     operands = [batch, *(_along_rows(other, row) for other in others)]

@@ -32,6 +32,7 @@ int main(int count, char** arguments) {
   std::FILE* const spans = std::fopen(arguments[3], "rb");
   if (!log_file || !series_file || !spans) return 2;
   for (Span span; std::fread(&span, sizeof span, 1, spans) == 1;) revisits.push_back(span);
+  is_repeat = !revisits.empty();
   const int frames = std::atoi(arguments[4]);
   long reserved = 0;
   for (int i = 5; i + 2 < count; i += 3) {

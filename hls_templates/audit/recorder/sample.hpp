@@ -25,6 +25,7 @@ struct Span {
 };
 
 std::vector<Span> revisits;  // that this run samples as well, the earliest last
+bool is_repeat = false;      // then it has been given the first of each failure
 bool* covered = new bool[statements];  // outside the pipelined loops everything is sampled
 
 inline bool is_revisited() {
@@ -67,7 +68,7 @@ class Sample {
   void log() {
     read_marks();
     for (std::size_t i = 0; i < first_work_.size(); ++i) {
-      for (const Span& span : {first_suspicion_[i], covered_[i] ? Span() : first_work_[i]}) {
+      for (const Span& span : {is_repeat ? Span() : first_suspicion_[i], covered_[i] ? Span() : first_work_[i]}) {
         if (span.first) Record("revisit").number("first", span.first).number("last", span.last);
       }
     }

@@ -27,11 +27,12 @@ TEMPLATES = Path(hls_templates.__file__).parent / "audit"
 _OVERLAPPING_FRAMES = 2  # the minimum that show a period
 # From about this many bytes behind the ports, a run takes longer than compiling it with optimization.
 SAMPLED_FROM_BYTES = 1 << 18
+_MAX_RUNS = 8  # one is usual, and a second samples what that one asks for. Only then can a third be needed
 
 # The recorder stops a run that makes no progress. This is for one that sleeps, or that disables the recorder.
 _SECONDS_PER_MIB = 1800  # behind the ports, or part of one
 _COMMON_FLAGS = ("-std=c++14", "-fno-exceptions", "-fno-stack-protector")
-_LONG_FLAGS = ("-O2", NATIVE, "-fpeel-loops")
+_LONG_FLAGS = ("-O2", NATIVE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,9 +85,12 @@ def run_design(
         is_long = sum(port.size_bytes for port in interface.ports) >= SAMPLED_FROM_BYTES
         program = _compile(scratch, hls, known_flags(find_compiler(), _LONG_FLAGS) if is_long else ["-O0"])
         ports = read_ports(hls, interface.ports, frames, source_map)
-        log = _execute(program, ports, frames, scratch)
-        if log.revisits:
-            log = _execute(program, ports, frames, scratch, log.revisits)
+        revisits: set[tuple[int, int]] = set()
+        for _ in range(_MAX_RUNS):
+            log = _execute(program, ports, frames, scratch, revisits)
+            if revisits.issuperset(log.revisits):
+                break
+            revisits.update(log.revisits)
         return RecordedRun(source_map, ports, read_family(hls), interface.memory_bytes_per_cycle, frames, log)
 
 
@@ -119,10 +123,10 @@ def _execute(
     ports: list[PortBuffer],
     frames: int,
     scratch: Path,
-    revisits: Iterable[tuple[int, int]] = (),
+    revisits: Iterable[tuple[int, int]],
 ) -> Log:
     log, series, spans = scratch / "log", scratch / "series", scratch / "revisits"
-    np.array(sorted(set(revisits), reverse=True), np.uint64).tofile(spans)
+    np.array(sorted(revisits, reverse=True), np.uint64).tofile(spans)
     log.touch()
     series.touch()
     command: list[str | Path] = [program, log, series, spans, str(frames)]
