@@ -39,6 +39,7 @@ struct StackFrame {
     AUDIT_IF_QUICK(static_cast<void>(site = static_cast<Site>(number)));
     covered[number] = true;
     statement = place;
+    asm volatile("" ::: "memory");  // so that a crash finds it stored
   }
 
   AUDIT_INLINE void count(int nesting, int counter) {
