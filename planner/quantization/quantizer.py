@@ -34,8 +34,8 @@ _MAX_FITTING_SAMPLES = 256
 # From 8 bits up there is less to gain, and this many samples, or values, give nearly all of it.
 _ENOUGH_SAMPLES = 32
 _ENOUGH_VALUES = 1 << 19
-_AFFORDABLE_WORK = 1 << 27  # of all those samples: see _work
-_PRODUCTS_PER_VALUE = 256  # that take as long as all else that is done with a value
+_AFFORDABLE_WORK = 1 << 28  # of all those samples: see _work
+_PRODUCTS_PER_VALUE = 100  # that take as long as all else that is done with a value
 
 
 @dataclass(frozen=True, kw_only=True)

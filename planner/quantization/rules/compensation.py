@@ -17,9 +17,7 @@ _ROWS_PER_WEIGHT = 32
 _MIN_ROWS = 8192
 _BLOCK_WEIGHTS = 1152  # that make up for each other: the work grows with the cube of this
 _RUN_WEIGHTS = 64  # whose errors are passed on in one matrix product
-_BENEFIT_OF_DOUBT = (
-    2.0  # an error left in one layer grows in the next, so a fit that is half confirmed is kept whole
-)
+_BENEFIT_OF_DOUBT = 4.0  # an error left in one layer grows in the next, so a fit needs little confirming
 _DAMPING = 0.01  # of each input's variance
 _STEP_SHARES = np.linspace(1, 0.4, 13)
 
