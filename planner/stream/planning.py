@@ -30,9 +30,8 @@ from convloom.planner.target.multipliers import lut_multipliers_keep
 from convloom.planner.target.resources import Resources
 from convloom.planner.wish import ANY_RATE
 
-_SPENT_SHARE = (
-    0.95  # of the budget's LUTs, where they only stand in for DSPs. The rest is for the estimate's error
-)
+# Of the budget's LUTs, where they only stand in for DSPs. The rest is for the estimate's error.
+_SPENT_SHARE = 0.9
 
 
 class StreamPlanner:

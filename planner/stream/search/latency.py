@@ -34,10 +34,13 @@ def _choice(
 ) -> Choice | None:
     if (demand := search.demand(link_cycles)) is None:
         return None
+    slowest = demand._replace(cycles=period)
+    if not search.choose_among(slowest, budget, deep_fifos, None, [slowest]):
+        return None  # which takes far longer to prove with all the variants
     rates = sorted({max(1, int(period / speed)) for speed in _LAYER_SPEEDS}, reverse=True)
     variants = [demand._replace(cycles=rate, by_pixel=flag) for flag in (False, True) for rate in rates]
     prices = [_CHIP_PRICE * period * price for price in search.prices]
-    return search.choose_among(demand._replace(cycles=period), budget, deep_fifos, prices, variants, _lag)
+    return search.choose_among(slowest, budget, deep_fifos, prices, variants, _lag)
 
 
 def _designs(search: StreamSearch, budget: Resources, periods: set[int]) -> Iterator[Pipeline]:

@@ -6,6 +6,7 @@ the prices of what is short, and the layers are asked again. The integer program
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from convloom.planner.knapsack import COST_GAP, Prices, choose, pareto, priced, shadow_prices
 from convloom.planner.stream.search.options import Bid, Demand, Layer, Option
@@ -13,6 +14,26 @@ from convloom.planner.target.resources import Resources, total
 
 _MAX_ROUNDS = 12
 _TOLERANCE = 1e-6  # of a price
+
+
+class _Offer(NamedTuple):
+    cost: Resources
+    penalty: float
+    option: Option
+
+
+def _unbeaten(offers: Sequence[_Offer]) -> list[int]:
+    """The indices of those that no other beats, or an earlier one matches, in every resource and in the penalty."""
+    if not any(offer.penalty for offer in offers):
+        return pareto([offer.cost for offer in offers])
+    kept: list[int] = []
+    for index in sorted(range(len(offers)), key=lambda index: offers[index][:2]):
+        cost, penalty, _ = offers[index]
+        if not any(
+            offers[other].cost.within(cost) and offers[other].penalty <= penalty for other in reversed(kept)
+        ):
+            kept.append(index)
+    return kept
 
 
 class OptionPool:
@@ -29,31 +50,29 @@ class OptionPool:
         self._layers, self._variants, self._others = layers, variants, others
         self._budget, self._penalty = budget, penalty
         self.shadow: Prices = ()  # the last prices at which the layers were asked
-        self._offers: list[dict[tuple[Resources, Option], None]] = [{} for _ in layers]
+        self._offers: list[list[_Offer]] = [[] for _ in layers]
 
     @property
     def _groups(self) -> list[Sequence[Resources]]:
-        return [*([cost for cost, _ in offers] for offers in self._offers), *self._others]
+        return [*([offer.cost for offer in offers] for offers in self._offers), *self._others]
 
     @property
     def _penalties(self) -> list[list[float]]:
-        penalty = self._penalty
-        return [[penalty(option) for _, option in offers] for offers in self._offers] if penalty else []
+        return [[offer.penalty for offer in offers] for offers in self._offers] if self._penalty else []
 
     def _ask(self, prices: Prices, margin: float = 0) -> bool:
         """Whether the layers have anything new."""
         grew = False
         for (layer, room), offers in zip(self._layers, self._offers, strict=True):
+            found = list(offers)
             for demand in self._variants:
-                found = [
-                    (cost, option)
-                    for option in layer.options(demand, Bid(room, prices, margin))
-                    for cost in option.costs(demand.family)
-                    if cost.within(room)
-                ]
-                count = len(offers)
-                offers.update((found[index], None) for index in pareto([cost for cost, _ in found]))
-                grew |= len(offers) > count
+                for option in layer.options(demand, Bid(room, prices, margin)):
+                    penalty = self._penalty(option) if self._penalty else 0
+                    costs = option.costs(demand.family)
+                    found += [_Offer(cost, penalty, option) for cost in costs if cost.within(room)]
+            kept = _unbeaten(found)
+            grew |= any(index >= len(offers) for index in kept)
+            offers[:] = [found[index] for index in kept]
         return grew
 
     def _cheapest(self, prices: Prices) -> list[int]:
@@ -63,7 +82,7 @@ class OptionPool:
         return total(group[pick] for group, pick in zip(self._groups, picks, strict=True))
 
     def _options(self, picks: Sequence[int]) -> list[Option]:
-        return [list(offers)[pick][1] for offers, pick in zip(self._offers, picks, strict=False)]
+        return [offers[pick].option for offers, pick in zip(self._offers, picks, strict=False)]
 
     def choose(self, prices: Prices, hint: Prices, *, cheapest: bool) -> list[Option] | None:
         """Without `cheapest`, any that fit will do. `hint` is the `shadow` of a pool that was like this one."""
@@ -94,10 +113,11 @@ class OptionPool:
             return choose(self._groups, self._budget, prices, cheapest=cheapest, penalties=self._penalties)
 
         picks = solve()
+        options = None if picks is None else self._options(picks)
         if picks is None or (cheapest and not self._penalty):
             margin = priced(self._budget.minus(self._cost(self._cheapest(shadow))), shadow)
             if picks is not None:
                 margin += priced(self._cost(picks), prices) * (1 - COST_GAP) - priced(self._budget, prices)
-            if margin > 0 and self._ask(shadow, margin):
-                picks = solve() or picks
-        return None if picks is None else self._options(picks)
+            if margin > 0 and self._ask(shadow, margin) and (better := solve()):
+                return self._options(better)
+        return options

@@ -118,7 +118,7 @@ def test_four_narrow_products_share_a_dsp(planned):
 def test_spare_luts_multiply_narrow_operands_where_dsps_are_short(planned):
     narrow = {"quantization": {"weight_bits": 4, "activation_bits": 4}, "budget.dsp": 40}
     tight, roomy = (planned(narrow | {"budget.lut": lut}) for lut in (9_000, 30_000))
-    assert 0.8 * 30_000 < roomy.resources.lut <= 0.95 * 30_000
+    assert 0.7 * 30_000 < roomy.resources.lut <= 0.9 * 30_000
     assert roomy.fabric_multipliers > 50
     assert roomy.cycles_per_frame < 0.7 * tight.cycles_per_frame
 

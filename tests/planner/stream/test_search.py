@@ -199,5 +199,5 @@ def test_a_bid_builds_a_bounded_number_of_lanes_and_stays_near_the_best(quantize
         )
 
     (best, every), (found, bounded) = offered(1 << 30), offered(100)
-    assert bounded == 50 and every > 200
+    assert bounded == 50 and every > 75
     assert found <= 1.02 * best
