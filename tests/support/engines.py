@@ -182,7 +182,7 @@ def every_pass(folder):
     x = net.op("LeakyRelu", net.conv(net.input, 8, stride=2), alpha=0.2)
     x = net.maximum(x, net.conv(net.max_pool(x, 3, stride=1, pads=1), 8, groups=8))
     x = net.multiply(x, net.op("Sigmoid", net.conv(net.global_average_pool(x), 8, 1)))
-    x = net.concat(net.op("Sub", x, net.conv(x, 8, name="narrow")), x)
+    x = net.concat(net.op("Sub", x, net.conv(x, 8, name="narrow")), net.multiply(x, net.conv(x, 8, 1)))
     x = net.op("DepthToSpace", x, blocksize=2)
     plain = net.conv(x, 4)
     # One channel is so much steeper than the others that each needs a shift of its own.

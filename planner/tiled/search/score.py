@@ -44,6 +44,7 @@ class _Room(NamedTuple):
     read: Any  # addresses of its sources
     live: Any  # addresses of all maps that live while it runs
     fusable: Any  # of the largest of those that has only one reader
+    shared: Any  # of those with several readers, which are never fused
     min_addresses: int
     min_positions: int
 
@@ -167,13 +168,15 @@ class Scores:
         if array.pixels not in self._rooms:
             program, ops = self._program, self._program.operations
             order = {op: index for index, op in enumerate(ops)}
-            live, fusable = np.zeros((2, len(ops)), np.int64)
+            live, fusable, shared = np.zeros((3, len(ops)), np.int64)
             for map, op in program.makers.items():
                 last = max((order[reader] for reader, _ in program.readers[map]), default=-1)
                 life, size = slice(order[op], last + 1), array.addresses(map)
                 live[life] += size
                 if len(program.readers[map]) == 1:
                     fusable[life] = np.maximum(fusable[life], size)
+                else:
+                    shared[life] += size
             pinned = [
                 min(ceil_div(pin.m or 1, array.channels), op.output.blocks)
                 * min(pin.rows or 1, op.output.height)
@@ -191,7 +194,9 @@ class Scores:
             least = max(
                 self._min_addresses(array, op, pins) for op, pins in zip(ops, self._pins, strict=True)
             )
-            self._rooms[array.pixels] = _Room(np.array(read), live, fusable, least, max(pinned, default=1))
+            self._rooms[array.pixels] = _Room(
+                np.array(read), live, fusable, shared, least, max(pinned, default=1)
+            )
         return self._rooms[array.pixels]
 
     def _block_words(self, array: Array, inputs: Any) -> Any:
@@ -254,7 +259,10 @@ class Scores:
         rings: Sequence[int],
         maps: Sequence[int],
         buffers: Sequence[int],
+        *,
+        fuses_all: bool = False,
     ) -> ArrayScores:
+        """Usually one of the maps that live at once can be fused away. At best the schedule `fuses_all`."""
         datapath, needs, lanes = self._numbers, self._room(array), array.channels
         overhead, frame_cycles = datapath.pass_overhead(array), self._frame_cycles(frame)
         positions = self._positions(array, self._heights, self._widths)
@@ -271,7 +279,8 @@ class Scores:
             words / (half // np.clip(block_words, 1, half) * np.maximum(block_words, 1)),
         )
         again = np.where(tiled, np.ceil(positions / _PARTIAL_POSITIONS), 1)
-        is_crowded, spills = needs.live > depth, needs.live - _FUSED_SHARE * needs.fusable > depth
+        is_crowded = needs.live > depth
+        spills = (needs.shared if fuses_all else needs.live - _FUSED_SHARE * needs.fusable) > depth
         tiles = np.where(is_crowded | self._reads_frame, np.ceil(2 * needs.read / depth), 1)
         loaded = np.maximum(np.where(spills, _BURST_SHARE * self._read_words, 0), frame_cycles)
         stored = np.where(spills, _BURST_SHARE * self._written_words, 0)

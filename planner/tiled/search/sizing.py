@@ -32,6 +32,7 @@ from convloom.planner.tiled.ir.program import NIBBLE_BITS
 from convloom.planner.tiled.schedule.occupancy import KnownSegments, Pins
 from convloom.planner.tiled.schedule.residency import ResidencyPlanner
 from convloom.planner.tiled.search.arrays import CHANNELS, MAX_PIXELS, MIN_GAIN, ArrayFamily, ArrayOption
+from convloom.planner.tiled.search.score import Scores
 
 _WEIGHT_PORTS = 1, 2, 4
 _RING_DEPTHS = tuple(1 << power for power in range(6, 15))
@@ -48,6 +49,14 @@ class EngineCandidate(NamedTuple):
     hardware: Hardware
     bound_cycles: int  # no schedule on this hardware is faster
     score: float
+    scores: Scores
+
+    @property
+    def least_score(self) -> float:
+        hardware = self.hardware
+        sizes = [hardware.weight_ports], [hardware.ring.depth], [hardware.maps.depth], [hardware.buffer.depth]
+        found = self.scores.of(hardware.array, hardware.program.frame, *sizes, fuses_all=True)
+        return min(self.score, float(found.cycles.item()))
 
 
 def _with_more_slots(candidate: EngineCandidate) -> Iterator[EngineCandidate]:
@@ -90,6 +99,7 @@ class _SizeGrid:
     costs: Any
     scores: Any
     bound_cycles: int
+    scorer: Scores
 
 
 def _grids(option: ArrayOption, max_luts: int) -> Iterator[_SizeGrid]:
@@ -119,6 +129,7 @@ def _grids(option: ArrayOption, max_luts: int) -> Iterator[_SizeGrid]:
             ring.costs[:, None, None] + maps.costs[:, None] + buffer.costs + logic,
             cycles[np.ix_(ring.depths, maps.depths, buffer.depths)],
             bound,
+            scores,
         )
 
 
@@ -163,7 +174,7 @@ class EngineSearch:
             partials=grid.partials,
             bytes_per_cycle=self.bytes_per_cycle,
         )
-        return EngineCandidate(hardware, grid.bound_cycles, float(grid.scores.flat[index]))
+        return EngineCandidate(hardware, grid.bound_cycles, float(grid.scores.flat[index]), grid.scorer)
 
     @cached_property
     def _prices(self) -> Any:
@@ -227,7 +238,7 @@ class EngineSearch:
     def fastest(self, budget: Resources) -> Engine | None:
         best: Engine | None = None
         for candidate in sorted(self.candidates(budget), key=lambda each: each.score):
-            if best and max(candidate.bound_cycles, candidate.score / _SCORE_ERROR) > best.cycles:
+            if best and max(candidate.bound_cycles, candidate.least_score / _SCORE_ERROR) > best.cycles:
                 continue
             engine = self._engine(candidate.hardware)
             if engine and (not best or engine.cycles < best.cycles):
