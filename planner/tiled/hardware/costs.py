@@ -5,6 +5,7 @@ from convloom.network.quantized import MULTIPLIER_BITS, REQUANTIZER_INPUT_BITS
 from convloom.planner.plan import ADAPTERS, CONTROL, FIFOS
 from convloom.planner.ports import FRAME_COUNT_BITS
 from convloom.planner.target.logic import (
+    MIN_SHIFT_STAGES,
     clamp,
     cost,
     counters,
@@ -69,10 +70,13 @@ def _array(datapath: Datapath, array: Array) -> Tally:
     # A depthwise layer's operands differ from one pair of outputs to the next.
     links = array.pixels * channels * array.taps if Mode.DEPTHWISE in datapath.modes else 0
     link_bits = (channels * weight_bits + pixels * bits) * (pixels > 0)
+    # Their weights wait for the map's words. Those of later links have a delay line anyway.
+    early_links = channels // max(chain, 1) * min(max(chain, 1), MIN_SHIFT_STAGES)
     multipliers = (
         dot_products(family, pixels * channels // shared, shared, chain, channels, weight_bits + bits)
         + chain_delays(family, shared, chain, channels, link_bits)
         + chain_delays(family, shared, chain, 2 * array.taps, pixels * channels // 2 * bits * (links > 0))
+        + delay_line(family, early_links * channels * weight_bits, _ADDRESS_STAGES)
         + pre_adders(family, channels**2 // 2 * (chain > 0), weight_bits)
         + fabric_products(array.fabric_multipliers, weight_bits, bits)
         + multiplexer(family, 2, links * bits)
@@ -82,7 +86,7 @@ def _array(datapath: Datapath, array: Array) -> Tally:
     each_sum = (ACCUMULATOR_BIT + REGISTER_BIT) * sum_bits + multiplexer(family, 2, sum_bits)
     each_sum += delay_line(family, bits, _array_stages(datapath, array))
     if Mode.MAX_OF_TAPS in datapath.modes:
-        each_sum += COMPARATOR_BIT * bits + multiplexer(family, 2, bits)
+        each_sum += (COMPARATOR_BIT + GATE_BIT) * bits + multiplexer(family, 2, bits)
     if datapath.has_planes:
         each_sum += multiplexer(family, 2, sum_bits)
     if Mode.SUM_OF_PIXELS in datapath.modes and array.pixels > 1:
@@ -213,6 +217,8 @@ def _banks(datapath: Datapath, array: Array) -> Tally:
     lane += multiplexer(family, array.banks + 1, word_bits) + REGISTER_BIT * (
         word_bits + 3 * datapath.field_bits
     )
+    if array.wraps:  # it chooses its row
+        lane += multiplexer(family, 2, _COUNTER_BITS + bank_bits) + COMPARATOR_BIT * bank_bits
     bank = multiplexer(family, min(array.pixels, 4), word_bits) + ADDER_BIT * (2 * _COUNTER_BITS)
     if array.pixels > 4:  # the rotator's second layer
         bank += multiplexer(family, ceil_div(array.banks, 4), word_bits)
