@@ -12,7 +12,7 @@ from convloom.host.rtl.compiler import compile_core
 from convloom.host.rtl.tools import CLANG
 from convloom.planner.tiled.engine import Engine
 from convloom.planner.tiled.isa import pass_instructions
-from convloom.planner.tiled.search import sizing
+from convloom.planner.tiled.search import arrays
 from tests.support.designs import extreme_samples, make_csim, project_for
 from tests.support.edits import Folder
 from tests.support.engines import check_engine, transformer_block
@@ -80,9 +80,9 @@ def test_a_random_engine_with_these_layers_is_exact_and_keeps_its_plan(tmp_path,
     ("file", "right", "wrong"),
     [
         ("drain.hpp", "(1 << (kPlaneBits - 1))", "0"),
-        ("loop_nest.hpp", "idle >= Config", "idle > Config"),
+        ("step_input.hpp", "idle >= Config", "idle > Config"),
         ("reduction.hpp", "left > right ? left", "left < right ? left"),
-        ("loop_nest.hpp", "channel - pixel", "channel - pixel - 1"),
+        ("step_input.hpp", "channel - pixel", "channel - pixel - 1"),
     ],
 )
 def test_a_fault_in_a_new_part_fails_the_test_bench(examples, tmp_path, file, right, wrong):
@@ -95,7 +95,7 @@ def test_a_fault_in_a_new_part_fails_the_test_bench(examples, tmp_path, file, ri
 @pytest.mark.slow
 def test_a_product_that_is_both_rounded_and_reduced_takes_one_dsp_in_the_verilog(tmp_path, monkeypatch):
     require(CLANG)
-    monkeypatch.setattr(sizing, "_PARTS", [1])  # so that a pixel has several requantizers
+    monkeypatch.setattr(arrays, "_PARTS", [1])  # so that a pixel has several requantizers
     net = Net((1, 4, 1, 2))
     net.conv(net.softmax(net.conv(net.input, 4, 1), axis=1), 4, 1)
     design = convloom.build(project_for(net, tmp_path, TILED | {"budget.dsp": 24}), tmp_path / "built")
