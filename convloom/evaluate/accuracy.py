@@ -32,7 +32,6 @@ from convloom.planner.quantization.quantizer import Quantizer
 from convloom.util.progress import track, working
 
 _MAX_CHECKED_SAMPLES = 256
-_MAX_CHECKED_VALUES = 1 << 29  # in all tensors of all those samples
 _RANDOM_SAMPLES = 16
 _MAX_TRACED_SAMPLES = 16
 _WORTHWHILE_DB = 3.0
@@ -50,8 +49,7 @@ def check_accuracy(
     model: Model, quantized: QuantizedModel, data: Samples, calibration: Dataset, settings: Settings
 ) -> Accuracy:
     """Compare the integer reference with the float model on a part of `data`, one batch at a time."""
-    affordable = max(_MAX_CHECKED_VALUES // sum(shape.size for shape in quantized.graph.shapes.values()), 2)
-    is_calibration, data = data is calibration, data.subset(min(affordable, _MAX_CHECKED_SAMPLES))
+    is_calibration, data = data is calibration, data.subset(_MAX_CHECKED_SAMPLES)
     comparer = FileComparer(model.graph, quantized) if quantized.is_prequantized else None
     run = comparer.run if comparer else _side_by_side(quantized)
     scores, measures = [], []
