@@ -13,7 +13,7 @@ from convloom.planner.board_limits import warn_of_large_buffers, with_room_for_i
 from convloom.planner.link import MAX_OUTPUTS
 from convloom.planner.plan import Plan
 from convloom.planner.quantization import quantize
-from convloom.planner.quantization.memo import Entry, Memo
+from convloom.planner.quantization.memo import Memo, Remembered
 from convloom.planner.quantization.policies.automatic import plan_automatically
 from convloom.planner.quantization.prequantized.model import import_quantization
 from convloom.planner.quantization.sample_checks import check_samples
@@ -122,7 +122,9 @@ def integer_model(model: Model, samples: Tensor | None, settings: Settings) -> Q
         return import_quantization(model, samples, settings)
     assert samples is not None
     check_samples(model.graph, samples, settings.input)
-    found = Memo(model, samples, settings).recall("model", lambda: Entry(quantize(model, samples, settings)))
+    found = Memo(model, samples, settings).recall(
+        "model", lambda: Remembered(quantize(model, samples, settings))
+    )
     assert found.model
     return found.model
 

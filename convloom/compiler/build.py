@@ -12,8 +12,7 @@ from convloom.compiler.inputs import check_spared, project_inputs
 from convloom.compiler.planning import plan_for, read_inputs
 from convloom.compiler.reuse import BuiltHardware
 from convloom.compiler.staging import check_replaceable, staged_folder
-from convloom.compiler.vectors import make_vectors
-from convloom.compiler.verification import check_audit, check_simulation
+from convloom.compiler.verification import check_audit, check_simulation, make_vectors
 from convloom.config.project import Project
 from convloom.data import Samples, open_samples
 from convloom.data.sources import source_files

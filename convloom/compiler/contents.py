@@ -6,7 +6,7 @@ from convloom.codegen.qdq import quantized_onnx
 from convloom.codegen.render import render
 from convloom.compiler.design import BLUEPRINT_FILE, MODEL_FOLDER, PLAN_FILE
 from convloom.compiler.kept import kept_files
-from convloom.compiler.vectors import Vectors
+from convloom.compiler.verification import Vectors
 from convloom.config.project import Project
 from convloom.data import Dataset, Samples
 from convloom.host.frames import pack_inputs, pack_outputs

@@ -1,21 +1,43 @@
-"""The two checks that a new folder must pass: C simulation against the reference, and the audit."""
+"""The two checks that a new folder must pass: C simulation against the reference on a few frames, and the audit."""
 
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from convloom.compiler.crosscheck import SLOWER_THAN_PLAN, disagreements
 from convloom.compiler.design import Design
-from convloom.compiler.vectors import Vectors
+from convloom.data import Dataset
 from convloom.errors import CheckError, ConvloomWarning
 from convloom.host.audit import Audit
 from convloom.host.sim.csim import Simulator
+from convloom.network.geometry import Tensor
+from convloom.network.quantized import code_range
 from convloom.network.quantized_model import QuantizedModel
+from convloom.planner.plan import Plan
 from convloom.util.progress import working
 
 _OUR_FAULT = "this is a fault in Convloom; please report it with the model and the project file"
+_REAL_TEST_FRAMES = {"stream": 2, "tiled": 1}
+
+
+class Vectors(NamedTuple):
+    inputs: Tensor  # codes
+    expected: list[Tensor]  # the reference's codes, for each output port
+
+
+def make_vectors(planned: Plan, data: Dataset) -> Vectors:
+    """Real samples, and one of random extremes."""
+    model = planned.model
+    real = model.frames(data.subset(_REAL_TEST_FRAMES[planned.architecture]).samples)
+    ends = code_range(model.encodings[model.graph.input.tensor].bits)
+    extremes = np.random.default_rng(0).choice(np.array(ends, real.dtype), real[:1].shape)
+    if model.input.pixels == "nv12":
+        extremes[..., 1:] = extremes[:, ::2, ::2, 1:].repeat(2, axis=1).repeat(2, axis=2)
+    codes = np.concatenate([real, extremes])[: planned.most_frames]
+    return Vectors(codes, model.run_frames(codes))
 
 
 def check_simulation(folder: Path, model: QuantizedModel, vectors: Vectors) -> None:

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.network.convolution import convolve
+from convloom.network.batches.convolution import convolve
+from convloom.network.batches.pieces import piecewise
 from convloom.network.geometry import Shape, Sweep, Tensor, Window
-from convloom.network.pieces import piecewise
 
 Reals = NDArray[np.float64]
 Bounds = tuple[float, float]

@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from convloom.network.convolution import convolve
+from convloom.network.batches.convolution import convolve
+from convloom.network.batches.pieces import piecewise
 from convloom.network.geometry import Shape, Tensor
 from convloom.network.nodes import IntegerNode, Paired, Reals, Reducing, Windowed
-from convloom.network.pieces import piecewise
 
 Integers = NDArray[np.int64]
 Shift = TypeVar("Shift", int, Integers)

@@ -63,7 +63,7 @@ struct Products {
 
   // All pixels share the packed weights of the paired outputs.
   static constexpr int kOutPairs = Config::kPairedOutputs / 2, kGroupPairs = kOutPairs * kDspLength;
-  static constexpr int kOutPairBits = Config::kOutputShift + kWeightBits + Config::kHasLowestWeight;
+  static constexpr int kOutPairBits = Config::kOutputShift + kWeightBits + Config::kHasSpareBit;
   static constexpr bool kFewPairs = kOutPairs < 4;  // then a chain's links are the neighbours
   using Pairs = Int<kOutPairBits>[larger(kGroups * kGroupPairs, 1)];
 
@@ -121,7 +121,7 @@ struct Products {
   static void add_quads(const Weights& weights, int weight, const Operands& operands, int operand, Sums& sums, int sum) {
 #pragma HLS inline
     constexpr int kShift = Config::kQuadShift, kChain = Config::kQuadChain, kPairs = Config::kQuadOutputs / 2;
-    constexpr int kWideBits = 2 * kShift + kWeightBits + Config::kHasLowestWeight, kNarrowBits = kShift + kBits + 1;
+    constexpr int kWideBits = 2 * kShift + kWeightBits + Config::kHasSpareBit, kNarrowBits = kShift + kBits + 1;
     for (int start = 0; start < kDspLength; start += kChain) {
 #pragma HLS unroll
       Int<4 * kShift> chains[larger(kPairs, 1)];

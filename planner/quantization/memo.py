@@ -40,7 +40,7 @@ _MIN_VALUES = 1 << 23  # in all tensors of all samples: less work is done again 
 _NOTES_FILE = "notes.json"
 
 
-class Entry(NamedTuple):
+class Remembered(NamedTuple):
     model: QuantizedModel | None
     facts: Mapping[str, Any] = {}  # as JSON can hold them
 
@@ -65,7 +65,7 @@ class Memo:
             digest.update(repr((array.shape, array.dtype)).encode())
             digest.update(np.ascontiguousarray(array).data)
 
-    def recall(self, name: str, find: Callable[[], Entry]) -> Entry:
+    def recall(self, name: str, find: Callable[[], Remembered]) -> Remembered:
         """What `find` gives, with its warnings. A cache that cannot be read or written is left alone."""
         if self._digest is None:
             return find()
@@ -85,19 +85,19 @@ class Memo:
             keep_file(key, functools.partial(_write, found, messages))
         return found
 
-    def _read(self, path: Path) -> Entry:
+    def _read(self, path: Path) -> Remembered:
         with zipfile.ZipFile(path) as archive:
             notes = json.loads(archive.read(_NOTES_FILE))
             found = load_model(zipfile.Path(archive)) if notes["has_model"] else None
         for message in notes["warnings"]:
             warnings.warn(message, ConvloomWarning, stacklevel=3)
         model = self._model
-        return Entry(
+        return Remembered(
             found and replace(found, oracle=model.oracle, tail=model.tail, head=model.head), notes["facts"]
         )
 
 
-def _write(found: Entry, messages: list[str], path: Path) -> None:
+def _write(found: Remembered, messages: list[str], path: Path) -> None:
     """Without the parts that are the float model's."""
     files = model_files(replace(found.model, oracle=b"", tail=None, head=None), 0) if found.model else {}
     files[_NOTES_FILE] = json.dumps(

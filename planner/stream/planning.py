@@ -15,10 +15,10 @@ from convloom.planner.stream.logic.binary import with_single_bits
 from convloom.planner.stream.logic.layout import lay_out
 from convloom.planner.stream.pipeline import Pipeline
 from convloom.planner.stream.plan import StreamPlan
-from convloom.planner.stream.search.area import least_area
 from convloom.planner.stream.search.diagnosis import diagnose
 from convloom.planner.stream.search.fabric import is_narrow, with_lut_multipliers
-from convloom.planner.stream.search.latency import least_latency
+from convloom.planner.stream.search.goals.area import least_area
+from convloom.planner.stream.search.goals.latency import least_latency
 from convloom.planner.stream.search.layers import bus_widths
 from convloom.planner.stream.search.serial_fallback import serial_fallback
 from convloom.planner.stream.search.solver import StreamSearch, weight_rom_bits

@@ -16,14 +16,14 @@ T = TypeVar("T")
 _KEPT_FORMS = 128
 
 
-class Outline(NamedTuple):
+class SeriesOutline(NamedTuple):
     """Of some numbers. Less their `offset`, they equal any others of the same form."""
 
     form: Hashable  # None if that is not known
     offset: int = 0
 
 
-UNKNOWN = Outline(None)
+UNKNOWN = SeriesOutline(None)
 
 
 class ByForm(Generic[T]):
@@ -42,16 +42,16 @@ class ByForm(Generic[T]):
         return self._results[forms]
 
 
-def outline_of(series: Series, beats: range) -> Outline:
-    return Outline(series.form(beats), series[beats.start]) if is_whole_piece(beats) else UNKNOWN
+def outline_of(series: Series, beats: range) -> SeriesOutline:
+    return SeriesOutline(series.form(beats), series[beats.start]) if is_whole_piece(beats) else UNKNOWN
 
 
 class Piece(NamedTuple):
     """Rising iterations of one frame, and the cycles before which they cannot run."""
 
     values: Callable[[], tuple[Steps, Steps]]
-    iterations: Outline = UNKNOWN
-    cycles: Outline = UNKNOWN
+    iterations: SeriesOutline = UNKNOWN
+    cycles: SeriesOutline = UNKNOWN
 
 
 Limit = Iterable[Piece]
@@ -61,7 +61,7 @@ class Schedule(Protocol):
     def __call__(self, asked: Steps) -> Steps:
         """The cycle in which each asked iteration starts."""
 
-    def delays(self, first: int, last: int) -> Outline:
+    def delays(self, first: int, last: int) -> SeriesOutline:
         """Of the cycles by which those iterations, and all between them, are behind."""
 
 
@@ -108,7 +108,7 @@ class _Delays:
         )
         return np.asarray(frames * self._slack + np.maximum(own, self._left))
 
-    def between(self, first: int, last: int) -> tuple[Outline, int] | None:
+    def between(self, first: int, last: int) -> tuple[SeriesOutline, int] | None:
         """The outline, whose offset is the least delay, and the greatest. None across the end of a frame."""
         frame = (first - self._origin) // self._steps
         if frame != (last - self._origin) // self._steps:
@@ -119,10 +119,10 @@ class _Delays:
             max(self._delays[rise], self._left) + frame * self._slack for rise in (rises[0], rises[-1])
         )
         if low == high:
-            return Outline((), low), high
+            return SeriesOutline((), low), high
         lead = low - frame * self._slack - self._delays[rises[0]]
         form = self._firsts.form(rises[1:]), self._firsts[rises[1]] - first, self._delays.form(rises), lead
-        return Outline(form, low), high
+        return SeriesOutline(form, low), high
 
 
 class Earliest:
@@ -134,7 +134,7 @@ class Earliest:
     def __call__(self, asked: Steps) -> Steps:
         return np.asarray(asked + functools.reduce(np.maximum, (limit.at(asked) for limit in self._limits)))
 
-    def delays(self, first: int, last: int) -> Outline:
+    def delays(self, first: int, last: int) -> SeriesOutline:
         found = [each for limit in self._limits if (each := limit.between(first, last))]
         if len(found) < len(self._limits):
             return UNKNOWN
@@ -142,7 +142,7 @@ class Earliest:
         binding = (
             (number, form, low - floor) for number, ((form, low), high) in enumerate(found) if high > floor
         )
-        return Outline(tuple(binding), floor)
+        return SeriesOutline(tuple(binding), floor)
 
 
 class Latest:
@@ -154,6 +154,6 @@ class Latest:
     def __call__(self, asked: Steps) -> Steps:
         return -self._backwards(-asked)
 
-    def delays(self, first: int, last: int) -> Outline:
+    def delays(self, first: int, last: int) -> SeriesOutline:
         form, offset = self._backwards.delays(-last, -first)
-        return Outline(form, -offset)
+        return SeriesOutline(form, -offset)

@@ -16,9 +16,9 @@ from convloom.planner.stream.schedules import (
     Earliest,
     Latest,
     Limit,
-    Outline,
     Piece,
     Schedule,
+    SeriesOutline,
     frames_of,
     outline_of,
 )
@@ -48,17 +48,17 @@ class _End(NamedTuple):
     def cycles(self, beats: range) -> Steps:
         return self.schedule(self.iterations.part(beats)) + self.delay
 
-    def outline(self, beats: range) -> Outline:
+    def outline(self, beats: range) -> SeriesOutline:
         """Of the cycles."""
         form, first = outline_of(self.iterations, beats)
         delays = UNKNOWN if form is None else self.schedule.delays(first, self.iterations[beats[-1]])
         return (
             UNKNOWN
             if delays.form is None
-            else Outline((form, delays.form), first + delays.offset + self.delay)
+            else SeriesOutline((form, delays.form), first + delays.offset + self.delay)
         )
 
-    def pieces(self) -> Iterator[tuple[Steps, Outline]]:
+    def pieces(self) -> Iterator[tuple[Steps, SeriesOutline]]:
         """The cycles of each piece, less its offset."""
         known: ByForm[Steps] = ByForm()
         for beats in in_pieces(range(len(self.iterations))):
@@ -92,7 +92,7 @@ def _no_later(iterations: Series, reader: _End, delay: int) -> Limit:
     for piece in reversed(list(_no_earlier(iterations, reader._replace(delay=-delay)))):
         yield Piece(
             partial(values, piece),
-            *(Outline(form, -offset) for form, offset in (piece.iterations, piece.cycles)),
+            *(SeriesOutline(form, -offset) for form, offset in (piece.iterations, piece.cycles)),
         )
 
 

@@ -9,18 +9,25 @@
 
 using namespace convloom;
 
+// A design's own part of the audit would define these.
+audit::Mark audit::marks[1];
+void audit::log_revisits() {}
+
 static bool keeps_order() {
   Spool spool;
   std::minstd_rand random;
   int written = 0, read = 0;
   for (int round = 0; round < 200; ++round) {
-    for (int i = random() % 900; i > 0; --i, ++written) std::memcpy(spool.push(sizeof written), &written, sizeof written);
-    for (int i = random() % 1000; i > 0 && spool.beats() > 0; --i, ++read) {
+    for (int i = random() % 900; i > 0; --i, ++written) {
+      if (!spool.has_room(sizeof written)) return false;
+      std::memcpy(spool.push(sizeof written), &written, sizeof written);
+    }
+    for (int i = random() % 1000; i > 0 && spool.has_front(); --i, ++read) {
       if (std::memcmp(spool.front(), &read, sizeof read) != 0) return false;
       spool.pop(sizeof read);
     }
   }
-  return static_cast<int>(spool.beats()) == written - read;
+  return spool.bytes() == (written - read) * sizeof read;
 }
 
 int main() {

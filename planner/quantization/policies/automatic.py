@@ -18,7 +18,7 @@ from convloom.network.nodes import Conv
 from convloom.network.quantized_model import QuantizedModel
 from convloom.planner.plan import LossCheck, Plan
 from convloom.planner.quantization.encodings import choose_encodings, demanded_bits, find_tied_sets
-from convloom.planner.quantization.memo import Entry, Memo
+from convloom.planner.quantization.memo import Memo, Remembered
 from convloom.planner.quantization.policies.candidates import Candidate, Choices, Objective, list_candidates
 from convloom.planner.quantization.policies.loss import LossEstimator
 from convloom.planner.quantization.policies.sensitivity import Sensitivity, measure_sensitivity
@@ -55,9 +55,9 @@ def plan_automatically(
     def tried(name: str, find: Callable[[_Search], _Trial | None]) -> list[_Trial]:
         """One or none. No trial depends on the designs."""
 
-        def entry() -> Entry:
+        def entry() -> Remembered:
             trial = find(search())
-            return Entry(trial.model, trial.check._asdict()) if trial else Entry(None)
+            return Remembered(trial.model, trial.check._asdict()) if trial else Remembered(None)
 
         found, facts = memo.recall(name, entry)
         return [_Trial(found, LossCheck(**facts))] if found else []

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from convloom.network.convolution import convolve
+from convloom.network.batches.convolution import convolve
 from convloom.network.geometry import Tensor
 from convloom.network.nodes import MaxPool, Node, Reshape
 from convloom.network.quantized import QuantizedConv, Requantizer, code_range, signed_bits

@@ -171,7 +171,7 @@ class MultiplierArray:
             "quad_shift": by_both.shift,
             "quad_chain": _even_chain(by_both, dsp_length),
             "lone_chain": max(min(lone_chain, dsp_length), 1),
-            "has_lowest_weight": int(has_lowest_weight or self._has_spare_bit),
+            "has_spare_bit": int(has_lowest_weight or self._has_spare_bit),
             "dsp_length": dsp_length,
             "lut_product": self.widths.lut_product.value,
         }

@@ -7,7 +7,8 @@ import pytest
 
 import convloom
 from convloom.config.settings import Input
-from convloom.network import bands, convolution, pieces
+from convloom.network import bands
+from convloom.network.batches import convolution, pieces
 from convloom.network.importer import import_model
 from tests.support.designs import project_for, samples_for
 from tests.support.onnx_models import Net

@@ -10,7 +10,7 @@ enum Kind { kOutputs, kPixelPairs, kQuads };
 // Two pixels by two outputs, in one chain.
 template <Kind Packed, int Shift, int Chain, int WeightBits, int HasLowest, int Bits>
 struct Config {
-  static constexpr int kBits = Bits, kWeightBits = WeightBits, kSumBits = 32, kHasLowestWeight = HasLowest;
+  static constexpr int kBits = Bits, kWeightBits = WeightBits, kSumBits = 32, kHasSpareBit = HasLowest;
   static constexpr int kWindowLanes = 1, kInLanes = Chain, kDspLength = Chain;
   static constexpr int kPixels = 2, kGroupLanes = 1, kOutLanes = 2;
   static constexpr int kPairedPixels = Packed == kOutputs ? 0 : 2, kPairedOutputs = 2;

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from convloom.network.batches.pieces import PIECE_VALUES, pieces
 from convloom.network.geometry import Tensor, Window
-from convloom.network.pieces import PIECE_VALUES, pieces
 
 _MIN_PIXELS = 512  # in one product of matrices: BLAS rearranges all the weights for each
 

@@ -1,0 +1,1 @@
+"""NumPy arithmetic on batches, which the nodes' references share."""

@@ -1,0 +1,1 @@
+"""The searches for goals other than speed."""
