@@ -91,7 +91,9 @@ def check_report(folder, scratch, width=1100):
 @pytest.mark.parametrize("width", [1100, 400])
 def test_a_stream_designs_page(examples, tmp_path, width):
     plan, seen = check_report(examples["every_kernel"], tmp_path, width)
-    shortcut = max(plan["fifos"], key=lambda fifo: fifo["depth"])
+    # The page leaves out those within a layer.
+    between_layers = (fifo for fifo in plan["fifos"] if not fifo["name"].endswith("_window_out"))
+    shortcut = max(between_layers, key=lambda fifo: fifo["depth"])
     times = "\N{MULTIPLICATION SIGN}"
     assert times.join("5232") in seen["sections"]["graph"]  # the first layer's pinned lanes
     assert f"{shortcut['depth']}{times}{shortcut['bits']} (" in seen["sections"]["graph"]
