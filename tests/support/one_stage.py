@@ -103,7 +103,7 @@ def check_sequenced(seed, folder):
     project = project_for(random_network(seed), folder, overrides)
     with (
         mock.patch.object(whole, "_SEQUENCER_LANES", [[1, 2, 3, 8][seed % 4]]),
-        mock.patch.object(StreamPlanner, "_searches", lambda *_: []),
+        mock.patch.object(StreamPlanner, "_searches", lambda *_, **__: []),
         mock.patch.object(planning, "lay_out", lambda _: None),
     ):
         return check_design(project, folder / "built")
